@@ -1,0 +1,45 @@
+/** Stable codes that programs may branch on. */
+export type ErrorCode =
+  | 'usage'
+  | 'bad-recipe'
+  | 'not-found'
+  | 'conflict'
+  | 'unsupported'
+  | 'missing-program'
+  | 'program-failed'
+  | 'engine'
+  | 'bad-store'
+  | 'step-failed'
+  | 'machine-died'
+  | 'guest-failed'
+  | 'timeout';
+
+export interface ErrorDetails {
+  /** The next step for the user. */
+  hint?: string;
+  /** The last lines from the program or machine that failed. */
+  output?: string;
+  cause?: unknown;
+}
+
+export class GiltError extends Error {
+  override name = 'GiltError';
+  readonly code: ErrorCode;
+  readonly hint: string | undefined;
+  readonly output: string | undefined;
+
+  constructor(code: ErrorCode, message: string, { hint, output, cause }: ErrorDetails = {}) {
+    super(message, { cause });
+    this.code = code;
+    this.hint = hint;
+    this.output = output;
+  }
+}
+
+export function hasCode(error: unknown, ...codes: string[]): boolean {
+  return codes.includes((error as NodeJS.ErrnoException | undefined)?.code ?? '');
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

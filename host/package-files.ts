@@ -1,0 +1,9 @@
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
+
+const packageRoot = dirname(createRequire(import.meta.url).resolve('gilt/package.json'));
+
+/** A file that ships with gilt. The path is the same from the sources and from `dist/`. */
+export function packageFile(...segments: string[]): string {
+  return join(packageRoot, ...segments);
+}
