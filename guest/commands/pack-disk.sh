@@ -1,0 +1,19 @@
+# Reads a root file system as a tar and writes a bootable QCOW2 disk, with no loop device. $1 is its size in MiB.
+# The identifiers are fixed so that equal files give an equal disk.
+uuid=6a1f0c7e-5b0d-4c53-9e1a-67696c740001
+cd /var/tmp
+cat >root.tar
+truncate --size "$1M" disk.raw
+printf 'label: dos\nlabel-id: 0x67696c74\nstart=2048, type=83, bootable\n' | sfdisk --quiet disk.raw
+LC_ALL=C.UTF-8 mke2fs -q -t ext4 -L gilt-root -U $uuid -m 1 -d root.tar \
+  -E "offset=1048576,hash_seed=$uuid,assume_storage_prezeroed=1,nodiscard" disk.raw "$(($1 - 1))M" >&2
+rm root.tar
+
+# GRUB's first stage loads the rest from sector 1, in the gap before the partition.
+grub-mkimage --format i386-pc --prefix '(hd0,msdos1)/boot/grub' --output core.img biosdisk part_msdos ext2 linux normal
+dd if=/usr/lib/grub/i386-pc/boot.img of=disk.raw bs=440 count=1 conv=notrunc status=none
+dd if=core.img of=disk.raw bs=512 seek=1 conv=notrunc status=none
+
+qemu-img convert -f raw -O qcow2 disk.raw disk.qcow2
+rm disk.raw
+cat disk.qcow2

@@ -1,0 +1,10 @@
+# Configures the init system of a file system that is about to become a disk.
+systemctl enable systemd-networkd.service systemd-resolved.service
+systemctl disable systemd-networkd-wait-online.service
+# Timers would fire in every task, when its clock is set. A getty would hang up the console that is the log.
+systemctl mask tmp.mount serial-getty@.service apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer \
+  e2scrub_all.timer e2scrub_reap.service fstrim.timer man-db.timer systemd-tmpfiles-clean.timer
+# These rebuild at the first boot what the build has made already.
+systemctl mask ldconfig.service systemd-journal-catalog-update.service systemd-hwdb-update.service
+# Lets a kernel panic end the machine.
+echo pvpanic-pci >/etc/modules-load.d/gilt.conf

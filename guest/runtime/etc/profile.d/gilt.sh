@@ -1,0 +1,1 @@
+. /etc/gilt/env

@@ -1,0 +1,37 @@
+import { closeSync, fstatSync, openSync, rmSync } from 'node:fs';
+import { type Deadline, poll } from './waiting.js';
+
+/**
+ * Takes an exclusive kernel lock on `file`, or returns nothing when it is held. The kernel frees it when the
+ * process dies. Releasing it deletes the file, so locks leave nothing behind.
+ */
+export async function tryLock(file: string): Promise<Disposable | undefined> {
+  // A native addon, which commands that only read should not pay for.
+  const { default: native } = await import('fs-native-extensions');
+  for (;;) {
+    const fd = openSync(file, 'a');
+    if (!native.tryLock(fd)) {
+      closeSync(fd);
+      return undefined;
+    }
+    if (fstatSync(fd).nlink > 0) return heldLock(file, fd);
+    // The last holder deleted the file between our open and our lock.
+    closeSync(fd);
+  }
+}
+
+export function lock(file: string, deadline: Deadline): Promise<Disposable> {
+  return poll(deadline, () => tryLock(file));
+}
+
+function heldLock(file: string, fd: number): Disposable {
+  let held = true;
+  return {
+    [Symbol.dispose](): void {
+      if (!held) return;
+      held = false;
+      rmSync(file, { force: true });
+      closeSync(fd);
+    },
+  };
+}

@@ -1,0 +1,58 @@
+import { createHash } from 'node:crypto';
+import { lstatSync, mkdirSync, realpathSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { dirname, isAbsolute, join } from 'node:path';
+import { GiltError } from './errors.js';
+
+/** Where one store keeps things. docs/store.md describes each folder. */
+export class Paths {
+  readonly data: string;
+  readonly cache: string;
+  readonly state: string;
+  #storeId: string | undefined;
+
+  constructor(env: NodeJS.ProcessEnv) {
+    this.data = xdgFolder(env, 'XDG_DATA_HOME', '.local/share');
+    this.cache = xdgFolder(env, 'XDG_CACHE_HOME', '.cache');
+    this.state = xdgFolder(env, 'XDG_STATE_HOME', '.local/state');
+  }
+
+  /** Tells this store's containers, images and sockets from those of other stores. */
+  get storeId(): string {
+    this.#storeId ??= createHash('sha256').update(realpathSync(this.dataFolder('.'))).digest('hex').slice(0, 12);
+    return this.#storeId;
+  }
+
+  dataFolder(name: 'blobs/sha256' | 'overlays' | 'warm' | 'runs' | 'staging' | 'trash' | 'leases' | 'locks' | '.'): string {
+    const folder = join(this.data, name);
+    mkdirSync(folder, { recursive: true });
+    return folder;
+  }
+
+  lock(name: string): string {
+    return join(this.dataFolder('locks'), name);
+  }
+
+  /**
+   * A short private folder, because a socket's path is limited to 104 bytes. It is not under XDG_RUNTIME_DIR,
+   * which differs between a login and a cron job and is deleted at logout while overlays run on.
+   */
+  runtimeFolder(): string {
+    const uid = process.getuid?.();
+    const folder = `/tmp/gilt-${uid}/${this.storeId}`;
+    mkdirSync(folder, { recursive: true, mode: 0o700 });
+    const parent = lstatSync(dirname(folder));
+    if (!parent.isDirectory() || parent.uid !== uid || (parent.mode & 0o077) !== 0) {
+      throw new GiltError('bad-store', `${dirname(folder)} is not a private folder of yours`, {
+        hint: 'gilt keeps its sockets there. Remove it and try again.',
+      });
+    }
+    return folder;
+  }
+}
+
+function xdgFolder(env: NodeJS.ProcessEnv, variable: string, fallback: string): string {
+  const value = env[variable];
+  // The XDG specification says to ignore a relative path.
+  return join(value && isAbsolute(value) ? value : join(env.HOME ?? homedir(), fallback), 'gilt');
+}

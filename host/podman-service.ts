@@ -1,0 +1,78 @@
+import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { GiltError } from './errors.js';
+import { readTail } from './files.js';
+import type { Host } from './host.js';
+import { lock } from './locks.js';
+import { lastLines } from './output-lines.js';
+import { findProgram, requireProgram, startDetached } from './programs.js';
+import { poll } from './waiting.js';
+
+const IDLE_SECONDS = 60;
+const START = { what: "gilt's Podman service to start", timeoutMs: 60_000 };
+
+export function podmanSocket({ paths }: Host): string {
+  return join(paths.runtimeFolder(), 'podman.sock');
+}
+
+/** Starts a Podman API service that shares nothing with the user's own Podman. */
+export async function startPodmanService(host: Host, answers: () => Promise<boolean>): Promise<void> {
+  const podman = requireProgram('podman', host.env);
+  using _lock = await lock(host.paths.lock('podman'), START);
+  if (await answers()) return;
+
+  const runtime = host.paths.runtimeFolder();
+  // Podman's database records its own path, so a store that moved needs a new one.
+  const home = join(host.paths.data, 'podman', host.paths.storeId);
+  const temporary = join(home, 'tmp');
+  const configFile = join(runtime, 'containers.conf');
+  const logFile = join(runtime, 'podman.log');
+  await mkdir(temporary, { recursive: true });
+  await writeFile(configFile, await configuration(host));
+  await Promise.all([logFile, podmanSocket(host)].map((file) => rm(file, { force: true })));
+
+  const storage = ['--root', join(home, 'storage'), '--runroot', join(runtime, 'run'), '--storage-driver', 'overlay'];
+  const service = startDetached(
+    podman,
+    [...storage, '--tmpdir', join(runtime, 'libpod'), 'system', 'service', `--time=${IDLE_SECONDS}`, `unix://${podmanSocket(host)}`],
+    { env: { ...host.env, CONTAINERS_CONF: configFile, TMPDIR: temporary }, logFile },
+  );
+  await poll(START, async () => {
+    if (service.exitCode === null && service.signalCode === null) return answers();
+    throw new GiltError('engine', "gilt's Podman service did not start", {
+      output: lastLines(await readTail(logFile, 8192)),
+      hint: 'Mend the cause above, or start Docker. Rootless Podman needs uidmap and a line in /etc/subuid.',
+    });
+  });
+}
+
+async function configuration({ env }: Host): Promise<string> {
+  const limits = await readFile('/proc/self/limits', 'utf8');
+  // Podman's default limits fail to apply where they exceed the host's hard ones.
+  const ulimits = Object.entries({ nofile: 'open files', nproc: 'processes' }).map(([name, label]) => {
+    const hard = Math.min(Number(new RegExp(`Max ${label} +\\S+ +(\\d+)`).exec(limits)?.[1] ?? Infinity), 1_048_576);
+    return `${name}=${hard}:${hard}`;
+  });
+  return [
+    '[containers]',
+    `default_ulimits = ${JSON.stringify(ulimits)}`,
+    `default_capabilities = ${JSON.stringify(DOCKER_CAPABILITIES)}`,
+    'log_driver = "k8s-file"',
+    'http_proxy = false',
+    'pids_limit = 0',
+    '[engine]',
+    'cgroup_manager = "cgroupfs"',
+    'events_logger = "none"',
+    // Each command's monitor process stays this many seconds after it ends; the default is five minutes.
+    'exit_command_delay = 20',
+    // crun 1.8 refuses hosts with hybrid cgroups.
+    findProgram('runc', { PATH: `${env.PATH}:/usr/sbin` }) ? 'runtime = "runc"' : '',
+    '',
+  ].join('\n');
+}
+
+/** Docker's defaults, so that a golden behaves alike on both engines. */
+const DOCKER_CAPABILITIES = [
+  ...['AUDIT_WRITE', 'CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'FSETID', 'KILL', 'MKNOD', 'NET_BIND_SERVICE', 'NET_RAW'],
+  ...['SETFCAP', 'SETGID', 'SETPCAP', 'SETUID', 'SYS_CHROOT'],
+];

@@ -1,0 +1,93 @@
+import { type ChildProcess, type StdioOptions, spawn } from 'node:child_process';
+import { accessSync, closeSync, constants, openSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { GiltError } from './errors.js';
+import { OutputLines } from './output-lines.js';
+import type { CallOptions } from './progress.js';
+
+const PROGRAMS = {
+  mmdebstrap: { purpose: 'make a Debian base', apt: 'mmdebstrap debian-archive-keyring uidmap', brew: undefined },
+  podman: { purpose: 'run containers', apt: 'podman runc slirp4netns uidmap', brew: '--cask docker' },
+  'qemu-system-x86_64': { purpose: 'run VMs', apt: 'qemu-system-x86', brew: 'qemu' },
+  'qemu-img': { purpose: 'make VM disks', apt: 'qemu-utils', brew: 'qemu' },
+  passt: { purpose: "give VMs a network that cannot reach the host's loopback", apt: 'passt', brew: undefined },
+} as const;
+
+export type Program = keyof typeof PROGRAMS;
+
+export function findProgram(name: string, env: NodeJS.ProcessEnv): string | undefined {
+  return (env.PATH ?? '')
+    .split(delimiter)
+    .filter(Boolean)
+    .map((folder) => join(folder, name))
+    .find(isExecutable);
+}
+
+export function requireProgram(name: Program, env: NodeJS.ProcessEnv): string {
+  const found = findProgram(name, env);
+  if (found) return found;
+  const { purpose, apt, brew } = PROGRAMS[name];
+  const onMac = brew ? `Run: brew install ${brew}` : 'It runs on Linux only.';
+  throw new GiltError('missing-program', `gilt needs ${name} to ${purpose}, and it is not on PATH`, {
+    hint: process.platform === 'darwin' ? onMac : `On Debian or Ubuntu, run: sudo apt-get install ${apt}`,
+  });
+}
+
+export interface RunOptions extends CallOptions {
+  env: NodeJS.ProcessEnv;
+  cwd?: string;
+  timeoutMs?: number;
+}
+
+/** Runs a program to its end and returns its standard output. Its standard error is reported as progress. */
+export async function runProgram(name: Program, args: string[], options: RunOptions): Promise<string> {
+  const { execa } = await import('execa');
+  const errors = new OutputLines(options.onProgress);
+  const running = execa(requireProgram(name, options.env), args, {
+    env: options.env,
+    extendEnv: false,
+    cwd: options.cwd,
+    stdin: 'ignore',
+    buffer: { stderr: false },
+    timeout: options.timeoutMs ?? 3_600_000,
+    cancelSignal: options.signal,
+    forceKillAfterDelay: 30_000,
+    reject: false,
+  });
+  running.stderr.pipe(errors, { end: false });
+  const result = await running;
+  options.signal?.throwIfAborted();
+  if (!result.failed) return result.stdout;
+  const how = result.timedOut ? 'timed out' : `failed (${result.signal ?? `exit code ${result.exitCode}`})`;
+  throw new GiltError('program-failed', `${name} ${how}`, { output: errors.tail() });
+}
+
+export interface DetachOptions {
+  env: NodeJS.ProcessEnv;
+  logFile: string;
+  /** What the program gets as file descriptor 3. */
+  channel?: Exclude<StdioOptions, string>[number];
+}
+
+/** Starts a program that outlives this process. */
+export function startDetached(file: string, args: string[], { env, logFile, channel }: DetachOptions): ChildProcess {
+  const log = openSync(logFile, 'a');
+  try {
+    const child = spawn(file, args, { env, cwd: '/', detached: true, stdio: ['ignore', log, log, channel ?? 'ignore'] });
+    // Callers notice a failed start as a process that is not running.
+    child.on('error', () => {});
+    child.unref();
+    return child;
+  } finally {
+    closeSync(log);
+  }
+}
+
+function isExecutable(file: string): boolean {
+  try {
+    accessSync(file, constants.X_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,46 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { GiltError } from './errors.js';
+import { formatDuration } from './units.js';
+
+export interface Deadline {
+  /** Completes "Timed out waiting for …". */
+  what: string;
+  timeoutMs: number;
+  signal?: AbortSignal;
+}
+
+/** Calls `attempt` until it returns something. The pause grows with the wait, so short waits end promptly. */
+export async function poll<T>(deadline: Deadline, attempt: () => Promise<T | undefined | false>): Promise<T> {
+  const started = performance.now();
+  for (;;) {
+    deadline.signal?.throwIfAborted();
+    const result = await attempt();
+    if (result !== undefined && result !== false) return result;
+    const waited = performance.now() - started;
+    if (waited > deadline.timeoutMs) throw timedOut(deadline);
+    await sleep(Math.min(2 + waited / 20, 200));
+  }
+}
+
+/** Stops waiting for `work` at the deadline. It does not stop the work. */
+export async function within<T>(deadline: Deadline, work: Promise<T>): Promise<T> {
+  const { signal } = deadline;
+  let timer: NodeJS.Timeout | undefined;
+  let onAbort = (): void => {};
+  const interrupted = new Promise<never>((_, reject) => {
+    timer = setTimeout(() => reject(timedOut(deadline)), deadline.timeoutMs);
+    onAbort = () => reject(signal?.reason);
+    if (signal?.aborted) onAbort();
+    signal?.addEventListener('abort', onAbort);
+  });
+  try {
+    return await Promise.race([work, interrupted]);
+  } finally {
+    clearTimeout(timer);
+    signal?.removeEventListener('abort', onAbort);
+  }
+}
+
+function timedOut({ what, timeoutMs }: Deadline): GiltError {
+  return new GiltError('timeout', `Timed out after ${formatDuration(timeoutMs)} waiting for ${what}`);
+}

@@ -1,0 +1,9 @@
+name: linux-docker
+description: Debian 13 with the XFCE desktop, in a container
+platform: linux-docker
+from:
+  debian: trixie
+include: [xfce]
+resources:
+  memory: 4G
+  cpus: 2

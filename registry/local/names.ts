@@ -1,0 +1,52 @@
+import { mkdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { damaged, readDocument, writeDocument } from '../../host/files.js';
+import type { Paths } from '../../host/paths.js';
+import { type Digest, isDigest } from '../digest.js';
+import type { PlatformName, Resources } from '../settings.js';
+
+/** What a name points at. It repeats a few facts of the golden, so that a listing reads one file. */
+export interface NameEntry {
+  digest: Digest;
+  platform: PlatformName;
+  size: number;
+  created_at: string;
+  description: string;
+  /** The blob that stands for the image: a VM's top disk, or a container's config. */
+  main_file: Digest;
+  resources: Resources;
+  /** The name that this one was cloned from. */
+  parent?: string;
+  /** A hash of all that went into the build, to tell an unchanged recipe. */
+  build_key?: string;
+  /** What the name pointed at before, newest first. */
+  history: Omit<NameEntry, 'history'>[];
+}
+
+interface NamesDocument {
+  version: 1;
+  images: Record<string, NameEntry>;
+}
+
+export function namesFile(paths: Paths): string {
+  return join(paths.state, 'images.json');
+}
+
+/** Nothing when images.json does not exist, which is not the same as no names. */
+export async function readNames(paths: Paths): Promise<Map<string, NameEntry> | undefined> {
+  const document = await readDocument<NamesDocument>(namesFile(paths), 1);
+  if (!document) return undefined;
+  if (!document.images || typeof document.images !== 'object') throw damaged(namesFile(paths), 'it has no "images"');
+  for (const [name, entry] of Object.entries(document.images)) {
+    if (!isDigest(entry?.digest) || !Array.isArray(entry.history)) {
+      throw damaged(namesFile(paths), `the entry "${name}" lacks its digest or history`);
+    }
+  }
+  return new Map(Object.entries(document.images));
+}
+
+export async function writeNames(paths: Paths, names: Map<string, NameEntry>): Promise<void> {
+  await mkdir(paths.state, { recursive: true });
+  const document: NamesDocument = { version: 1, images: Object.fromEntries(names) };
+  await writeDocument(namesFile(paths), document);
+}

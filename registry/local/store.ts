@@ -1,0 +1,172 @@
+import { existsSync } from 'node:fs';
+import { chmod, readdir, readFile, stat, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { GiltError } from '../../host/errors.js';
+import { ifExists, publishFile } from '../../host/files.js';
+import type { Paths } from '../../host/paths.js';
+import { createStaging, moveToTrash } from '../../host/staging.js';
+import { type Digest, digestOf, type HashedFile, hexOf, isDigest } from '../digest.js';
+import { decodeGolden, encodeGolden, type Golden, type GoldenContent } from '../golden.js';
+import { Lease, leasedDigests, lockStore } from './leases.js';
+import { type NameEntry, namesFile, readNames, writeNames } from './names.js';
+
+export type NameDetails = Pick<NameEntry, 'description' | 'parent' | 'build_key'>;
+
+/** Goldens and their names in the XDG folders. */
+export class Store {
+  readonly #paths: Paths;
+
+  constructor(paths: Paths) {
+    this.#paths = paths;
+  }
+
+  blobPath(digest: Digest): string {
+    return join(this.#paths.data, 'blobs/sha256', hexOf(digest));
+  }
+
+  filesOf(golden: Golden): HashedFile[] {
+    return golden.files.map((digest) => ({ digest, path: this.blobPath(digest) }));
+  }
+
+  lease(): Lease {
+    return new Lease(this.#paths);
+  }
+
+  async names(): Promise<Map<string, NameEntry>> {
+    return (await readNames(this.#paths)) ?? new Map();
+  }
+
+  /** The golden that a name or digest stands for, kept by `lease` when one is given. */
+  async find(image: string, lease?: Lease): Promise<Golden | undefined> {
+    const digest = isDigest(image) ? image : (await this.names()).get(image)?.digest;
+    if (!digest) return undefined;
+    await lease?.add(digest);
+    return this.#read(digest);
+  }
+
+  /** Fails unless all of the golden's files are in the store. */
+  checkWhole(golden: Golden): void {
+    const missing = this.filesOf(golden).find(({ path }) => !existsSync(path));
+    if (!missing) return;
+    throw new GiltError('bad-store', `The golden ${golden.digest} lacks its file ${missing.path}`, {
+      hint: 'Build it again with: gilt image create RECIPE --force',
+    });
+  }
+
+  /** Adds a golden and its files. Only `lease` keeps it until it gets a name. */
+  async add(content: Omit<GoldenContent, 'files'>, files: HashedFile[], lease: Lease): Promise<Golden> {
+    const text = encodeGolden({ ...content, files: files.map(({ digest }) => digest) });
+    await using staging = await createStaging(this.#paths);
+    const document = { digest: digestOf(text), path: join(staging.folder, 'golden.json') };
+    await writeFile(document.path, text);
+    await this.#createNamesFile();
+    await lease.add(...[...files, document].map(({ digest }) => digest));
+    for (const { digest, path } of [...files, document]) {
+      if (existsSync(this.blobPath(digest))) continue;
+      await chmod(path, 0o444);
+      await publishFile(path, this.blobPath(digest));
+    }
+    return decodeGolden(document.digest, text);
+  }
+
+  async describe(golden: Golden, details: NameDetails): Promise<NameEntry> {
+    const sizes = await Promise.all(this.filesOf(golden).map(async ({ path }) => (await stat(path)).size));
+    return {
+      digest: golden.digest,
+      platform: golden.platform,
+      size: sizes.reduce((sum, size) => sum + size, 0),
+      created_at: new Date().toISOString(),
+      main_file: (golden.medium === 'disks' && golden.files.at(-1)) || golden.digest,
+      resources: golden.settings.resources,
+      ...details,
+      history: [],
+    };
+  }
+
+  /** Points `name` at a leased golden. What it pointed at before goes into its history. */
+  async setName(name: string, golden: Golden, details: NameDetails, { replace = true } = {}): Promise<NameEntry> {
+    const entry = await this.describe(golden, details);
+    await this.#changeNames((names) => {
+      const existing = names.get(name);
+      if (existing && !replace) {
+        throw new GiltError('conflict', `The image "${name}" already exists`, { hint: 'Pass --force to replace it.' });
+      }
+      if (existing) {
+        const { history, ...previous } = existing;
+        entry.history = previous.digest === entry.digest ? history : [previous, ...history];
+      }
+      names.set(name, entry);
+    });
+    return entry;
+  }
+
+  /** Returns whether there was such a name. */
+  deleteName(name: string): Promise<boolean> {
+    return this.#changeNames((names) => names.delete(name));
+  }
+
+  /**
+   * Moves every blob that no name, history, lease or overlay uses to the trash. `sweepOthers` runs under the same
+   * lock with the goldens that are in use now, history aside.
+   */
+  async collect(overlayGoldens: () => Promise<Digest[]>, sweepOthers: (inUse: Set<Digest>) => Promise<void>): Promise<void> {
+    using _store = await lockStore(this.#paths);
+    const names = await readNames(this.#paths);
+    // Without images.json nothing says which blobs are wanted.
+    if (!names) return;
+    const entries = [...names.values()];
+    // Leases first: a starting overlay writes its record before it gives up its lease.
+    const leased = await leasedDigests(this.#paths);
+    const inUse = new Set([...leased, ...(await overlayGoldens()), ...entries.map(({ digest }) => digest)]);
+    const roots = new Set([...inUse, ...entries.flatMap(({ history }) => history.map(({ digest }) => digest))]);
+    const marked = new Set<Digest>(roots);
+    for (const root of roots) for (const file of await this.#filesListedBy(root)) marked.add(file);
+
+    const folder = this.#paths.dataFolder('blobs/sha256');
+    for (const name of await readdir(folder)) {
+      // A partial copy starts with its digest, and so is kept by its lease.
+      if (!marked.has(`sha256:${name.slice(0, 64)}`)) await moveToTrash(this.#paths, join(folder, name));
+    }
+    await sweepOthers(inUse);
+  }
+
+  async #filesListedBy(digest: Digest): Promise<Digest[]> {
+    return (await this.#read(digest))?.files ?? [];
+  }
+
+  /** Nothing when the blob is missing or is not a golden's document. */
+  async #read(digest: Digest): Promise<Golden | undefined> {
+    const path = this.blobPath(digest);
+    const size = (await ifExists(stat(path)))?.size;
+    if (size === undefined || size > MAX_DOCUMENT_BYTES) return undefined;
+    const bytes = await readFile(path);
+    if (digestOf(bytes) !== digest) {
+      throw new GiltError('bad-store', `${path} does not match its digest`, {
+        hint: 'Delete that file, and build the image again with: gilt image create RECIPE --force',
+      });
+    }
+    return bytes.subarray(0, 2).toString() === '{"' ? decodeGolden(digest, bytes.toString()) : undefined;
+  }
+
+  /** images.json exists before the first blob does, so blobs without it can only mean that it was lost. */
+  async #createNamesFile(): Promise<void> {
+    await this.#changeNames(() => {});
+  }
+
+  async #changeNames<T>(change: (names: Map<string, NameEntry>) => T): Promise<T> {
+    using _store = await lockStore(this.#paths);
+    const existing = await readNames(this.#paths);
+    const blobs = this.#paths.dataFolder('blobs/sha256');
+    if (!existing && (await readdir(blobs)).length > 0) {
+      throw new GiltError('bad-store', `${namesFile(this.#paths)} is missing, but ${blobs} holds images`, {
+        hint: 'Restore that file or set XDG_STATE_HOME as it was. To give those images up, delete that folder.',
+      });
+    }
+    const names = existing ?? new Map<string, NameEntry>();
+    const result = change(names);
+    await writeNames(this.#paths, names);
+    return result;
+  }
+}
+
+const MAX_DOCUMENT_BYTES = 8 * 1024 * 1024;
