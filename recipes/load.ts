@@ -1,0 +1,97 @@
+import type { z } from 'zod';
+import { GiltError } from '../host/errors.js';
+import type { PlatformName } from '../registry/settings.js';
+import { builtinNames, builtinPath } from './builtins.js';
+import { inspectPath, pathFrom, similarPath } from './host-paths.js';
+import { type Part, readParts } from './includes.js';
+import { mergeFragments } from './merge.js';
+import { quote, RecipeError } from './mistakes.js';
+import type { Recipe } from './recipe.js';
+import { defaultName, fragmentSchema, recipeSchema } from './schema.js';
+import { paramsOf } from './shapes.js';
+import { closestTo } from './suggestions.js';
+import { locate } from './tree.js';
+import { parsePlatform, unknownPlatform } from './values.js';
+import { fileToData, unknownVariable, type Variables } from './variables.js';
+
+export interface LoadOptions {
+  /** New values for variables that the recipe or its fragments declare. */
+  vars?: Record<string, string>;
+  /** Replaces the recipe's platform. */
+  platform?: string;
+}
+
+/** Reads a built-in recipe or a file. A `RecipeError` lists every mistake in it and in its fragments. */
+export async function loadRecipe(source: string, options: LoadOptions = {}): Promise<Recipe> {
+  const platformOverride = options.platform === undefined ? undefined : checkPlatform(options.platform);
+  const path = await findRecipe(source);
+  const overrides = new Map(Object.entries(options.vars ?? {}));
+  const parts = await readParts(path, overrides);
+
+  const declared = new Map(parts.flatMap((part) => [...part.declared]));
+  const variables: Variables = {
+    values: new Map([...declared].map(([name, value]) => [name, overrides.get(name) ?? value])),
+    complete: parts.every((part) => part.tree),
+  };
+  const included = parts.slice(0, -1);
+  const root = parts.at(-1) as Part;
+  const fragments = included.flatMap((part) => check(part, fragmentSchema(part.file.path), variables) ?? []);
+  const own = check(root, recipeSchema(path, { platformGiven: platformOverride !== undefined }), variables);
+
+  const mistakes = [root, ...included].flatMap((part) => part.file.mistakes);
+  if (!own || mistakes.length > 0) throw new RecipeError(mistakes);
+  const undeclared = [...overrides.keys()].filter((name) => !declared.has(name));
+  if (undeclared.length > 0) {
+    throw new GiltError('usage', undeclared.map((name) => unknownVariable(name, [...declared.keys()])).join('\n'));
+  }
+
+  const platform = platformOverride ?? own.platform;
+  return {
+    name: own.name ?? defaultName(path),
+    ...(own.description && { description: own.description }),
+    ...(platform && { platform }),
+    from: own.from,
+    ...mergeFragments([...fragments, own]),
+  };
+}
+
+function checkPlatform(text: string): PlatformName {
+  const platform = parsePlatform(text);
+  if (!platform) throw new GiltError('usage', unknownPlatform(text));
+  return platform;
+}
+
+async function findRecipe(source: string): Promise<string> {
+  const builtins = await builtinNames('recipe');
+  if (builtins.includes(source)) return builtinPath('recipe', source);
+  const path = pathFrom('.', source);
+  const kind = inspectPath(path);
+  if (kind === 'file') return path;
+
+  if ((await builtinNames('fragment')).includes(source)) {
+    throw new GiltError('usage', `${quote(source)} is a fragment, not a recipe`, {
+      hint: `Put "include: ${source}" in a recipe of your own.`,
+    });
+  }
+  const hint = `Give the path of a YAML file, or a built-in recipe: ${builtins.join(', ')}.`;
+  const shown = JSON.stringify(source);
+  if (kind !== 'missing') {
+    throw new GiltError('usage', `${shown} ${kind === 'folder' ? 'is a folder, not a recipe' : kind.problem}`, {
+      hint,
+    });
+  }
+  const meant = closestTo(source, builtins) ?? similarPath('.', source);
+  const advice = meant ? `; did you mean ${JSON.stringify(meant)}?` : '';
+  throw new GiltError('usage', `${shown} is neither a built-in recipe nor a file${advice}`, { hint });
+}
+
+/** What the part says, or undefined once its mistakes are reported. */
+function check<T>({ file, tree }: Part, schema: z.ZodType<T>, variables: Variables): T | undefined {
+  if (!tree) return undefined;
+  const result = schema.safeParse(fileToData(file, tree, variables));
+  for (const issue of result.error?.issues ?? []) {
+    const { atKey, reported } = paramsOf(issue);
+    if (!reported) file.report(locate(tree, issue.path, atKey ? 'key' : 'value'), issue.path, issue.message);
+  }
+  return result.data;
+}

@@ -1,0 +1,28 @@
+import type { Recipe, Step } from './recipe.js';
+import type { Fragment } from './schema.js';
+
+type Merged = Omit<Recipe, 'name' | 'description' | 'platform' | 'from'>;
+
+/** Lists append, and for anything else the last file that sets it wins. */
+export function mergeFragments(fragments: Fragment[]): Merged {
+  const displays = fragments.flatMap(({ display }) => display ?? []);
+  return {
+    ...lastWins(fragments.map(({ user, ready }) => ({ user, ready }))),
+    resources: lastWins(fragments.flatMap(({ resources }) => resources ?? [])),
+    ...(displays.length > 0 && { display: lastWins(displays) }),
+    ports: [...new Set(fragments.flatMap(({ ports }) => ports ?? []))],
+    steps: withoutReplacedServices(fragments.flatMap(({ steps }) => steps ?? [])),
+    warm: fragments.flatMap(({ warm }) => warm ?? []),
+    test: fragments.flatMap(({ test }) => test ?? []),
+  };
+}
+
+function lastWins<T extends object>(objects: T[]): Partial<T> {
+  const entries = objects.flatMap((object) => Object.entries(object));
+  return Object.fromEntries(entries.filter(([, value]) => value !== undefined)) as Partial<T>;
+}
+
+function withoutReplacedServices(steps: Step[]): Step[] {
+  const latest = new Map(steps.flatMap((step) => (step.kind === 'service' ? [[step.service, step]] : [])));
+  return steps.filter((step) => step.kind !== 'service' || latest.get(step.service) === step);
+}

@@ -1,0 +1,138 @@
+import { posix, resolve } from 'node:path';
+import { z } from 'zod';
+import { NAME_PATTERN, NAME_RULE } from '../host/names.js';
+import { formatSize, parseDuration, parseSize } from '../host/units.js';
+import { type Display, PLATFORM_NAMES, type PlatformName } from '../registry/settings.js';
+import { inspectPath, pathFrom, similarPath } from './host-paths.js';
+import { quote } from './mistakes.js';
+import { Blank, oneOrMany, reject, scalar } from './shapes.js';
+import { suggest } from './suggestions.js';
+
+interface Range {
+  min: number;
+  max: number;
+}
+
+const MAX_TIMEOUT_MS = 24 * 3_600_000;
+const WIDTHS: Range = { min: 320, max: 8192 };
+const HEIGHTS: Range = { min: 200, max: 8192 };
+
+// No part ends in a dash, which tells apt to remove the package.
+const PACKAGE = /^[a-z0-9][a-z0-9+.-]*[a-z0-9+](:[a-z0-9-]*[a-z0-9])?(=\d[A-Za-z0-9.+:~-]*|\/[a-z][a-z0-9.-]*)?(?<!-)$/;
+
+export function matching(pattern: RegExp, expected: string): z.ZodType<string> {
+  return scalar(expected, (text) => (pattern.test(text.trim()) ? text.trim() : undefined));
+}
+
+export function wholeNumber(range: Range): z.ZodType<number> {
+  return scalar(`a whole number from ${range.min} to ${range.max}`, (text) =>
+    /^\d+$/.test(text.trim()) ? within(range, Number(text)) : undefined,
+  );
+}
+
+export function size(range: Range): z.ZodType<number> {
+  const expected = `a size with a unit, from ${formatSize(range.min)} to ${formatSize(range.max)}`;
+  return scalar(expected, (text) => within(range, parseSize(text)));
+}
+
+/** Any text at all, kept as it was written. */
+export const literal: z.ZodType<string> = z.preprocess(
+  (input) => (input instanceof Blank ? input.text : input),
+  scalar('text', (text) => text),
+);
+
+export const oneLine: z.ZodType<string> = scalar('text', (text) => text.trim().replace(/\s+/g, ' '));
+
+export const name: z.ZodType<string> = matching(NAME_PATTERN, `a name of ${NAME_RULE}`);
+
+export const account: z.ZodType<string> = matching(
+  /^[A-Za-z_][\w.-]{0,31}$/,
+  'an account name of up to 32 letters, digits, dots, dashes and underscores, starting with a letter or underscore',
+);
+
+export const command: z.ZodType<string> = scalar('a command', (text, context) => {
+  // `test: [ -f x ]` is a YAML list that holds the command `-f x`.
+  if (/^\s*-/.test(text)) {
+    return reject(context, `expected a command, found ${quote(text)}; put a command that starts with "[" in quotes`);
+  }
+  return text.trim() ? text : undefined;
+});
+
+export const platform: z.ZodType<PlatformName> = scalar(
+  'a platform',
+  (text, context) => parsePlatform(text) ?? reject(context, unknownPlatform(text)),
+);
+
+export function parsePlatform(text: string): PlatformName | undefined {
+  return PLATFORM_NAMES.find((known) => known === text.trim());
+}
+
+export function unknownPlatform(text: string): string {
+  return `unknown platform ${quote(text)}; ${suggest(text, PLATFORM_NAMES, 'platforms')}`;
+}
+
+export const timeout: z.ZodType<number> = scalar('a duration such as 90s or 10m, above 0 and at most 24h', (text) =>
+  within({ min: 1, max: MAX_TIMEOUT_MS }, parseDuration(text)),
+);
+
+export const mode: z.ZodType<number> = scalar('an octal mode such as 0644', (text) => {
+  const [, digits] = /^(?:0o|0)?([0-7]{3,4})$/.exec(text.trim()) ?? [];
+  return digits ? Number.parseInt(digits, 8) : undefined;
+});
+
+export const screenSize: z.ZodType<Pick<Display, 'width' | 'height'>> = scalar(
+  `WIDTHxHEIGHT from ${WIDTHS.min}x${HEIGHTS.min} to ${WIDTHS.max}x${HEIGHTS.max}`,
+  (text) => {
+    const match = /^(\d+)\s*[x×]\s*(\d+)$/i.exec(text.trim());
+    const width = within(WIDTHS, Number(match?.[1]));
+    const height = within(HEIGHTS, Number(match?.[2]));
+    return width && height ? { width, height } : undefined;
+  },
+);
+
+export const depth: z.ZodType<Display['depth']> = scalar('16 or 24', (text) =>
+  ([16, 24] as const).find((bits) => String(bits) === text.trim()),
+);
+
+export const packages: z.ZodType<string[]> = oneOrMany(
+  scalar('a package name', (text, context) => {
+    const words = text.match(/\S+/g) ?? undefined;
+    for (const word of words?.filter((candidate) => !PACKAGE.test(candidate)) ?? []) {
+      const rule = word.includes(',')
+        ? 'separate names with spaces, or put the list in [ ]'
+        : 'use lower-case NAME, NAME:ARCH, NAME=VERSION or NAME/SUITE';
+      reject(context, `${quote(word)} is not a Debian package name; ${rule}`);
+    }
+    return words;
+  }),
+).transform((lists, context) => (lists.length > 0 ? lists.flat() : reject(context, 'the list is empty')));
+
+/** Keeps a final slash, which means "inside this folder". */
+export const guestPath: z.ZodType<string> = scalar('an absolute path in the guest', (text, context) => {
+  if (!text.startsWith('/') || /\p{Cc}/u.test(text)) return undefined;
+  const path = posix.normalize(text);
+  if (path === '/' && !text.endsWith('/')) return reject(context, `${quote(text)} would replace the root folder`);
+  return path;
+});
+
+export const guestFile: z.ZodType<string> = guestPath.transform((path, context) =>
+  path.endsWith('/') ? reject(context, `expected the path of a file, found the folder ${quote(path)}`) : path,
+);
+
+/** An existing file or folder on the host, written relative to `folder`. The result is absolute. */
+export function hostPath(folder: string): z.ZodType<string> {
+  return scalar('the path of a file or folder', (text, context) => {
+    if (!text.trim()) return undefined;
+    const path = resolve(pathFrom(folder, text));
+    const kind = inspectPath(path);
+    if (typeof kind === 'object') return reject(context, `${quote(text)} ${kind.problem}`);
+    if (kind !== 'missing') return path;
+    const meant = similarPath(folder, text);
+    const advice = meant ? `did you mean ${quote(meant)}?` : `looked for ${JSON.stringify(path)}`;
+    return reject(context, `${quote(text)} does not exist; ${advice}`);
+  });
+}
+
+function within({ min, max }: Range, value: number | undefined): number | undefined {
+  return value !== undefined && value >= min && value <= max ? value : undefined;
+}
