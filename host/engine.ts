@@ -6,7 +6,7 @@ import Docker from 'dockerode';
 import { GiltError, messageOf } from './errors.js';
 import { ifExists, parseJson } from './files.js';
 import type { Host } from './host.js';
-import { startPodmanService, podmanSocket } from './podman-service.js';
+import { podmanSocket, startPodmanService } from './podman-service.js';
 import type { OnProgress } from './progress.js';
 import { within } from './waiting.js';
 
@@ -53,7 +53,8 @@ export class Engine {
   /** Makes one API request. `what` completes "Could not …". */
   async request<T>(what: string, send: (docker: Docker) => Promise<T>, timeoutMs = REQUEST_TIMEOUT_MS): Promise<T> {
     // The service exits when idle. Asking first also restarts its idle timer.
-    if (this.address === OWN_PODMAN && !(await this.#answers())) await startPodmanService(this.#host, () => this.#answers());
+    if (this.address === OWN_PODMAN && !(await this.#answers()))
+      await startPodmanService(this.#host, () => this.#answers());
     try {
       return await within({ what: `the container engine to ${what}`, timeoutMs }, send(this.#docker));
     } catch (cause) {
@@ -107,7 +108,8 @@ export async function ifFound<T>(request: Promise<T>): Promise<T | undefined> {
 
 function clientOptions(address: string): Docker.DockerOptions {
   // dockerode merges in process.env.DOCKER_HOST, which an explicit `undefined` overrides.
-  if (address.startsWith('unix://')) return { socketPath: address.slice('unix://'.length), host: undefined, protocol: 'http' };
+  if (address.startsWith('unix://'))
+    return { socketPath: address.slice('unix://'.length), host: undefined, protocol: 'http' };
   const withScheme = address.includes('://') ? address : `tcp://${address}`;
   if (!URL.canParse(withScheme)) throw new GiltError('usage', `${address} is not the address of a container engine`);
   const { protocol, hostname, port, username } = new URL(withScheme);
@@ -117,7 +119,8 @@ function clientOptions(address: string): Docker.DockerOptions {
 
 async function contextAddress(env: NodeJS.ProcessEnv): Promise<string | undefined> {
   const folder = env.DOCKER_CONFIG ?? join(env.HOME ?? homedir(), '.docker');
-  const name = env.DOCKER_CONTEXT || (await readJson<{ currentContext?: string }>(join(folder, 'config.json')))?.currentContext;
+  const name =
+    env.DOCKER_CONTEXT || (await readJson<{ currentContext?: string }>(join(folder, 'config.json')))?.currentContext;
   if (!name) return undefined;
   const file = join(folder, 'contexts/meta', createHash('sha256').update(name).digest('hex'), 'meta.json');
   return (await readJson<{ Endpoints?: { docker?: { Host?: string } } }>(file))?.Endpoints?.docker?.Host;

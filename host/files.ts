@@ -33,7 +33,11 @@ export function parseJson<T>(text: string, source: string): T {
   }
 }
 
-export function checkVersion<T extends { version: number }>(document: T | undefined, version: number, source: string): T {
+export function checkVersion<T extends { version: number }>(
+  document: T | undefined,
+  version: number,
+  source: string,
+): T {
   if (typeof document?.version !== 'number') throw damaged(source, 'it has no format version');
   if (document.version === version) return document;
   throw new GiltError('bad-store', `${source} has format version ${document.version}, and this gilt reads ${version}`, {
@@ -48,7 +52,11 @@ export function damaged(source: string, reason: string): GiltError {
 }
 
 /** `durable: false` is for documents about running processes, which mean nothing after a power cut. */
-export async function writeDocument(file: string, document: { version: number }, { durable = true } = {}): Promise<void> {
+export async function writeDocument(
+  file: string,
+  document: { version: number },
+  { durable = true } = {},
+): Promise<void> {
   const { default: writeFileAtomic } = await import('write-file-atomic');
   await writeFileAtomic(file, `${JSON.stringify(document, null, 2)}\n`, { fsync: durable });
 }

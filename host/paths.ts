@@ -19,11 +19,16 @@ export class Paths {
 
   /** Tells this store's containers, images and sockets from those of other stores. */
   get storeId(): string {
-    this.#storeId ??= createHash('sha256').update(realpathSync(this.dataFolder('.'))).digest('hex').slice(0, 12);
+    this.#storeId ??= createHash('sha256')
+      .update(realpathSync(this.dataFolder('.')))
+      .digest('hex')
+      .slice(0, 12);
     return this.#storeId;
   }
 
-  dataFolder(name: 'blobs/sha256' | 'overlays' | 'warm' | 'runs' | 'staging' | 'trash' | 'leases' | 'locks' | '.'): string {
+  dataFolder(
+    name: 'blobs/sha256' | 'overlays' | 'warm' | 'runs' | 'staging' | 'trash' | 'leases' | 'locks' | '.',
+  ): string {
     const folder = join(this.data, name);
     mkdirSync(folder, { recursive: true });
     return folder;

@@ -34,7 +34,15 @@ export async function startPodmanService(host: Host, answers: () => Promise<bool
   const storage = ['--root', join(home, 'storage'), '--runroot', join(runtime, 'run'), '--storage-driver', 'overlay'];
   const service = startDetached(
     podman,
-    [...storage, '--tmpdir', join(runtime, 'libpod'), 'system', 'service', `--time=${IDLE_SECONDS}`, `unix://${podmanSocket(host)}`],
+    [
+      ...storage,
+      '--tmpdir',
+      join(runtime, 'libpod'),
+      'system',
+      'service',
+      `--time=${IDLE_SECONDS}`,
+      `unix://${podmanSocket(host)}`,
+    ],
     { env: { ...host.env, CONTAINERS_CONF: configFile, TMPDIR: temporary }, logFile },
   );
   await poll(START, async () => {

@@ -73,7 +73,12 @@ export interface DetachOptions {
 export function startDetached(file: string, args: string[], { env, logFile, channel }: DetachOptions): ChildProcess {
   const log = openSync(logFile, 'a');
   try {
-    const child = spawn(file, args, { env, cwd: '/', detached: true, stdio: ['ignore', log, log, channel ?? 'ignore'] });
+    const child = spawn(file, args, {
+      env,
+      cwd: '/',
+      detached: true,
+      stdio: ['ignore', log, log, channel ?? 'ignore'],
+    });
     // Callers notice a failed start as a process that is not running.
     child.on('error', () => {});
     child.unref();

@@ -12,7 +12,11 @@ export interface CallOptions {
   signal?: AbortSignal;
 }
 
-export async function inStep<T>(title: string, { onProgress, signal }: CallOptions, work: () => Promise<T>): Promise<T> {
+export async function inStep<T>(
+  title: string,
+  { onProgress, signal }: CallOptions,
+  work: () => Promise<T>,
+): Promise<T> {
   signal?.throwIfAborted();
   const started = performance.now();
   let outcome: 'done' | 'failed' = 'failed';

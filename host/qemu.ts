@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { access, constants, stat, writeFile } from 'node:fs/promises';
+import { cpus } from 'node:os';
 import { join } from 'node:path';
 import { readDocument, writeDocument } from './files.js';
 import type { Host } from './host.js';
@@ -14,6 +15,8 @@ export interface Qemu {
   program: string;
   /** The first line of `--version`, which also names the distribution's build. */
   release: string;
+  /** The host's CPU model, which an accelerated guest sees and cannot be moved away from. */
+  processor: string;
   accelerator: Accelerator;
   /** Why the accelerator is TCG. */
   emulationReason?: string;
@@ -66,17 +69,23 @@ export async function guestRuns(host: Host, program: string, accelerator: Accele
   await writeFile(join(cwd, 'probe.img'), sector);
   const machine = ['-accel', accelerator, '-nodefaults', '-no-user-config', '-display', 'none', '-m', '32'];
   const devices = ['-drive', 'file=probe.img,format=raw,if=virtio', '-device', 'isa-debug-exit,iobase=0xf4'];
-  const probe = spawn(program, [...machine, ...devices], { cwd, stdio: 'ignore', timeout: PROBE_TIMEOUT_MS, killSignal: 'SIGKILL' });
+  const probe = spawn(program, [...machine, ...devices], {
+    cwd,
+    stdio: 'ignore',
+    timeout: PROBE_TIMEOUT_MS,
+    killSignal: 'SIGKILL',
+  });
   const [exitCode] = await once(probe, 'exit');
   return exitCode === PROBE_EXIT_CODE;
 }
 
 async function examine(host: Host, program: string, obstacle: string | undefined): Promise<Qemu> {
   const [release = ''] = (await runProgram('qemu-system-x86_64', ['--version'], { env: host.env })).split('\n');
+  const processor = cpus()[0]?.model ?? '';
   const accelerator = process.platform === 'darwin' ? 'hvf' : 'kvm';
-  if (!obstacle && (await guestRuns(host, program, accelerator))) return { program, release, accelerator };
+  if (!obstacle && (await guestRuns(host, program, accelerator))) return { program, release, processor, accelerator };
   const emulationReason = obstacle ?? `a test guest did not run under ${accelerator.toUpperCase()}`;
-  return { program, release, accelerator: 'tcg', emulationReason };
+  return { program, release, processor, accelerator: 'tcg', emulationReason };
 }
 
 async function accelerationObstacle(): Promise<string | undefined> {
@@ -84,6 +93,7 @@ async function accelerationObstacle(): Promise<string | undefined> {
   if (process.platform === 'darwin') return undefined;
   return access('/dev/kvm', constants.R_OK | constants.W_OK).then(
     () => undefined,
-    (error) => (error.code === 'ENOENT' ? 'this host has no /dev/kvm' : 'you may not open /dev/kvm (join the kvm group)'),
+    (error) =>
+      error.code === 'ENOENT' ? 'this host has no /dev/kvm' : 'you may not open /dev/kvm (join the kvm group)',
   );
 }

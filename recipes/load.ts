@@ -19,6 +19,8 @@ export interface LoadOptions {
   vars?: Record<string, string>;
   /** Replaces the recipe's platform. */
   platform?: string;
+  /** Replaces the recipe's name. */
+  name?: string;
 }
 
 /** Reads a built-in recipe or a file. A `RecipeError` lists every mistake in it and in its fragments. */
@@ -36,7 +38,11 @@ export async function loadRecipe(source: string, options: LoadOptions = {}): Pro
   const included = parts.slice(0, -1);
   const root = parts.at(-1) as Part;
   const fragments = included.flatMap((part) => check(part, fragmentSchema(part.file.path), variables) ?? []);
-  const own = check(root, recipeSchema(path, { platformGiven: platformOverride !== undefined }), variables);
+  const own = check(
+    root,
+    recipeSchema(path, { platformGiven: platformOverride !== undefined, nameGiven: options.name !== undefined }),
+    variables,
+  );
 
   const mistakes = [root, ...included].flatMap((part) => part.file.mistakes);
   if (!own || mistakes.length > 0) throw new RecipeError(mistakes);
@@ -47,7 +53,7 @@ export async function loadRecipe(source: string, options: LoadOptions = {}): Pro
 
   const platform = platformOverride ?? own.platform;
   return {
-    name: own.name ?? defaultName(path),
+    name: options.name ?? own.name ?? defaultName(path),
     ...(own.description && { description: own.description }),
     ...(platform && { platform }),
     from: own.from,

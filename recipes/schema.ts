@@ -47,7 +47,10 @@ const display = z.preprocess(
   ),
 );
 
-export function recipeSchema(path: string, { platformGiven }: { platformGiven: boolean }): z.ZodType<OwnRecipe> {
+export function recipeSchema(
+  path: string,
+  { platformGiven, nameGiven }: Record<'platformGiven' | 'nameGiven', boolean>,
+): z.ZodType<OwnRecipe> {
   const identity = { name: optional(values.name), platform: optional(values.platform), from: base };
   return mapping(
     { ...identity, ...DIRECTIVES, ...fragmentShape(path) },
@@ -59,7 +62,7 @@ export function recipeSchema(path: string, { platformGiven }: { platformGiven: b
         if (isUnset(platform) && !platformGiven && isMapping(from) && 'debian' in from && !('image' in from)) {
           complain('platform', `a recipe that starts from Debian needs one of ${PLATFORM_NAMES.join(', ')}`);
         }
-        if (isUnset(name) && !NAME_PATTERN.test(defaultName(path))) {
+        if (isUnset(name) && !nameGiven && !NAME_PATTERN.test(defaultName(path))) {
           complain('name', `the file's name, ${quote(defaultName(path))}, will not do; set one of ${NAME_RULE}`);
         }
       },

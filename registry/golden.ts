@@ -62,11 +62,27 @@ export function decodeGolden(digest: Digest, text: string): Golden {
   const document = parseJson<DiskDocument | OciConfig>(text, source);
   const [part, arch, medium, files] =
     'rootfs' in document
-      ? ([parseJson<GiltPart>(document.config.Labels?.[LABEL] ?? '{}', source), document.architecture, 'layers', document.rootfs.diff_ids] as const)
+      ? ([
+          parseJson<GiltPart>(document.config.Labels?.[LABEL] ?? '{}', source),
+          document.architecture,
+          'layers',
+          document.rootfs.diff_ids,
+        ] as const)
       : ([document, document.arch, 'disks', document.disks] as const);
-  const { platform, user, env, services, ports, resources, display, ready, warm } = checkVersion(part, FORMAT_VERSION, source);
+  const { platform, user, env, services, ports, resources, display, ready, warm } = checkVersion(
+    part,
+    FORMAT_VERSION,
+    source,
+  );
   if (!files.every(isDigest)) throw damaged(source, 'it lists a file by something other than its digest');
-  return { digest, platform, arch, medium, files, settings: { user, env, services, ports, resources, display, ready, warm } };
+  return {
+    digest,
+    platform,
+    arch,
+    medium,
+    files,
+    settings: { user, env, services, ports, resources, display, ready, warm },
+  };
 }
 
 export function envList(env: Record<string, string>): string[] {

@@ -44,9 +44,12 @@ export class Store {
     return this.#read(digest);
   }
 
-  /** Fails unless all of the golden's files are in the store. */
+  missingFile(golden: Golden): HashedFile | undefined {
+    return this.filesOf(golden).find(({ path }) => !existsSync(path));
+  }
+
   checkWhole(golden: Golden): void {
-    const missing = this.filesOf(golden).find(({ path }) => !existsSync(path));
+    const missing = this.missingFile(golden);
     if (!missing) return;
     throw new GiltError('bad-store', `The golden ${golden.digest} lacks its file ${missing.path}`, {
       hint: 'Build it again with: gilt image create RECIPE --force',
@@ -109,7 +112,10 @@ export class Store {
    * Moves every blob that no name, history, lease or overlay uses to the trash. `sweepOthers` runs under the same
    * lock with the goldens that are in use now, history aside.
    */
-  async collect(overlayGoldens: () => Promise<Digest[]>, sweepOthers: (inUse: Set<Digest>) => Promise<void>): Promise<void> {
+  async collect(
+    overlayGoldens: () => Promise<Digest[]>,
+    sweepOthers: (inUse: Set<Digest>) => Promise<void>,
+  ): Promise<void> {
     using _store = await lockStore(this.#paths);
     const names = await readNames(this.#paths);
     // Without images.json nothing says which blobs are wanted.

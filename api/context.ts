@@ -1,0 +1,97 @@
+import { GiltError } from '../host/errors.js';
+import { type Host, openHost } from '../host/host.js';
+import { packageFile } from '../host/package-files.js';
+import { type Driver, Drivers } from '../overlays/driver.js';
+import type { OverlayManager } from '../overlays/manager.js';
+import { type Digest, hexOf } from '../registry/digest.js';
+import type { Golden } from '../registry/golden.js';
+import type { Lease } from '../registry/local/leases.js';
+import { Store } from '../registry/local/store.js';
+import type { PlatformName } from '../registry/settings.js';
+import { PLATFORMS } from './platforms.js';
+
+/** The parts behind one `Gilt`. Those that a listing does not need are loaded on first use. */
+export class Context {
+  readonly host: Host;
+  readonly store: Store;
+  readonly drivers: Drivers;
+  #manager: Promise<OverlayManager> | undefined;
+
+  constructor(env: NodeJS.ProcessEnv) {
+    this.host = openHost(env);
+    this.store = new Store(this.host.paths);
+    this.drivers = new Drivers(this.host);
+  }
+
+  manager(): Promise<OverlayManager> {
+    this.#manager ??= this.#createManager();
+    return this.#manager;
+  }
+
+  /** The golden behind a name, a digest, or the first 12 or more digits of a named one's digest. */
+  async findGolden(image: string, lease?: Lease): Promise<Golden> {
+    const golden = (await this.store.find(image, lease)) ?? (await this.store.find(await this.#expand(image), lease));
+    if (golden) return golden;
+    throw await this.noSuchImage(image);
+  }
+
+  async noSuchImage(image: string): Promise<GiltError> {
+    const [{ isBuiltinRecipe }, { closestTo }] = await Promise.all([
+      import('../recipes/builtins.js'),
+      import('../recipes/suggestions.js'),
+    ]);
+    const names = await this.store.names();
+    if (names.has(image)) {
+      return new GiltError('bad-store', `The files of the image "${image}" are missing`, {
+        hint: 'Create it again, or delete it.',
+      });
+    }
+    const meant = closestTo(image, names.keys());
+    const advice = meant ? `Did you mean "${meant}"?` : 'See which there are with: gilt image list';
+    const hint = (await isBuiltinRecipe(image))
+      ? `It is a built-in recipe. Build it with: gilt image create ${image}`
+      : advice;
+    return new GiltError('not-found', `There is no image "${image}"`, { hint });
+  }
+
+  /** Deletes the blobs and warm states that nothing uses. */
+  async freeUnused(): Promise<void> {
+    const [{ collectGarbage }, { emptyTrash }] = await Promise.all([
+      import('../overlays/collect.js'),
+      import('../overlays/trash.js'),
+    ]);
+    await collectGarbage(this.host.paths, this.store);
+    await emptyTrash(this.host.paths, this.drivers);
+  }
+
+  async #expand(image: string): Promise<string> {
+    const prefix = /^(?:sha256:)?([0-9a-f]{12,64})$/.exec(image)?.[1];
+    if (!prefix) return image;
+    const entries = [...(await this.store.names()).values()].flatMap((entry) => [entry, ...entry.history]);
+    const matches = new Set<Digest>(
+      entries.map(({ digest }) => digest).filter((digest) => hexOf(digest).startsWith(prefix)),
+    );
+    return matches.size === 1 ? ([...matches][0] as Digest) : image;
+  }
+
+  async #createManager(): Promise<OverlayManager> {
+    const [{ OverlayManager }, { ServiceClient }] = await Promise.all([
+      import('../overlays/manager.js'),
+      import('../overlays/service-client.js'),
+    ]);
+    const { host, store, drivers } = this;
+    return new OverlayManager({
+      host,
+      store,
+      drivers,
+      service: new ServiceClient(host, [packageFile('dist/cli/main.js'), 'serve', '--exit-when-idle']),
+      driverFor: (platform) => this.#driverFor(platform),
+      findGolden: (image, lease) => this.findGolden(image, lease),
+    });
+  }
+
+  #driverFor(platform: PlatformName): Promise<Driver> {
+    if (Object.hasOwn(PLATFORMS, platform)) return this.drivers[PLATFORMS[platform].driver]();
+    throw new GiltError('unsupported', `This gilt does not know the platform ${platform}`, { hint: 'Upgrade gilt.' });
+  }
+}

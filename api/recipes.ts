@@ -1,0 +1,36 @@
+import type { Builtin } from '../recipes/builtins.js';
+import type { LoadOptions } from '../recipes/load.js';
+import type { Recipe } from '../recipes/recipe.js';
+import type { Context } from './context.js';
+
+export class Recipes {
+  readonly #context: Context;
+
+  constructor(context: Context) {
+    this.#context = context;
+  }
+
+  /** The recipe with its fragments and variables resolved. A `RecipeError` lists all of its mistakes. */
+  async check(source: string, options: LoadOptions = {}): Promise<Recipe> {
+    const [{ loadRecipe }, { isBuiltinRecipe }] = await Promise.all([
+      import('../recipes/load.js'),
+      import('../recipes/builtins.js'),
+    ]);
+    const recipe = await loadRecipe(source, options);
+    if (recipe.platform || !('image' in recipe.from)) return recipe;
+    const { image } = recipe.from;
+    const base =
+      (await this.#context.store.find(image)) ?? ((await isBuiltinRecipe(image)) ? await loadRecipe(image) : undefined);
+    return { ...recipe, platform: base?.platform };
+  }
+
+  /** The built-in recipes and fragments. */
+  async list(): Promise<Builtin[]> {
+    return (await import('../recipes/builtins.js')).listBuiltins();
+  }
+
+  /** The YAML of a built-in recipe or fragment. */
+  async show(name: string): Promise<string> {
+    return (await import('../recipes/builtins.js')).builtinText(name);
+  }
+}

@@ -1,0 +1,149 @@
+import { createWriteStream } from 'node:fs';
+import { mkdir, readdir } from 'node:fs/promises';
+import { join, posix } from 'node:path';
+import { Writable } from 'node:stream';
+import { finished } from 'node:stream/promises';
+import { messageOf } from '../host/errors.js';
+import { randomId, readDocument, writeDocument } from '../host/files.js';
+import { identify, isRunning, type ProcessIdentity } from '../host/processes.js';
+import type { ExecOptions } from '../overlays/machine.js';
+import type { Overlay, StartOptions } from '../overlays/types.js';
+import type { Digest } from '../registry/digest.js';
+import type { Context } from './context.js';
+
+export interface RunOptions extends Omit<StartOptions, 'ephemeral'>, ExecOptions {
+  /** Guest files and folders to keep under the run's `outputs/`. */
+  outputs?: string[];
+  /** Leave the overlay running when the command fails. */
+  keepOnFailure?: boolean;
+}
+
+export interface RunInfo {
+  id: string;
+  image: string;
+  digest: Digest;
+  command: string[];
+  /** `failed` is the command's doing, and `error` is gilt's or the machine's. */
+  status: 'running' | 'completed' | 'failed' | 'timed-out' | 'error' | 'interrupted';
+  started_at: string;
+  finished_at?: string;
+  exit_code?: number;
+  error?: string;
+  /** The outputs that could not be copied. */
+  missing_outputs?: string[];
+  /** The id of the overlay, if it was kept. */
+  overlay?: string;
+  /** The folder with run.json, run.log and outputs/. */
+  path: string;
+}
+
+interface RunRecord extends Omit<RunInfo, 'path'> {
+  version: 1;
+  owner?: ProcessIdentity;
+}
+
+/** One task: start an overlay, run the command, record it, remove the overlay. */
+export async function runTask(
+  context: Context,
+  image: string,
+  command: string[],
+  options: RunOptions,
+): Promise<RunInfo> {
+  const manager = await context.manager();
+  const overlay = await manager.start(image, { ...options, ephemeral: true });
+  let isKept = false;
+  try {
+    const started_at = new Date().toISOString();
+    const id = `${started_at.slice(0, 19).replace(/[-:]/g, '')}-${randomId().slice(0, 6)}`;
+    const folder = join(context.host.paths.dataFolder('runs'), id);
+    const { digest } = await overlay.info();
+    const record: RunRecord = {
+      version: 1,
+      id,
+      image,
+      digest,
+      command,
+      status: 'running',
+      started_at,
+      owner: identify(process.pid),
+    };
+    const save = (): Promise<void> => writeDocument(join(folder, 'run.json'), record);
+    await mkdir(folder);
+    await save();
+    try {
+      Object.assign(record, await execute(overlay, command, folder, options));
+    } catch (error) {
+      Object.assign(record, { status: options.signal?.aborted ? 'interrupted' : 'error', error: messageOf(error) });
+      throw error;
+    } finally {
+      isKept = options.keepOnFailure === true && record.status !== 'completed' && record.status !== 'interrupted';
+      if (isKept) await manager.disown(overlay.id);
+      Object.assign(record, {
+        finished_at: new Date().toISOString(),
+        overlay: isKept ? overlay.id : undefined,
+        owner: undefined,
+      });
+      await save();
+    }
+    return describe(record, folder);
+  } finally {
+    if (!isKept) await overlay[Symbol.asyncDispose]();
+  }
+}
+
+/** Oldest first. */
+export async function listRuns({ host }: Context): Promise<RunInfo[]> {
+  const root = host.paths.dataFolder('runs');
+  const runs: RunInfo[] = [];
+  for (const id of await readdir(root)) {
+    const record = await readDocument<RunRecord>(join(root, id, 'run.json'), 1);
+    if (record) runs.push(describe(record, join(root, id)));
+  }
+  return runs.sort((a, b) => (a.started_at < b.started_at ? -1 : 1));
+}
+
+async function execute(
+  overlay: Overlay,
+  command: string[],
+  folder: string,
+  options: RunOptions,
+): Promise<Partial<RunRecord>> {
+  const log = createWriteStream(join(folder, 'run.log'));
+  const logged = finished(log);
+  logged.catch(() => {});
+  const [stdout, stderr] = [tee(log, options.stdout), tee(log, options.stderr)];
+  const { exitCode, timedOut } = await overlay.exec(command, { ...options, stdout, stderr }).finally(async () => {
+    await Promise.allSettled([stdout, stderr].map((stream) => finished(stream.end())));
+    log.end();
+  });
+  await logged;
+
+  const missing: string[] = [];
+  for (const path of options.outputs ?? []) {
+    // The guest's folders are kept, so that two outputs of one name do not collide.
+    const target = `${join(folder, 'outputs', posix.dirname(posix.resolve('/', path.replace(/^~/, ''))))}/`;
+    await overlay.download(path, target, { signal: options.signal }).catch((error) => {
+      options.signal?.throwIfAborted();
+      missing.push(path);
+      options.onProgress?.({
+        type: 'notice',
+        message: `The output ${path} was not kept: ${error.output || messageOf(error)}`,
+      });
+    });
+  }
+  const status = timedOut ? 'timed-out' : exitCode === 0 ? 'completed' : 'failed';
+  return { status, exit_code: exitCode, missing_outputs: missing.length > 0 ? missing : undefined };
+}
+
+function tee(log: Writable, sink: Writable | undefined): Writable {
+  return new Writable({
+    write(chunk, _encoding, done) {
+      log.write(chunk, (error) => (error || !sink ? done(error) : sink.write(chunk, done)));
+    },
+  });
+}
+
+function describe({ version: _version, owner, ...run }: RunRecord, path: string): RunInfo {
+  const isOrphan = run.status === 'running' && !(owner && isRunning(owner));
+  return { ...run, status: isOrphan ? 'interrupted' : run.status, path };
+}

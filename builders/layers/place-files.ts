@@ -1,0 +1,42 @@
+import { posix } from 'node:path';
+import { GiltError } from '../../host/errors.js';
+import { contentOf, foldersAbove, type GuestFile, withParents } from '../../overlays/files/host-files.js';
+import { type ByteString, type Entry, toBytes } from './entries.js';
+import { type FileTree, WHITEOUT } from './file-tree.js';
+
+/**
+ * The layer that adds `files` to `tree`, made without a container. Folders that exist are repeated as they are, and
+ * links to folders are followed: a layer would otherwise replace them.
+ */
+export async function placeFiles(tree: FileTree, files: GuestFile[], user: string, epoch: number): Promise<Entry[]> {
+  const account = (await tree.readText('etc/passwd')).split('\n').find((line) => line.startsWith(`${user}:`));
+  if (!account) throw new GiltError('guest-failed', `The image has no user named ${user}`);
+  const [uid = 0, gid = 0] = account.split(':').slice(2, 4).map(Number);
+  const layer = new Map<ByteString, Entry>();
+  const common = { uid, gid, mtime: epoch, size: 0 };
+
+  for (const file of withParents(files)) {
+    const wanted = toBytes(file.path);
+    const name = posix.basename(wanted);
+    if (name.startsWith(WHITEOUT))
+      throw new GiltError('unsupported', `A layer cannot hold ${file.path}: "${WHITEOUT}" marks a deletion`);
+    const path =
+      file.type === 'directory' ? tree.resolve(wanted) : posix.join(tree.resolve(posix.dirname(wanted)), name);
+    const existing = tree.get(path);
+    if (existing && (existing.type === 'directory') !== (file.type === 'directory')) {
+      throw new GiltError(
+        'guest-failed',
+        `${file.path} is ${existing.type === 'directory' ? 'a' : 'not a'} folder in the image`,
+      );
+    }
+    for (const above of foldersAbove(`/${path}`).map((folder) => folder.slice(1))) {
+      if (!layer.has(above))
+        layer.set(above, tree.get(above) ?? { ...common, path: above, type: 'directory', mode: 0o755 });
+    }
+    const entry: Entry = { ...common, path, type: file.type, mode: file.mode };
+    if (file.type === 'file') layer.set(path, { ...entry, size: file.size, body: () => contentOf(file) });
+    else if (file.type === 'symlink') layer.set(path, { ...entry, target: toBytes(file.target) });
+    else if (path) layer.set(path, existing ?? entry);
+  }
+  return [...layer.values()];
+}

@@ -1,0 +1,94 @@
+import { createWriteStream } from 'node:fs';
+import { join } from 'node:path';
+import { finished } from 'node:stream/promises';
+import { GiltError } from '../../host/errors.js';
+import { randomId } from '../../host/files.js';
+import { formatSize, MiB } from '../../host/units.js';
+import { textFile } from '../../overlays/files/host-files.js';
+import { guestScript, shell } from '../../overlays/transport.js';
+import { type HashedFile, hashFile } from '../../registry/digest.js';
+import type { Build } from '../build.js';
+import { ContainerWorkbench } from '../container/workbench.js';
+import { bootstrapDebian } from '../debian.js';
+import { placeFiles } from '../layers/place-files.js';
+import { layerStream } from '../layers/write.js';
+import { installPackages, STEP_TIMEOUT_MS } from '../operations.js';
+import { runSteps } from '../step-runner.js';
+
+/** The first suite whose mke2fs reads a tar. */
+const TOOLS_SUITE = 'trixie';
+const TOOLS = installPackages('Install the disk tools', [
+  'e2fsprogs',
+  'libarchive13t64',
+  'fdisk',
+  'grub-pc-bin',
+  'qemu-utils',
+]);
+
+/** An engine mounts its own over these, so no step can write them. A recipe's own come first. */
+const NETWORK_FILES = [
+  textFile('/etc/hostname', 'gilt\n'),
+  textFile('/etc/hosts', '127.0.0.1\tlocalhost\n127.0.1.1\tgilt\n::1\tlocalhost ip6-localhost ip6-loopback\n'),
+  {
+    type: 'symlink',
+    path: '/etc/resolv.conf',
+    mode: 0o777,
+    target: '../run/systemd/resolve/stub-resolv.conf',
+  } as const,
+];
+
+/** Packs layers into a disk that boots by itself. The host's own tools are not used, so they cannot change it. */
+export async function packDisk(layers: HashedFile[], size: number, build: Build): Promise<HashedFile> {
+  const { epoch, signal, onProgress } = build;
+  const bench = new ContainerWorkbench(build);
+  const toolsBase = await bootstrapDebian(TOOLS_SUITE, build.host.env.GILT_DEBIAN_MIRROR, build);
+  const tools = await runSteps(bench, [toolsBase], [TOOLS], build);
+  const command = shell(guestScript('pack-disk.sh'), `${Math.ceil(size / MiB)}`);
+  const [toolDigests, on] = [tools, layers].map((stack) => stack.map(({ digest }) => digest));
+
+  return build.cache.step(
+    'Pack the disk',
+    { command, tools: toolDigests, on, epoch, NETWORK_FILES },
+    build,
+    async () => {
+      const tree = await bench.treeOf(layers);
+      tree.apply(
+        await placeFiles(
+          tree,
+          NETWORK_FILES.filter(({ path }) => !tree.get(path)),
+          'root',
+          epoch,
+        ),
+      );
+      const entries = [...tree.entries()];
+      const needed = entries.reduce((sum, entry) => sum + entry.size, 0);
+      if (needed > size) {
+        throw new GiltError(
+          'bad-recipe',
+          `The image's ${formatSize(needed)} of files do not fit a disk of ${formatSize(size)}`,
+          {
+            hint: 'Raise resources.disk.',
+          },
+        );
+      }
+      const disk = join(build.folder, randomId());
+      await bench.inContainer(tools, async (machine) => {
+        const [stdin, stdout] = [layerStream(entries), createWriteStream(disk, { highWaterMark: 4 << 20 })];
+        const options = {
+          stdin,
+          stdout,
+          env: { SOURCE_DATE_EPOCH: `${epoch}` },
+          timeoutMs: STEP_TIMEOUT_MS,
+          signal,
+          onProgress,
+        };
+        await machine.mustRun('Packing', command, options).finally(() => {
+          stdin.destroy();
+          stdout.end();
+        });
+        await finished(stdout);
+      });
+      return hashFile(disk);
+    },
+  );
+}

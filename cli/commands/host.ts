@@ -1,0 +1,52 @@
+import { Argument, type Command } from 'commander';
+import type { Check } from '../../api/doctor.js';
+import { GiltError } from '../../host/errors.js';
+import { PLATFORM_NAMES, type PlatformName } from '../../registry/settings.js';
+import { EXIT_FAILURE, onRun, type Session } from '../session.js';
+import { fields, table } from '../text.js';
+
+export function addHostCommands(program: Command): void {
+  const platform = program.command('platform').description('see what this host can build and run');
+
+  onRun(platform.command('list', { isDefault: true }).description('list the platforms'), async ({ gilt, report }) => {
+    const platforms = await gilt.platforms();
+    const rows = Object.entries(platforms).map(([name, { status, description }]) => [name, status, description]);
+    await report(platforms, table([['PLATFORM', 'STATUS', 'DESCRIPTION'], ...rows]));
+  });
+
+  const info = platform
+    .command('info')
+    .description('describe a platform')
+    .addArgument(new Argument('<platform>').choices(PLATFORM_NAMES));
+  onRun(info, async ({ gilt, report }, name: PlatformName) => {
+    const found = (await gilt.platforms())[name];
+    const head = fields({ Platform: name, Description: found.description, Status: found.status });
+    await report({ name, ...found }, `${head}\n\n${describeChecks(found.checks)}`);
+  });
+
+  onRun(program.command('doctor').description('check this host, and say what mends it'), async ({ gilt, report }) => {
+    const checks = await gilt.doctor();
+    await report(checks, describeChecks(checks));
+    if (checks.some(({ status }) => status === 'failed')) process.exitCode = EXIT_FAILURE;
+  });
+
+  const serveCommand = program
+    .command('serve')
+    .description('hold ports, expire overlays and empty the trash; starts by itself when needed');
+  onRun(serveCommand.option('--exit-when-idle', 'stop once there are no overlays'), serve, { plain: true });
+}
+
+async function serve({ call }: Session, { exitWhenIdle }: { exitWhenIdle?: boolean }): Promise<void> {
+  const { serve } = await import('../../server/service.js');
+  if (!(await serve({ ...call, exitWhenIdle })) && !exitWhenIdle) {
+    throw new GiltError('conflict', "This store's service is running already", {
+      hint: 'It stops when the last overlay is removed.',
+    });
+  }
+}
+
+function describeChecks(checks: Check[]): string {
+  return table(
+    checks.flatMap(({ name, status, detail, fix }) => [[status, name, detail], ...(fix ? [['', '', fix]] : [])]),
+  );
+}

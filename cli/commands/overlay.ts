@@ -1,0 +1,124 @@
+import { writeFile } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import type { Command } from 'commander';
+import { GiltError } from '../../host/errors.js';
+import { NAME_PATTERN } from '../../host/names.js';
+import { formatDuration } from '../../host/units.js';
+import type { OverlayInfo } from '../../overlays/types.js';
+import {
+  type ExecFlags,
+  execOptions,
+  type MachineFlags,
+  startOptions,
+  wholeNumber,
+  withExecFlags,
+  withMachineFlags,
+} from '../flags.js';
+import { EXIT_GILT_FAILED, onRun, type Session } from '../session.js';
+import { localTime, table } from '../text.js';
+
+export function addOverlayCommands(program: Command): void {
+  const overlay = program.command('overlay').description('start, use and reset throw-away machines');
+  const command = (usage: string, description: string): Command => overlay.command(usage).description(description);
+
+  const startCommand = withMachineFlags(command('start <image>', 'start an overlay and wait until it is ready'));
+  onRun(startCommand.option('--count <count>', 'start this many', wholeNumber), start);
+  const execCommand = withExecFlags(command('exec <id> <command...>', 'run a command; put -- before it'));
+  onRun(execCommand, exec, { failureCode: EXIT_GILT_FAILED, plain: true });
+  onRun(command('cp <source> <target>', 'copy a file or folder; one side is ID:PATH'), copy);
+  onRun(command('reset <id>', 'discard all that the task did'), reset);
+  onRun(command('list', 'list the overlays'), list);
+  onRun(command('logs <id>', "print the machine's console and its services' output"), logs);
+  onRun(command('screenshot <id> <file>', 'save the screen as a PNG'), screenshot);
+  onRun(
+    command('remove [ids...]', 'stop overlays and delete their layers').option('--all', 'remove every overlay'),
+    remove,
+  );
+}
+
+async function start(
+  { gilt, call, report }: Session,
+  image: string,
+  flags: MachineFlags & { count?: number },
+): Promise<void> {
+  const options = { ...startOptions(flags), ...call };
+  const { count } = flags;
+  const overlays =
+    count === undefined
+      ? [await gilt.overlays.start(image, options)]
+      : await gilt.overlays.startMany(image, count, options);
+  const infos = await Promise.all(overlays.map((overlay) => overlay.info()));
+  // Only the ids go to stdout, so that `id=$(gilt overlay start …)` works.
+  for (const info of infos)
+    if (portsOf(info)) call.onProgress({ type: 'notice', message: `${info.id}: ${portsOf(info)}` });
+  await report(count === undefined ? infos[0] : infos, infos.map(({ id }) => id).join('\n'));
+}
+
+async function exec({ gilt, call }: Session, id: string, command: string[], flags: ExecFlags): Promise<void> {
+  const overlay = await gilt.overlays.get(id);
+  const { exitCode, timedOut } = await overlay.exec(command, { ...execOptions(flags), signal: call.signal });
+  if (timedOut) console.error(`gilt: The command was killed after ${formatDuration(flags.timeout ?? 0)}`);
+  process.exitCode = exitCode;
+}
+
+async function copy({ gilt, call, report }: Session, source: string, target: string): Promise<void> {
+  const [from, to] = [guestSide(source), guestSide(target)];
+  if (from && !to) await (await gilt.overlays.get(from.id)).download(from.path, target, call);
+  else if (to && !from) await (await gilt.overlays.get(to.id)).upload(source, to.path, call);
+  else {
+    const hint = 'Start a host path that holds a colon with ./';
+    throw new GiltError('usage', 'Exactly one side of a copy must be ID:PATH', { hint });
+  }
+  await report({ source, target }, '');
+}
+
+async function reset({ gilt, call, report }: Session, id: string): Promise<void> {
+  const overlay = await gilt.overlays.get(id);
+  const { elapsedMs } = await overlay.reset(call);
+  await report(
+    { ...(await overlay.info()), elapsed_ms: Math.round(elapsedMs) },
+    `Reset ${id} in ${formatDuration(elapsedMs)}`,
+  );
+}
+
+async function list({ gilt, report }: Session): Promise<void> {
+  const infos = await gilt.overlays.list();
+  const rows = infos.map((info) => {
+    const { id, image, status, created_at, expires_at } = info;
+    return [id, image, status, localTime(created_at), expires_at ? localTime(expires_at) : '', portsOf(info)];
+  });
+  await report(infos, table([['ID', 'IMAGE', 'STATUS', 'CREATED', 'EXPIRES', 'PORTS'], ...rows]));
+}
+
+async function logs({ gilt, report }: Session, id: string): Promise<void> {
+  const log = await (await gilt.overlays.get(id)).logs();
+  await report({ id, log }, log);
+}
+
+async function screenshot({ gilt, report }: Session, id: string, file: string): Promise<void> {
+  await writeFile(file, await (await gilt.overlays.get(id)).screenshot());
+  await report({ id, path: resolve(file) }, file);
+}
+
+async function remove({ gilt, report }: Session, ids: string[], { all }: { all?: boolean }): Promise<void> {
+  if (ids.length > 0 === (all === true)) throw new GiltError('usage', 'Name the overlays to remove, or pass --all');
+  const named = [...new Set(ids)];
+  const results = await Promise.allSettled(named.map((id) => gilt.overlays.remove(id)));
+  const removed = all
+    ? await gilt.overlays.removeAll()
+    : named.filter((_, index) => results[index]?.status === 'fulfilled');
+  await report({ removed }, removed.join('\n'));
+  for (const result of results) if (result.status === 'rejected') throw result.reason;
+}
+
+function guestSide(text: string): { id: string; path: string } | undefined {
+  const colon = text.indexOf(':');
+  const id = text.slice(0, Math.max(colon, 0));
+  return NAME_PATTERN.test(id) ? { id, path: text.slice(colon + 1) } : undefined;
+}
+
+function portsOf({ ports }: OverlayInfo): string {
+  return Object.entries(ports)
+    .map(([guest, host]) => `127.0.0.1:${host} -> ${guest}`)
+    .join(', ');
+}

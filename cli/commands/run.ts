@@ -1,0 +1,69 @@
+import { type Command, Option } from 'commander';
+import {
+  addText,
+  type ExecFlags,
+  execOptions,
+  type MachineFlags,
+  startOptions,
+  withExecFlags,
+  withMachineFlags,
+} from '../flags.js';
+import { EXIT_GILT_FAILED, onRun, type Session } from '../session.js';
+import { localTime, table } from '../text.js';
+
+interface RunFlags extends MachineFlags, ExecFlags {
+  output?: string[];
+  keepOnFailure?: boolean;
+}
+
+export function addRunCommands(program: Command): void {
+  const command = program
+    .command('run <image> <command...>')
+    .description('run one command in a new overlay, and record it');
+  withExecFlags(withMachineFlags(command))
+    .option('--output <guest-path>', "keep this file or folder in the run's record (repeatable)", addText)
+    .option('--keep-on-failure', 'leave the overlay running if the command fails')
+    .addOption(new Option('--image <image>').hideHelp())
+    // At once, before cua-bench's other flags are called unknown.
+    .on('option:image', (image: string) => {
+      const advice = `gilt runs commands, not cua-bench tasks, and the image comes first: gilt run ${image} -- COMMAND…`;
+      command.error(`gilt: ${advice}`, { exitCode: 2 });
+    });
+  onRun(command, run, { failureCode: EXIT_GILT_FAILED });
+
+  onRun(program.command('runs').description('list the recorded runs'), async ({ gilt, report }) => {
+    const runs = await gilt.runs();
+    const rows = runs.map((run) => [
+      run.id,
+      run.image,
+      run.status,
+      `${run.exit_code ?? ''}`,
+      localTime(run.started_at),
+      run.command.join(' '),
+    ]);
+    await report(runs, table([['ID', 'IMAGE', 'STATUS', 'EXIT', 'STARTED', 'COMMAND'], ...rows]));
+  });
+}
+
+async function run(
+  { gilt, call, isJson, report }: Session,
+  image: string,
+  command: string[],
+  flags: RunFlags,
+): Promise<void> {
+  const { output: outputs, keepOnFailure } = flags;
+  // The record must be alone on stdout.
+  const stdout = isJson ? process.stderr : process.stdout;
+  const info = await gilt.run(image, command, {
+    ...startOptions(flags),
+    ...execOptions(flags),
+    ...call,
+    stdout,
+    outputs,
+    keepOnFailure,
+  });
+  call.onProgress({ type: 'notice', message: `Run ${info.status}; its record is in ${info.path}` });
+  if (info.overlay) call.onProgress({ type: 'notice', message: `The overlay ${info.overlay} is kept.` });
+  await report(info, '');
+  process.exitCode = info.exit_code;
+}

@@ -1,0 +1,96 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { parseDuration, parseSize } from '../host/units.js';
+import type { ExecOptions } from '../overlays/machine.js';
+import type { PortRequest, StartOptions } from '../overlays/types.js';
+
+export interface MachineFlags {
+  name?: string;
+  cold?: boolean;
+  kvm: boolean;
+  network: 'nat' | 'none';
+  port?: PortRequest[];
+  memory?: number;
+  cpus?: number;
+  gpus?: string;
+  ttl?: number;
+}
+
+export interface ExecFlags {
+  user?: string;
+  env?: Record<string, string>;
+  timeout?: number;
+  stdin?: boolean;
+}
+
+export function withMachineFlags(command: Command): Command {
+  return command
+    .option('--name <id>', "the overlay's id")
+    .option('--cold', 'boot a VM instead of waking it from warm state')
+    .option('--no-kvm', 'emulate a VM even where KVM works')
+    .addOption(new Option('--network <mode>', 'whether it reaches the outside').choices(['nat', 'none']).default('nat'))
+    .option('--port <guest[:host]>', 'forward a TCP port to 127.0.0.1 (repeatable)', addPort)
+    .option('--memory <size>', 'such as 4G', size)
+    .option('--cpus <count>', 'processor count', wholeNumber)
+    .option('--gpus <which>', 'for containers: all, a number, or device=0,1')
+    .option('--ttl <duration>', 'remove it after this long, such as 30m', duration);
+}
+
+export function startOptions({ name, cold, kvm, network, port, memory, cpus, gpus, ttl }: MachineFlags): StartOptions {
+  return { name, cold, emulate: !kvm, network, ports: port, memory, cpus, gpus, ttlMs: ttl };
+}
+
+export function withExecFlags(command: Command): Command {
+  return command
+    .option('--user <name>', "run as this user instead of the image's")
+    .option('--env <name=value>', 'set a variable (repeatable)', addPair)
+    .option('--timeout <duration>', 'kill the command and all that it started after this long', duration)
+    .option('-i, --stdin', 'pass standard input to the command');
+}
+
+export function execOptions({ user, env, timeout, stdin }: ExecFlags): ExecOptions {
+  return {
+    user,
+    env,
+    timeoutMs: timeout,
+    stdin: stdin ? process.stdin : undefined,
+    stdout: process.stdout,
+    stderr: process.stderr,
+  };
+}
+
+export function withRecipeFlags(command: Command): Command {
+  return command
+    .option('--platform <platform>', "build for this platform instead of the recipe's")
+    .option('--var <name=value>', 'set a recipe variable (repeatable)', addPair);
+}
+
+export function size(text: string): number {
+  return parseSize(text) ?? refuse('Give a size with its unit, such as 512M or 8G.');
+}
+
+export function wholeNumber(text: string): number {
+  return /^\d+$/.test(text.trim()) ? Number(text) : refuse('Give a whole number.');
+}
+
+export function addText(text: string, earlier: string[] = []): string[] {
+  return [...earlier, text];
+}
+
+function duration(text: string): number {
+  return parseDuration(text) || refuse('Give a time above zero, such as 90s, 10m or 2h.');
+}
+
+function addPair(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+  const equals = text.indexOf('=');
+  return equals > 0 ? { ...earlier, [text.slice(0, equals)]: text.slice(equals + 1) } : refuse('Give NAME=VALUE.');
+}
+
+function addPort(text: string, earlier: PortRequest[] = []): PortRequest[] {
+  const [, guest, host] =
+    /^(\d+)(?::(\d+))?$/.exec(text) ?? refuse('Give GUEST or GUEST:HOST, such as 8080 or 8080:18080.');
+  return [...earlier, { guest: Number(guest), host: host === undefined ? undefined : Number(host) }];
+}
+
+function refuse(advice: string): never {
+  throw new InvalidArgumentError(advice);
+}

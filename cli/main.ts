@@ -1,0 +1,33 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import { Command, CommanderError } from 'commander';
+import { addHostCommands } from './commands/host.js';
+import { addImageCommands } from './commands/image.js';
+import { addOverlayCommands } from './commands/overlay.js';
+import { addRecipeCommands } from './commands/recipe.js';
+import { addRunCommands } from './commands/run.js';
+import { EXIT_USAGE } from './session.js';
+
+const { version } = createRequire(import.meta.url)('gilt/package.json') as { version: string };
+
+const program = new Command('gilt')
+  .description('Golden desktop images from recipes, with throw-away overlays that reset in a moment')
+  .version(version)
+  .option('--verbose', 'show stack traces')
+  // `image create` has a --version of its own.
+  .enablePositionalOptions()
+  .showHelpAfterError('Add --help to see how to call it.')
+  .exitOverride();
+
+for (const add of [addImageCommands, addOverlayCommands, addRunCommands, addRecipeCommands, addHostCommands])
+  add(program);
+
+// A reader such as `head` may leave early. Commands that stream see that for themselves.
+for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!(error instanceof CommanderError)) console.error(error);
+  process.exitCode = error instanceof CommanderError ? error.exitCode && EXIT_USAGE : 1;
+}

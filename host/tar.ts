@@ -1,0 +1,48 @@
+import { Readable, type Writable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { type Extract, type Header, type Pack, pack } from 'tar-stream';
+
+export type TarHeader = Partial<Header> & { name: string };
+
+export interface TarItem {
+  header: TarHeader;
+  body?: Buffer | (() => AsyncIterable<Buffer>);
+  /** Blocks that go into the archive as they are, just before this entry. */
+  preamble?: Buffer;
+}
+
+/** A tar of `items`. Each body is opened only when the reader gets to it. */
+export function tarStream(items: Iterable<TarItem> | AsyncIterable<TarItem>): Readable {
+  const archive = pack();
+  fill(archive, items).catch((error) => archive.destroy(error));
+  return Readable.from(archive as AsyncIterable<Buffer>, { objectMode: false, highWaterMark: 1 << 20 });
+}
+
+async function fill(archive: Pack, items: Iterable<TarItem> | AsyncIterable<TarItem>): Promise<void> {
+  for await (const { header, body, preamble } of items) {
+    if (preamble) archive.push(preamble);
+    await new Promise<void>((resolve, reject) => {
+      const done = (error?: Error | null): void => (error ? reject(error) : resolve());
+      const sink = typeof body === 'function' ? archive.entry(header, done) : archive.entry(header, body ?? '', done);
+      sink.on('error', reject);
+      if (typeof body === 'function') pipeline(body(), sink as unknown as Writable).catch(reject);
+    });
+  }
+  archive.finalize();
+}
+
+/** Feeds `source` to `extract` while `visit` takes each entry. What `visit` leaves unread of a body is skipped. */
+export async function readTar(
+  source: Readable,
+  extract: Extract,
+  visit: (header: Header, body: AsyncIterable<Buffer>) => Promise<void>,
+): Promise<void> {
+  const feeding = pipeline(source, extract as unknown as Writable);
+  // The loop below meets the same failure.
+  feeding.catch(() => {});
+  for await (const entry of extract) {
+    await visit(entry.header, entry as AsyncIterable<Buffer>);
+    entry.resume();
+  }
+  await feeding;
+}

@@ -1,0 +1,17 @@
+export type { CreateOptions, CreateResult } from './api/create.js';
+export type { Check, PlatformInfo } from './api/doctor.js';
+export { Gilt, type OpenOptions } from './api/gilt.js';
+export type { ImageInfo, ImageSummary, Images } from './api/images.js';
+export type { Recipes } from './api/recipes.js';
+export type { RunInfo, RunOptions } from './api/runs.js';
+export { type ErrorCode, GiltError } from './host/errors.js';
+export type { CallOptions, OnProgress, ProgressEvent } from './host/progress.js';
+export type { Network } from './overlays/driver.js';
+export type { TransferOptions } from './overlays/files/upload.js';
+export type { ExecOptions, ExecResult } from './overlays/machine.js';
+export type { MachineStatus } from './overlays/transport.js';
+export type { Overlay, OverlayInfo, Overlays, PortRequest, StartOptions } from './overlays/types.js';
+export { type Mistake, RecipeError } from './recipes/mistakes.js';
+export type { Recipe, Step } from './recipes/recipe.js';
+export type { Digest } from './registry/digest.js';
+export type { Display, PlatformName, Resources, Settings } from './registry/settings.js';

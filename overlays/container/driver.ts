@@ -1,0 +1,144 @@
+import type Docker from 'dockerode';
+import { Engine, ifFound, statusOf } from '../../host/engine.js';
+import { GiltError } from '../../host/errors.js';
+import { randomId } from '../../host/files.js';
+import type { Host } from '../../host/host.js';
+import type { CallOptions } from '../../host/progress.js';
+import { poll } from '../../host/waiting.js';
+import type { HashedFile } from '../../registry/digest.js';
+import { envList, INIT_PATH } from '../../registry/golden.js';
+import { type Driver, type MachineRecord, type MachineSpec, readMachineRecord, writeMachineRecord } from '../driver.js';
+import { Machine, type MachineSettings } from '../machine.js';
+import { makeReady } from '../readiness.js';
+import { ensureNetwork, taskHostConfig } from './host-config.js';
+import { ensureImage, STORE_LABEL } from './images.js';
+import { ContainerTransport } from './transport.js';
+
+interface ContainerRecord extends MachineRecord {
+  /** A later command may find another engine first. */
+  engine: string;
+}
+
+const HOSTNAME = 'gilt';
+/** Reaps orphans, and outlives the `kill -1` that ends a build step. */
+const IDLE_INIT = ['/bin/sh', '-c', 'while :; do sleep 86400 & wait; done'];
+
+export class ContainerDriver implements Driver {
+  readonly #host: Host;
+  readonly #engines = new Map<string, Engine>();
+  #current: Engine | undefined;
+
+  constructor(host: Host) {
+    this.#host = host;
+  }
+
+  async prepare(spec: MachineSpec, call: CallOptions): Promise<void> {
+    const engine = await this.engine(call);
+    if (!(await taskHostConfig(engine, spec)).Memory) {
+      call.onProgress?.({
+        type: 'notice',
+        message: 'This engine cannot limit memory here, so the container has no limit.',
+      });
+    }
+    await ensureImage(this.#host, engine, spec.files, call.signal);
+  }
+
+  async start(folder: string, spec: MachineSpec, call: CallOptions): Promise<Machine> {
+    const engine = await this.engine(call);
+    const config = await taskHostConfig(engine, spec);
+    await ensureNetwork(this.#host, engine, config);
+    const machine = await this.#run(folder, spec.files, spec.settings, [INIT_PATH], config, call).catch((error) => {
+      if (spec.gpus === undefined || !(error instanceof GiltError)) throw error;
+      const hint = "--gpus needs NVIDIA's container toolkit, and for Podman its CDI file (nvidia-ctk cdi generate).";
+      throw new GiltError(error.code, error.message, { hint, cause: error });
+    });
+    await makeReady(machine, spec.settings, call);
+    return machine;
+  }
+
+  /** A machine for build steps: no services, no limits, and the host's network, where its mirrors and proxies are. */
+  startForBuild(folder: string, layers: HashedFile[], settings: MachineSettings, call: CallOptions): Promise<Machine> {
+    return this.#run(folder, layers, settings, IDLE_INIT, { NetworkMode: 'host' }, call);
+  }
+
+  async attach(folder: string, settings: MachineSettings): Promise<Machine> {
+    const found = await this.#find(folder);
+    if (!found) throw new GiltError('machine-died', `There is no machine in ${folder}`);
+    return new Machine(new ContainerTransport(found.engine, found.name), settings);
+  }
+
+  async halt(folder: string): Promise<void> {
+    const found = await this.#find(folder);
+    // Killing unmounts the container's layer, which first writes all of its data to disk. Freezing does not.
+    await found?.engine
+      .request('pause the container', (docker) => docker.getContainer(found.name).pause())
+      .catch(() => this.destroy(folder));
+  }
+
+  async destroy(folder: string): Promise<void> {
+    const found = await this.#find(folder);
+    if (!found) return;
+    await poll({ what: 'the container to be removed', timeoutMs: 120_000 }, () =>
+      found.engine.request('remove the container', (docker) =>
+        ifFound(docker.getContainer(found.name).remove({ force: true, v: true })).then(
+          () => true,
+          (error) => {
+            // Someone else is removing it.
+            if (statusOf(error) !== 409) throw error;
+            return false;
+          },
+        ),
+      ),
+    );
+  }
+
+  /** The engine that new containers run on. */
+  async engine({ onProgress }: CallOptions): Promise<Engine> {
+    this.#current ??= await Engine.find(this.#host, onProgress);
+    return this.#current;
+  }
+
+  async #run(
+    folder: string,
+    layers: HashedFile[],
+    settings: MachineSettings,
+    init: string[],
+    config: Docker.HostConfig,
+    call: CallOptions,
+  ): Promise<Machine> {
+    const engine = await this.engine(call);
+    const record: ContainerRecord = { version: 1, driver: 'container', id: randomId(), engine: engine.address };
+    const [image] = await Promise.all([
+      ensureImage(this.#host, engine, layers, call.signal),
+      writeMachineRecord(folder, record),
+    ]);
+    const name = containerName(record);
+    await engine.request('start a container', async (docker) => {
+      const container = await docker.createContainer({
+        name,
+        Image: image,
+        Entrypoint: init,
+        Env: envList(settings.env),
+        Hostname: HOSTNAME,
+        Labels: { [STORE_LABEL]: this.#host.paths.storeId },
+        // Nothing in it is worth a clean shutdown.
+        StopSignal: 'SIGKILL',
+        HostConfig: { ...config, ExtraHosts: [`${HOSTNAME}:127.0.1.1`] },
+      });
+      await container.start();
+    });
+    return new Machine(new ContainerTransport(engine, name), settings);
+  }
+
+  async #find(folder: string): Promise<{ engine: Engine; name: string } | undefined> {
+    const record = await readMachineRecord<ContainerRecord>(folder);
+    if (!record) return undefined;
+    const engine = this.#engines.get(record.engine) ?? new Engine(this.#host, record.engine);
+    this.#engines.set(record.engine, engine);
+    return { engine, name: containerName(record) };
+  }
+}
+
+function containerName({ id }: MachineRecord): string {
+  return `gilt-${id}`;
+}

@@ -1,0 +1,183 @@
+import { once } from 'node:events';
+import { Duplex, PassThrough, Writable } from 'node:stream';
+import { type Engine, ifFound } from '../../host/engine.js';
+import { GiltError, hasCode, messageOf } from '../../host/errors.js';
+import { OutputLines } from '../../host/output-lines.js';
+import { poll, within } from '../../host/waiting.js';
+import { envList } from '../../registry/golden.js';
+import { ByteReader } from '../byte-reader.js';
+import {
+  type GuestCommand,
+  guestScript,
+  MAX_LOG_BYTES,
+  type MachineStatus,
+  machineDied,
+  type Transport,
+} from '../transport.js';
+
+/** The first byte that launch.sh and relay.pl print. Anything else is the engine's own complaint. */
+const STARTED = 1;
+const STDERR_FRAME = 2;
+const SCREEN_SOCKET = '/run/gilt-screen';
+const KILLED_EXIT_CODE = 137;
+/** How long an engine may take to notice that a container is gone. */
+const DEATH_NOTICE_MS = 1500;
+
+interface EngineExec extends Omit<GuestCommand, 'tag'> {
+  onStarted?: () => void;
+}
+
+/** Commands and connections through the engine's exec call. */
+export class ContainerTransport implements Transport {
+  readonly #engine: Engine;
+  readonly #name: string;
+
+  constructor(engine: Engine, name: string) {
+    this.#engine = engine;
+    this.#name = name;
+  }
+
+  async run({ argv, env, tag, ...command }: GuestCommand): Promise<number> {
+    const { user } = command;
+    // The engine may set these two itself, so launch.sh gets the caller's under other names.
+    const { HOME, SHELL, ...others } = env;
+    const chosen = {
+      ...(HOME !== undefined && { GILT_HOME: HOME }),
+      ...(SHELL !== undefined && { GILT_SHELL: SHELL }),
+    };
+    const exitCode = await this.#exec(`Could not run ${argv[0]}`, {
+      ...command,
+      argv: ['/bin/sh', '-c', guestScript('launch.sh'), 'sh', `${tag}`, ...argv],
+      env: { USER: user, LOGNAME: user, GILT_USER: user, ...others, ...chosen },
+    });
+    if (exitCode === KILLED_EXIT_CODE) await this.#failIfDead();
+    return exitCode;
+  }
+
+  async connect(target: number | 'screen'): Promise<Duplex> {
+    const [toGuest, fromGuest] = [new PassThrough(), new PassThrough()];
+    const connection = Duplex.from({ writable: toGuest, readable: fromGuest });
+    const closed = new AbortController();
+    connection.once('close', () => closed.abort());
+    const opening = new Promise<void>((resolve, reject) => {
+      const relay = this.#exec(`Could not connect to the guest's ${target === 'screen' ? target : `port ${target}`}`, {
+        argv: ['perl', '-e', guestScript('relay.pl'), target === 'screen' ? SCREEN_SOCKET : `${target}`],
+        user: 'root',
+        env: { PATH: '/usr/bin:/bin', LC_ALL: 'C' },
+        stdin: toGuest,
+        stdout: fromGuest,
+        stderr: new OutputLines(),
+        signal: closed.signal,
+        onStarted: resolve,
+      });
+      relay.catch(reject).finally(() => {
+        fromGuest.end();
+        toGuest.resume();
+      });
+    });
+    await within({ what: 'a connection to the guest', timeoutMs: 60_000 }, opening).catch((error) => {
+      closed.abort();
+      throw error;
+    });
+    return connection;
+  }
+
+  async status(): Promise<MachineStatus> {
+    const state = (
+      await this.#engine.request('inspect the container', (docker) =>
+        ifFound(docker.getContainer(this.#name).inspect()),
+      )
+    )?.State;
+    if (state?.Running) return 'running';
+    return state?.Status === 'exited' && state.ExitCode === 0 ? 'stopped' : 'failed';
+  }
+
+  async logs(): Promise<string> {
+    const options = { stdout: true, stderr: true, tail: 10_000, follow: false } as const;
+    const log = await this.#engine.request("read the container's log", (docker) =>
+      ifFound(docker.getContainer(this.#name).logs(options)),
+    );
+    if (!Buffer.isBuffer(log)) return '';
+    const pieces: Buffer[] = [];
+    for await (const { data } of frames(new ByteReader(new PassThrough().end(log)))) pieces.push(data);
+    return Buffer.concat(pieces).subarray(-MAX_LOG_BYTES).toString();
+  }
+
+  async #exec(failure: string, command: EngineExec): Promise<number> {
+    try {
+      return await this.#attachedExec(command);
+    } catch (cause) {
+      command.signal.throwIfAborted();
+      if (!hasCode(cause, 'guest-failed') || !/nothing listens/.test(messageOf(cause))) await this.#failIfDead();
+      const missingUser = /unable to find user/.test(messageOf(cause));
+      throw new GiltError(
+        'guest-failed',
+        `${failure}: ${missingUser ? `no user named ${command.user}` : messageOf(cause)}`,
+        { cause },
+      );
+    }
+  }
+
+  async #attachedExec({ argv, user, env, stdin, stdout, stderr, signal, onStarted }: EngineExec): Promise<number> {
+    const attach = { AttachStdin: stdin !== undefined, AttachStdout: true, AttachStderr: true };
+    const { exec, socket } = await this.#engine.request('start the command', async (docker) => {
+      const exec = await docker.getContainer(this.#name).exec({ Cmd: argv, User: user, Env: envList(env), ...attach });
+      return { exec, socket: await exec.start({ hijack: true, stdin: true }) };
+    });
+    const hangUp = (): void => void socket.destroy();
+    signal.addEventListener('abort', hangUp);
+    // A command may end without reading its input. That must not cost the output that is still unread.
+    const input = new Writable({
+      write: (chunk, _encoding, done) => void socket.write(chunk, () => done()),
+      final: (done) => void socket.end(() => done()),
+    });
+    const complaint = new OutputLines();
+    let started = false;
+    try {
+      signal.throwIfAborted();
+      stdin?.pipe(input);
+      // The engine reads the two outputs apart, so the command's errors can overtake the first byte.
+      const early: Buffer[] = [];
+      for await (const { type, data } of frames(new ByteReader(socket))) {
+        if (started) await write(type === STDERR_FRAME ? stderr : stdout, data, signal);
+        else if (type === STDERR_FRAME || data[0] !== STARTED) early.push(data);
+        else {
+          started = true;
+          onStarted?.();
+          await write(stderr, Buffer.concat(early.splice(0)), signal);
+          await write(stdout, data.subarray(1), signal);
+        }
+      }
+      complaint.write(Buffer.concat(early));
+    } finally {
+      signal.removeEventListener('abort', hangUp);
+      stdin?.unpipe(input);
+      socket.destroy();
+    }
+    if (!started) throw new GiltError('guest-failed', complaint.tail() || 'the engine did not start it');
+    return poll({ what: "the command's exit code", timeoutMs: 2 ** 31, signal }, async () => {
+      const { Running, ExitCode } = await this.#engine.request("read the command's exit code", () => exec.inspect());
+      return Running ? undefined : (ExitCode ?? undefined);
+    });
+  }
+
+  async #failIfDead(): Promise<void> {
+    const deadline = { what: 'the container to stop', timeoutMs: DEATH_NOTICE_MS };
+    const isDead = await poll(deadline, async () => (await this.status()) !== 'running').catch((error) => {
+      if (!hasCode(error, 'timeout')) throw error;
+    });
+    if (isDead) throw machineDied(await this.logs());
+  }
+}
+
+/** Splits the engine's stream: each frame has its type in byte 0 and its length in bytes 4 to 7. */
+async function* frames(reader: ByteReader): AsyncIterable<{ type: number; data: Buffer }> {
+  for (let header = await reader.take(8); header; header = await reader.take(8)) {
+    const data = await reader.take(header.readUInt32BE(4));
+    if (data?.length) yield { type: header.readUInt8(), data };
+  }
+}
+
+async function write(sink: Writable, data: Buffer, signal: AbortSignal): Promise<void> {
+  if (data.length > 0 && !sink.write(data)) await once(sink, 'drain', { signal });
+}

@@ -1,0 +1,89 @@
+import { mkdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { readDocument, writeDocument } from '../host/files.js';
+import type { Host } from '../host/host.js';
+import type { CallOptions } from '../host/progress.js';
+import type { Digest, HashedFile } from '../registry/digest.js';
+import type { Settings } from '../registry/settings.js';
+import type { ContainerDriver } from './container/driver.js';
+import type { Machine } from './machine.js';
+import type { QemuDriver } from './qemu/driver.js';
+
+export type Network = 'nat' | 'none';
+
+export interface MachineOptions {
+  network: Network;
+  /** Boot a VM instead of waking it from warm state. */
+  cold: boolean;
+  /** Use TCG even where KVM works. */
+  emulate: boolean;
+  /** `all`, a number, or `device=ID,…`, as for `docker run`. */
+  gpus?: string;
+}
+
+export interface MachineSpec extends MachineOptions {
+  digest: Digest;
+  files: HashedFile[];
+  /** The golden's, with the resources that the user asked for. */
+  settings: Settings;
+}
+
+/** A machine lives in a folder, and any process that has the folder can reach it or end it. */
+export interface Driver {
+  /** Checks the request and does the slow work that all machines of this spec share. `start` needs no such call. */
+  prepare(spec: MachineSpec, call: CallOptions): Promise<void>;
+  /** Resolves once the machine is ready for a task. After a failure the caller must still destroy it. */
+  start(folder: string, spec: MachineSpec, call: CallOptions): Promise<Machine>;
+  attach(folder: string, settings: Settings): Promise<Machine>;
+  /** Stops the machine from running any further, in a time that does not depend on what it has written. */
+  halt(folder: string): Promise<void>;
+  /** Frees all that the machine holds outside its folder. It needs no help from the guest and may be repeated. */
+  destroy(folder: string): Promise<void>;
+}
+
+export type DriverName = 'container' | 'qemu';
+
+/** Loads each driver on first use: dockerode alone takes longer to load than a VM takes to wake. */
+export class Drivers {
+  readonly #host: Host;
+  #container: Promise<ContainerDriver> | undefined;
+  #qemu: Promise<QemuDriver> | undefined;
+
+  constructor(host: Host) {
+    this.#host = host;
+  }
+
+  container(): Promise<ContainerDriver> {
+    this.#container ??= import('./container/driver.js').then((module) => new module.ContainerDriver(this.#host));
+    return this.#container;
+  }
+
+  qemu(): Promise<QemuDriver> {
+    this.#qemu ??= import('./qemu/driver.js').then((module) => new module.QemuDriver(this.#host));
+    return this.#qemu;
+  }
+
+  /** The driver of the machine in `folder`, or nothing when none was started there. */
+  async of(folder: string): Promise<Driver | undefined> {
+    const record = await readMachineRecord(folder);
+    return record && this[record.driver]();
+  }
+}
+
+/** Written before anything is started, so that nothing runs without a trace on disk. */
+export interface MachineRecord {
+  version: 1;
+  driver: DriverName;
+  id: string;
+  /** The warm state that it woke from, which is kept while this record is. */
+  warm?: string;
+}
+
+export function readMachineRecord<T extends MachineRecord>(folder: string): Promise<T | undefined> {
+  return readDocument<T>(join(folder, 'machine.json'), 1);
+}
+
+export async function writeMachineRecord<T extends MachineRecord>(folder: string, record: T): Promise<void> {
+  await mkdir(folder, { recursive: true });
+  await writeDocument(join(folder, 'machine.json'), record, { durable: false });
+}

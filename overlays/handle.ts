@@ -1,0 +1,79 @@
+import type { Duplex } from 'node:stream';
+import { hasCode } from '../host/errors.js';
+import type { CallOptions } from '../host/progress.js';
+import type { TransferOptions } from './files/upload.js';
+import type { ExecOptions, ExecResult, Machine } from './machine.js';
+import type { Overlay, OverlayInfo } from './types.js';
+
+export interface OverlayBackend {
+  machine(id: string): Promise<Machine>;
+  info(id: string): Promise<OverlayInfo>;
+  reset(id: string, call: CallOptions): Promise<void>;
+  remove(id: string): Promise<void>;
+}
+
+/** Holds only the id and looks the machine up for each call, since any process may reset the overlay. */
+export class OverlayHandle implements Overlay {
+  readonly id: string;
+  readonly #backend: OverlayBackend;
+
+  constructor(id: string, backend: OverlayBackend) {
+    this.id = id;
+    this.#backend = backend;
+  }
+
+  info(): Promise<OverlayInfo> {
+    return this.#backend.info(this.id);
+  }
+
+  async exec(argv: string[], options?: ExecOptions): Promise<ExecResult> {
+    return (await this.#machine()).exec(argv, options);
+  }
+
+  async upload(hostPath: string, guestPath: string, options: TransferOptions = {}): Promise<void> {
+    const { upload } = await import('./files/upload.js');
+    await upload(await this.#machine(), hostPath, guestPath, options);
+  }
+
+  async download(guestPath: string, hostPath: string, options: TransferOptions = {}): Promise<void> {
+    const { download } = await import('./files/download.js');
+    await download(await this.#machine(), guestPath, hostPath, options);
+  }
+
+  async connect(target: number | 'screen'): Promise<Duplex> {
+    return (await this.#machine()).connect(target);
+  }
+
+  async screenshot(): Promise<Buffer> {
+    const [{ DisplayClient }, { encodePng }] = await Promise.all([
+      import('./display/client.js'),
+      import('./display/png.js'),
+    ]);
+    using display = await DisplayClient.open(await this.connect('screen'));
+    return encodePng(await display.capture());
+  }
+
+  async logs(): Promise<string> {
+    return (await this.#machine()).logs();
+  }
+
+  async reset(options: CallOptions = {}): Promise<{ elapsedMs: number }> {
+    const started = performance.now();
+    await this.#backend.reset(this.id, options);
+    return { elapsedMs: performance.now() - started };
+  }
+
+  remove(): Promise<void> {
+    return this.#backend.remove(this.id);
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.remove().catch((error) => {
+      if (!hasCode(error, 'not-found')) throw error;
+    });
+  }
+
+  #machine(): Promise<Machine> {
+    return this.#backend.machine(this.id);
+  }
+}

@@ -1,0 +1,191 @@
+import { constants } from 'node:buffer';
+import { randomInt } from 'node:crypto';
+import { type Duplex, Readable, Writable } from 'node:stream';
+import { GiltError } from '../host/errors.js';
+import { OutputLines } from '../host/output-lines.js';
+import type { OnProgress } from '../host/progress.js';
+import { formatDuration, formatSize, MiB } from '../host/units.js';
+import type { Settings } from '../registry/settings.js';
+import { guestScript, type MachineStatus, shell, type Transport } from './transport.js';
+
+export interface ExecOptions {
+  /** The image's user by default. The command starts in this user's home. */
+  user?: string;
+  env?: Record<string, string>;
+  /** Kills the command and all that it started. There is no limit by default. */
+  timeoutMs?: number;
+  stdin?: Readable | Uint8Array | string;
+  /** Output goes here as it comes, instead of into the result. The stream is not ended. */
+  stdout?: Writable;
+  stderr?: Writable;
+  signal?: AbortSignal;
+}
+
+export interface ExecResult {
+  /** 128 plus the signal's number for a killed command, and 124 after a timeout. */
+  exitCode: number;
+  timedOut: boolean;
+  stdout: Buffer;
+  stderr: Buffer;
+}
+
+export interface CheckedOptions extends Omit<ExecOptions, 'stderr'> {
+  onProgress?: OnProgress;
+  /** Also kills what a successful command left running. */
+  killLeftovers?: boolean;
+}
+
+/** What a machine needs of its golden's settings. */
+export type MachineSettings = Pick<Settings, 'user' | 'env' | 'display'>;
+
+export const TIMEOUT_EXIT_CODE = 124;
+const MAX_TIMEOUT_MS = 2 ** 31 - 1;
+const KILL_TIMEOUT_MS = 30_000;
+const MAX_COLLECTED_BYTES = Math.min(512 * MiB, constants.MAX_LENGTH);
+
+/** A running guest, as build steps and tasks use it on every platform. */
+export class Machine {
+  readonly settings: MachineSettings;
+  readonly #transport: Transport;
+
+  constructor(transport: Transport, settings: MachineSettings) {
+    this.#transport = transport;
+    this.settings = settings;
+  }
+
+  /** Runs a program with no shell in between. Its failure is a result, not an error. */
+  exec(argv: string[], options: ExecOptions = {}): Promise<ExecResult> {
+    return this.#exec(argv, options, newTag());
+  }
+
+  /** Runs a command that must succeed. `what` names it in the error, which also carries its last output. */
+  async mustRun(
+    what: string,
+    argv: string[],
+    { onProgress, killLeftovers, ...options }: CheckedOptions = {},
+  ): Promise<void> {
+    const output = new OutputLines(onProgress);
+    const tag = newTag();
+    const result = await this.#exec(argv, { ...options, stdout: options.stdout ?? output, stderr: output }, tag);
+    const tail = output.tail();
+    if (result.exitCode !== 0) {
+      const how = result.timedOut
+        ? `timed out after ${formatDuration(options.timeoutMs ?? 0)}`
+        : `exited with code ${result.exitCode}`;
+      throw new GiltError('guest-failed', `${what} ${how}`, { output: tail });
+    }
+    if (killLeftovers) await this.#killTree(tag);
+  }
+
+  /** A connection to a port on the guest's loopback, or to its screen in the VNC protocol. It needs no network. */
+  async connect(target: number | 'screen'): Promise<Duplex> {
+    if (target === 'screen' && !this.settings.display) {
+      throw new GiltError('unsupported', 'This image has no screen', {
+        hint: 'Give its recipe a display, or include xfce.',
+      });
+    }
+    return this.#transport.connect(target);
+  }
+
+  status(): Promise<MachineStatus> {
+    return this.#transport.status();
+  }
+
+  logs(): Promise<string> {
+    return this.#transport.logs();
+  }
+
+  async #exec(argv: string[], options: ExecOptions, tag: number): Promise<ExecResult> {
+    const { user = this.settings.user, timeoutMs, stdin } = options;
+    const env = { ...this.settings.env, ...options.env };
+    checkCommand(argv, user, env, timeoutMs);
+    options.signal?.throwIfAborted();
+    const collected = { stdout: new Collector(), stderr: new Collector() };
+    const { stdout = collected.stdout, stderr = collected.stderr } = options;
+    const input = stdin === undefined || stdin instanceof Readable ? stdin : Readable.from([Buffer.from(stdin)]);
+
+    const stop = new AbortController();
+    const onAbort = (): void => stop.abort(options.signal?.reason);
+    const onStreamError = (error: Error): void => stop.abort(error);
+    const timer = timeoutMs === undefined ? undefined : setTimeout(() => stop.abort(TIMEOUT_EXIT_CODE), timeoutMs);
+    options.signal?.addEventListener('abort', onAbort);
+    for (const stream of [input, stdout, stderr]) stream?.on('error', onStreamError);
+    // The tree is killed while the command is still attached: its parent links are how sudo's children are found.
+    const detach = new AbortController();
+    const stopped = new Promise<void>((resolve) => stop.signal.addEventListener('abort', () => resolve()));
+    const running = this.#transport.run({ argv, user, env, tag, stdin: input, stdout, stderr, signal: detach.signal });
+    try {
+      const exitCode = (await Promise.race([running, stopped])) ?? TIMEOUT_EXIT_CODE;
+      if (stop.signal.aborted) await this.#killTree(tag);
+      if (stop.signal.aborted && stop.signal.reason !== TIMEOUT_EXIT_CODE) throw stop.signal.reason;
+      const timedOut = stop.signal.aborted;
+      return {
+        exitCode: timedOut ? TIMEOUT_EXIT_CODE : exitCode,
+        timedOut,
+        stdout: collected.stdout.bytes(),
+        stderr: collected.stderr.bytes(),
+      };
+    } finally {
+      detach.abort();
+      clearTimeout(timer);
+      options.signal?.removeEventListener('abort', onAbort);
+      for (const stream of [input, stdout, stderr]) stream?.off('error', onStreamError);
+    }
+  }
+
+  async #killTree(tag: number): Promise<void> {
+    const ignored = new OutputLines();
+    const killing = this.#transport.run({
+      argv: shell(guestScript('kill-tree.sh'), `${tag}`),
+      user: 'root',
+      env: { PATH: '/usr/bin:/bin' },
+      tag: newTag(),
+      stdin: undefined,
+      stdout: ignored,
+      stderr: ignored,
+      signal: AbortSignal.timeout(KILL_TIMEOUT_MS),
+    });
+    // A guest too wrecked to run this must not hide why the command was stopped.
+    await killing.catch(() => {});
+  }
+}
+
+/** Far above any real memory size, for the few programs that take the limit as a hint. */
+function newTag(): number {
+  return 2 ** 40 + randomInt(2 ** 40);
+}
+
+function checkCommand(argv: string[], user: string, env: Record<string, string>, timeoutMs: number | undefined): void {
+  const badName = Object.keys(env).find((name) => !/^[A-Za-z_]\w*$/.test(name));
+  const problem = [
+    (!Array.isArray(argv) || !argv[0]) && 'A command is a list that starts with the program to run',
+    !/^[A-Za-z_][\w.-]*\$?$/.test(user) && `${JSON.stringify(user)} is not a user name`,
+    badName !== undefined && `${JSON.stringify(badName)} is not a name for an environment variable`,
+    [argv, Object.values(env)].flat().some((text) => `${text}`.includes('\0')) &&
+      'A command cannot hold a NUL character',
+    timeoutMs !== undefined &&
+      !(timeoutMs > 0 && timeoutMs <= MAX_TIMEOUT_MS) &&
+      'A timeout must be above 0 and at most 24 days',
+  ].find(Boolean);
+  if (problem) throw new GiltError('usage', problem);
+}
+
+class Collector extends Writable {
+  readonly #chunks: Buffer[] = [];
+  #size = 0;
+
+  override _write(chunk: Buffer, _encoding: BufferEncoding, done: (error?: Error) => void): void {
+    this.#size += chunk.length;
+    if (this.#size > MAX_COLLECTED_BYTES) {
+      const message = `The command wrote more than ${formatSize(MAX_COLLECTED_BYTES)}`;
+      done(new GiltError('usage', message, { hint: 'Pass a stream as stdout or stderr.' }));
+      return;
+    }
+    this.#chunks.push(chunk);
+    done();
+  }
+
+  bytes(): Buffer {
+    return Buffer.concat(this.#chunks);
+  }
+}

@@ -1,0 +1,293 @@
+import { existsSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
+import { GiltError, hasCode } from '../host/errors.js';
+import { randomId } from '../host/files.js';
+import type { Host } from '../host/host.js';
+import { checkName } from '../host/names.js';
+import { identify, isRunning } from '../host/processes.js';
+import type { CallOptions } from '../host/progress.js';
+import { moveToTrash } from '../host/staging.js';
+import type { Golden } from '../registry/golden.js';
+import type { Lease } from '../registry/local/leases.js';
+import type { Store } from '../registry/local/store.js';
+import type { PlatformName } from '../registry/settings.js';
+import { collectGarbage } from './collect.js';
+import type { Driver, Drivers, MachineSpec } from './driver.js';
+import { type OverlayBackend, OverlayHandle } from './handle.js';
+import type { Machine } from './machine.js';
+import { noSuchOverlay, type OverlayRecord, Records } from './records.js';
+import type { ServiceClient } from './service-client.js';
+import { type Choices, resolveStartOptions } from './start-options.js';
+import { deleteFromTrash } from './trash.js';
+import type { Overlay, OverlayInfo, Overlays, StartOptions } from './types.js';
+
+export interface ManagerParts {
+  host: Host;
+  store: Store;
+  drivers: Drivers;
+  service: ServiceClient;
+  driverFor(platform: PlatformName): Promise<Driver>;
+  /** Fails with advice when there is no such image. */
+  findGolden(image: string, lease?: Lease): Promise<Golden>;
+}
+
+/** The overlays on this computer. It keeps no state of its own: each call starts from the records. */
+export class OverlayManager implements Overlays, OverlayBackend {
+  readonly #parts: ManagerParts;
+  readonly #records: Records;
+
+  constructor(parts: ManagerParts) {
+    this.#parts = parts;
+    this.#records = new Records(parts.host.paths);
+  }
+
+  async start(image: string, options: StartOptions = {}): Promise<Overlay> {
+    const [overlay] = await this.#startAll(image, 1, () => options.name, options);
+    return overlay as Overlay;
+  }
+
+  startMany(image: string, count: number, options: StartOptions = {}): Promise<Overlay[]> {
+    return this.#startAll(image, count, (index) => options.name && `${options.name}-${index + 1}`, options);
+  }
+
+  async get(id: string): Promise<Overlay> {
+    await this.#reviveService([await this.#records.read(id)]);
+    return new OverlayHandle(id, this);
+  }
+
+  async list(): Promise<OverlayInfo[]> {
+    const records = await this.#records.all();
+    await this.#reviveService(records);
+    const started = records.filter(({ phase, owner }) => phase !== 'starting' || !owner || !isRunning(owner));
+    return Promise.all(started.map((record) => this.#describe(record)));
+  }
+
+  async info(id: string): Promise<OverlayInfo> {
+    return this.#describe(await this.#records.read(id));
+  }
+
+  async machine(id: string): Promise<Machine> {
+    let record = await this.#records.read(id);
+    if (record.phase !== 'ready') {
+      using _lock = await this.#records.lock(id);
+      record = await this.#records.read(id);
+    }
+    if (record.phase !== 'ready') {
+      throw new GiltError('machine-died', `The overlay ${id} failed while ${record.phase}`, {
+        hint: `Run: gilt overlay reset ${id}`,
+      });
+    }
+    return this.#attach(record);
+  }
+
+  async reset(id: string, call: CallOptions): Promise<void> {
+    using _lock = await this.#records.lock(id, call.signal);
+    const record: OverlayRecord = { ...(await this.#records.read(id)), machine: randomId(), phase: 'resetting' };
+    const [golden, driver, earlier] = await Promise.all([
+      this.#parts.findGolden(record.digest),
+      this.#parts.driverFor(record.platform),
+      this.#records.machineFolders(id),
+    ]);
+    await this.#records.write(record);
+    const folder = this.#records.machineFolder(record);
+    // An old machine that cannot be halted, as when its engine is gone, is left to the trash.
+    const halting = Promise.allSettled(earlier.map((old) => driver.halt(old)));
+    try {
+      await driver.start(folder, this.#spec(golden, record), call);
+      await this.#records.write({ ...record, phase: 'ready' });
+    } catch (error) {
+      earlier.push(folder);
+      throw error;
+    } finally {
+      await halting;
+      for (const old of earlier) await moveToTrash(this.#parts.host.paths, old);
+      await this.#parts.service.ensureRunning();
+    }
+  }
+
+  async remove(id: string): Promise<void> {
+    using _lock = await this.#records.lock(id);
+    if (!existsSync(this.#records.folder(id))) throw noSuchOverlay(id);
+    await this.#discard(id);
+  }
+
+  async removeAll(): Promise<string[]> {
+    const ids = await this.#records.ids();
+    const results = await Promise.allSettled(ids.map((id) => this.remove(id)));
+    for (const result of results)
+      if (result.status === 'rejected' && !hasCode(result.reason, 'not-found')) throw result.reason;
+    return ids;
+  }
+
+  /** Removes the overlay if its time is up or its owner is gone, unless somebody is working on it. */
+  async expire(id: string): Promise<void> {
+    if (!isExpired(await this.#records.find(id))) return;
+    using held = await this.#records.tryLock(id);
+    if (held && isExpired(await this.#records.find(id))) await this.#discard(id);
+  }
+
+  /** Lets an ephemeral overlay outlive this process. */
+  async disown(id: string): Promise<void> {
+    using _lock = await this.#records.lock(id);
+    await this.#records.write({ ...(await this.#records.read(id)), owner: undefined });
+  }
+
+  /** Does the slow work that a first start would do, such as making warm state. */
+  async prepare(golden: Golden, options: StartOptions, count = 1): Promise<Choices> {
+    const choices = resolveStartOptions(golden.settings, options, count);
+    await (await this.#parts.driverFor(golden.platform)).prepare(this.#spec(golden, choices), options);
+    return choices;
+  }
+
+  async #startAll(
+    image: string,
+    count: number,
+    nameAt: (index: number) => string | undefined,
+    options: StartOptions,
+  ): Promise<Overlay[]> {
+    const lastName = nameAt(count - 1);
+    if (lastName !== undefined) await this.#checkFree(checkName('overlay id', lastName));
+    using lease = this.#parts.store.lease();
+    const golden = await this.#parts.findGolden(image, lease);
+    const choices = await this.prepare(golden, options, count);
+
+    const overlays: Overlay[] = [];
+    const failures: unknown[] = [];
+    let next = 0;
+    const work = async (): Promise<void> => {
+      while (next < count && failures.length === 0) {
+        const index = next++;
+        const id =
+          nameAt(index) ?? `${golden.digest === image ? 'task' : image.slice(0, 80)}-${randomId().slice(0, 6)}`;
+        try {
+          await this.#create(id, image, golden, choices, options);
+          overlays[index] = new OverlayHandle(id, this);
+        } catch (error) {
+          failures.push(error);
+        }
+      }
+    };
+    await Promise.all(Array.from({ length: Math.min(count, availableParallelism()) }, work));
+    if (failures.length === 0) return overlays;
+    await Promise.allSettled(overlays.map((overlay) => overlay.remove()));
+    throw failures[0];
+  }
+
+  async #create(id: string, image: string, golden: Golden, choices: Choices, options: StartOptions): Promise<void> {
+    using _lock = await this.#records.lock(id, options.signal);
+    await this.#checkFree(id);
+    const { digest, platform } = golden;
+    const identity = {
+      version: 1,
+      id,
+      instance: randomId(),
+      image,
+      digest,
+      platform,
+      created_at: new Date().toISOString(),
+    } as const;
+    const record: OverlayRecord = {
+      ...identity,
+      ...choices,
+      machine: randomId(),
+      phase: 'starting',
+      owner: identify(process.pid),
+    };
+    try {
+      await this.#records.write(record);
+      const ports = hasPorts(record) ? await this.#parts.service.syncPorts(id) : {};
+      const driver = await this.#parts.driverFor(platform);
+      await driver.start(this.#records.machineFolder(record), this.#spec(golden, record), options);
+      const expires_at = options.ttlMs === undefined ? undefined : new Date(Date.now() + options.ttlMs).toISOString();
+      await this.#records.write({
+        ...record,
+        ports,
+        expires_at,
+        phase: 'ready',
+        owner: options.ephemeral ? record.owner : undefined,
+      });
+    } catch (error) {
+      // What cannot be cleared now stays in the trash. The first failure is the one to report.
+      await this.#discard(id).catch(() => {});
+      throw error;
+    }
+    await this.#parts.service.ensureRunning();
+  }
+
+  async #checkFree(id: string): Promise<void> {
+    if (!(await this.#records.find(id))) return;
+    throw new GiltError('conflict', `The overlay "${id}" already exists`, {
+      hint: `Choose another name, or run: gilt overlay remove ${id}`,
+    });
+  }
+
+  /** Call with the overlay's lock held. */
+  async #discard(id: string): Promise<void> {
+    const { host, store, drivers, service } = this.#parts;
+    // A damaged record must not make an overlay impossible to remove.
+    const record = await this.#records.find(id).catch(() => undefined);
+    const entry = await moveToTrash(host.paths, this.#records.folder(id));
+    await deleteFromTrash(host.paths, drivers, entry);
+    if (record && hasPorts(record)) await service.syncPorts(id);
+    if ([...(await store.names()).values()].some(({ digest }) => digest === record?.digest)) return;
+    await collectGarbage(host.paths, store);
+    await service.ensureRunning();
+  }
+
+  async #describe(record: OverlayRecord): Promise<OverlayInfo> {
+    const { id, image, digest, platform, ports, created_at, expires_at } = record;
+    return { id, image, digest, platform, status: await this.#status(record), ports, created_at, expires_at };
+  }
+
+  async #status(record: OverlayRecord): Promise<OverlayInfo['status']> {
+    if (record.phase === 'ready') {
+      const status = await this.#attach(record)
+        .then((machine) => machine.status())
+        .catch((error) => {
+          if (!hasCode(error, 'engine', 'machine-died', 'bad-store')) throw error;
+          return 'failed' as const;
+        });
+      if (status === 'running') return status;
+      // A reset may have replaced that machine while we looked.
+      const now = await this.#records.find(record.id);
+      return now && now.machine !== record.machine ? this.#status(now) : status;
+    }
+    using idle = await this.#records.tryLock(record.id);
+    if (!idle) return 'running';
+    const now = await this.#records.find(record.id);
+    return now?.phase === 'ready' ? await this.#status(now) : 'failed';
+  }
+
+  async #attach(record: OverlayRecord): Promise<Machine> {
+    const [golden, driver] = await Promise.all([
+      this.#parts.findGolden(record.digest),
+      this.#parts.driverFor(record.platform),
+    ]);
+    return driver.attach(this.#records.machineFolder(record), golden.settings);
+  }
+
+  #spec(golden: Golden, { options, resources }: Choices): MachineSpec {
+    const { store } = this.#parts;
+    store.checkWhole(golden);
+    return {
+      ...options,
+      digest: golden.digest,
+      files: store.filesOf(golden),
+      settings: { ...golden.settings, resources },
+    };
+  }
+
+  /** Any command brings back a service that was killed, and with it the ports and expiry. */
+  async #reviveService(records: OverlayRecord[]): Promise<void> {
+    if (records.length > 0) await this.#parts.service.ensureRunning();
+  }
+}
+
+function hasPorts({ ports }: OverlayRecord): boolean {
+  return Object.keys(ports).length > 0;
+}
+
+function isExpired(record: OverlayRecord | undefined): boolean {
+  if (record?.owner && !isRunning(record.owner)) return true;
+  return record?.expires_at !== undefined && Date.parse(record.expires_at) <= Date.now();
+}

@@ -1,0 +1,124 @@
+import type { Accelerator, Qemu } from '../../host/qemu.js';
+import { MiB } from '../../host/units.js';
+import type { Display } from '../../registry/settings.js';
+import { type Uplink, uplinkArguments } from './network.js';
+
+export const LANE_COUNT = 16;
+export const TOP_NODE = 'top';
+
+/** All that a saved machine must find unchanged when it wakes. */
+export interface Hardware {
+  qemu: Qemu;
+  memory: number;
+  cpus: number;
+  display: Display | undefined;
+  uplink: Uplink;
+}
+
+export interface Launch {
+  hardware: Hardware;
+  /** From the base up to the writable top. */
+  disks: string[];
+  /** A `shared` file receives the guest's memory. Any other is mapped copy-on-write. */
+  ram?: { file: string; shared: boolean };
+  /** Tells the guest not to start its services. */
+  forBuild?: boolean;
+}
+
+/** The devices alone. They are part of a warm state's key, so a change here makes new warm states. */
+export function hardwareArguments({ qemu, memory, cpus, display, uplink }: Hardware): string[] {
+  const lanes = Array.from({ length: LANE_COUNT }, (_, index) => LANE_COUNT - 1 - index);
+  return [
+    ...['-nodefaults', '-no-user-config', '-display', 'none'],
+    ...['-machine', 'q35,sata=off,smbus=off,vmport=off', ...processorArguments(qemu.accelerator)],
+    ...['-smp', `${cpus}`, '-m', `${mebibytes(memory)}`],
+    ...['-device', `virtio-blk-pci,drive=${TOP_NODE},bootindex=0,werror=report,rerror=report`],
+    ...['-device', 'virtio-rng-pci', '-device', 'pvpanic', '-serial', 'chardev:console'],
+    ...['-device', `virtio-serial-pci,max_ports=${LANE_COUNT + 1}`],
+    ...lanes.flatMap((lane) => ['-device', `virtserialport,chardev=lane${lane},name=gilt.${lane}`]),
+    ...(display ? ['-device', graphicsCard(display), '-device', 'virtio-tablet-pci'] : []),
+    ...uplinkArguments(uplink),
+  ];
+}
+
+export function commandLine(
+  { hardware, disks, ram, forBuild }: Launch,
+  socketPath: (name: string) => string,
+  logFile: string,
+): string[] {
+  const listener = (id: string, name: string): string[] => [
+    '-chardev',
+    `socket,id=${id},path=${socketPath(name)},server=on,wait=off`,
+  ];
+  return [
+    ...hardwareArguments(hardware),
+    ...disks.flatMap((file, index) => ['-blockdev', JSON.stringify(diskNode(file, index, disks.length))]),
+    ...(ram ? memoryArguments(hardware, ram) : []),
+    ...['-chardev', `file,id=console,append=on,path=${logFile.replaceAll(',', ',,')}`],
+    ...[...listener('qmp', 'qmp'), '-mon', 'chardev=qmp,mode=control'],
+    ...Array.from({ length: LANE_COUNT }, (_, lane) => listener(`lane${lane}`, `${lane}`)).flat(),
+    ...(hardware.display ? ['-vnc', `unix:${socketPath('screen')}`] : []),
+    ...(forBuild ? ['-smbios', 'type=1,serial=gilt-build'] : []),
+    // Until the guest is up, a reboot means that its boot failed.
+    ...['-no-reboot', '-boot', 'reboot-timeout=0'],
+  ];
+}
+
+/** A task's disk is thrown away, so the guest's flushes need not reach the host's. */
+export function writableNode(name: string, file: string, backing: string | null): object {
+  const options = { cache: { 'no-flush': true }, discard: 'unmap' };
+  return {
+    driver: 'qcow2',
+    'node-name': name,
+    ...options,
+    file: { driver: 'file', filename: file, ...options },
+    backing,
+  };
+}
+
+/** Each layer is told its backing layer, so that QEMU never follows a name in a disk's header. */
+function diskNode(file: string, index: number, count: number): object {
+  const backing = index === 0 ? null : `layer${index - 1}`;
+  if (index === count - 1) return writableNode(TOP_NODE, file, backing);
+  return {
+    driver: 'qcow2',
+    'node-name': `layer${index}`,
+    'read-only': true,
+    file: { driver: 'file', filename: file },
+    backing,
+  };
+}
+
+function processorArguments(accelerator: Accelerator): string[] {
+  if (accelerator !== 'tcg') return ['-accel', accelerator, '-cpu', 'host'];
+  // x86-64-v2, which current software assumes. TCG's code cache would otherwise grow to 1 GB.
+  return ['-accel', 'tcg,tb-size=128', '-cpu', 'qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt'];
+}
+
+function graphicsCard({ width, height }: Display): string {
+  return `virtio-vga,xres=${width},yres=${height}`;
+}
+
+function memoryArguments({ qemu, memory }: Hardware, { file, shared }: NonNullable<Launch['ram']>): string[] {
+  const [major = 0, minor = 0] = /(\d+)\.(\d+)/.exec(qemu.release)?.slice(1).map(Number) ?? [];
+  // Before 8.2 QEMU opens the file for writing even when it maps it privately.
+  const readOnly = !shared && major * 100 + minor >= 802 ? { readonly: true, rom: 'off' } : {};
+  const backend = {
+    'qom-type': 'memory-backend-file',
+    id: 'ram',
+    size: mebibytes(memory) * MiB,
+    'mem-path': file,
+    share: shared,
+  };
+  return [
+    '-object',
+    JSON.stringify({ ...backend, ...readOnly }),
+    '-machine',
+    'memory-backend=ram',
+    ...(shared ? [] : ['-incoming', 'defer']),
+  ];
+}
+
+function mebibytes(bytes: number): number {
+  return Math.ceil(bytes / MiB);
+}

@@ -1,0 +1,45 @@
+import { readFileSync } from 'node:fs';
+import type { Socket } from 'node:net';
+import type { Host } from '../../host/host.js';
+import { requireProgram, startDetached } from '../../host/programs.js';
+import type { Network } from '../driver.js';
+
+/** What stands behind the guest's network card. */
+export type Uplink = 'none' | 'passt' | 'slirp' | 'offline';
+
+export const UPLINK_NOTICES: Partial<Record<Uplink, string>> = {
+  slirp: "On this system a VM can reach the host's loopback ports. Pass --network none to prevent that.",
+  offline: 'This host has no default route, so the VM reaches nothing outside.',
+};
+
+export function chooseUplink({ env }: Host, network: Network): Uplink {
+  if (network === 'none') return 'none';
+  if (process.platform !== 'linux') return 'slirp';
+  // passt refuses to start without one.
+  if (!/^\S+\t00000000\t/m.test(readFileSync('/proc/net/route', 'utf8'))) return 'offline';
+  requireProgram('passt', env);
+  return 'passt';
+}
+
+export function uplinkArguments(uplink: Uplink): string[] {
+  if (uplink === 'none') return [];
+  const backend = { passt: 'socket,fd=3', slirp: 'user,ipv6=off', offline: 'user,ipv6=off,restrict=on' }[uplink];
+  return ['-netdev', `${backend},id=uplink`, '-device', 'virtio-net-pci,netdev=uplink,romfile='];
+}
+
+/** Starts passt and returns QEMU's end of its socket. passt exits when that closes, so nothing has to stop it. */
+export function startPasst({ env }: Host, logFile: string): Socket {
+  // The same addresses on every host and network, since a woken guest keeps the lease that it was saved with.
+  const addresses = [
+    '--address',
+    '10.0.2.15',
+    '--netmask',
+    '24',
+    '--gateway',
+    '10.0.2.2',
+    '--mac-addr',
+    '52:55:0a:00:02:02',
+  ];
+  const args = ['--foreground', '--quiet', '--fd', '3', '--ipv4-only', '--no-map-gw', ...addresses];
+  return startDetached(requireProgram('passt', env), args, { env, logFile, channel: 'pipe' }).stdio[3] as Socket;
+}

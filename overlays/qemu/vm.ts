@@ -1,0 +1,119 @@
+import { mkdir, rm } from 'node:fs/promises';
+import type { Socket } from 'node:net';
+import { join } from 'node:path';
+import { GiltError } from '../../host/errors.js';
+import { randomId, readTail } from '../../host/files.js';
+import type { Host } from '../../host/host.js';
+import { identify, isRunning, kill, type ProcessIdentity } from '../../host/processes.js';
+import { startDetached } from '../../host/programs.js';
+import { tryConnect } from '../../host/sockets.js';
+import { poll } from '../../host/waiting.js';
+import { type MachineRecord, readMachineRecord, writeMachineRecord } from '../driver.js';
+import { MAX_LOG_BYTES, type MachineStatus, machineDied } from '../transport.js';
+import { commandLine, type Launch } from './command-line.js';
+import { startPasst } from './network.js';
+import { Qmp } from './qmp.js';
+
+interface VmRecord extends MachineRecord {
+  process?: ProcessIdentity;
+}
+
+export const LOG_NAME = 'console.log';
+
+/** One QEMU process, with its sockets and its log. */
+export class Vm {
+  readonly #record: VmRecord;
+  readonly #sockets: string;
+  readonly #logFile: string;
+
+  private constructor(host: Host, folder: string, record: VmRecord) {
+    this.#record = record;
+    this.#sockets = join(host.paths.runtimeFolder(), record.id);
+    this.#logFile = join(folder, LOG_NAME);
+  }
+
+  static async launch(host: Host, folder: string, launch: Launch, warm?: string): Promise<Vm> {
+    const record: VmRecord = { version: 1, driver: 'qemu', id: randomId(), warm };
+    const vm = new Vm(host, folder, record);
+    await writeMachineRecord(folder, record);
+    await mkdir(vm.#sockets);
+    const logFile = vm.#logFile;
+    const channel = launch.hardware.uplink === 'passt' ? startPasst(host, logFile) : undefined;
+    const args = commandLine(launch, (name) => vm.socketPath(name), logFile);
+    const { pid } = startDetached(launch.hardware.qemu.program, args, { env: host.env, logFile, channel });
+    channel?.destroy();
+    record.process = pid === undefined ? undefined : identify(pid);
+    await writeMachineRecord(folder, record);
+    return vm;
+  }
+
+  static async find(host: Host, folder: string): Promise<Vm | undefined> {
+    const record = await readMachineRecord<VmRecord>(folder);
+    return record && new Vm(host, folder, record);
+  }
+
+  get id(): string {
+    return this.#record.id;
+  }
+
+  get isRunning(): boolean {
+    return this.#record.process !== undefined && isRunning(this.#record.process);
+  }
+
+  socketPath(name: string): string {
+    return join(this.#sockets, name);
+  }
+
+  /** Waits for QEMU to listen on one of its sockets. */
+  connect(name: string): Promise<Socket> {
+    return poll({ what: 'QEMU to start', timeoutMs: 60_000 }, async () => {
+      await this.failIfDead();
+      return tryConnect(this.socketPath(name));
+    });
+  }
+
+  async qmp(): Promise<Qmp> {
+    const qmp = new Qmp(await this.connect('qmp'), () => this.deathReport());
+    await qmp.execute('qmp_capabilities');
+    return qmp;
+  }
+
+  async status(): Promise<MachineStatus> {
+    if (this.isRunning) return 'running';
+    return (await readTail(this.#logFile, 4096)).includes('reboot: Power down') ? 'stopped' : 'failed';
+  }
+
+  async logs(): Promise<string> {
+    return (await readTail(this.#logFile, MAX_LOG_BYTES)).replaceAll('\r', '');
+  }
+
+  async failIfDead(): Promise<void> {
+    if (!this.isRunning) throw machineDied(await this.logs());
+  }
+
+  /** For when a socket has closed. QEMU closes them before it writes its last words, so this waits a moment. */
+  async deathReport(): Promise<GiltError> {
+    const exited = await this.#exit(3000).catch(() => false);
+    return exited ? machineDied(await this.logs()) : new GiltError('machine-died', 'QEMU closed its connection');
+  }
+
+  async kill(): Promise<void> {
+    if (this.#record.process) return kill(this.#record.process);
+    // Its starter died between the launch and the record.
+    const socket = await tryConnect(this.socketPath('qmp'));
+    socket
+      ?.on('error', () => {})
+      .resume()
+      .end('{"execute":"qmp_capabilities"}{"execute":"quit"}');
+  }
+
+  async destroy(): Promise<void> {
+    await this.kill();
+    await this.#exit(60_000);
+    await rm(this.#sockets, { recursive: true, force: true });
+  }
+
+  #exit(timeoutMs: number): Promise<boolean> {
+    return poll({ what: 'QEMU to exit', timeoutMs }, async () => !this.isRunning);
+  }
+}

@@ -1,0 +1,69 @@
+import { readdir, rename, rm, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { ifExists, randomId, readDocument, syncFile, writeDocument } from '../../host/files.js';
+import type { Paths } from '../../host/paths.js';
+import { moveToTrash } from '../../host/staging.js';
+import type { Digest } from '../../registry/digest.js';
+
+/** `blank` is an empty layer over `disk`. Copying it is quicker than running qemu-img. */
+export const WARM_FILES = { ram: 'ram', devices: 'devices', disk: 'disk.qcow2', blank: 'blank.qcow2' } as const;
+const RECORD = 'warm.json';
+
+export interface WarmState {
+  id: string;
+  folder: string;
+}
+
+interface WarmRecord {
+  version: 1;
+  golden: Digest;
+  fingerprint: string;
+}
+
+/** A sound warm state for `key`. Damaged ones are retired on the way. */
+export async function findWarmState(paths: Paths, key: string): Promise<WarmState | undefined> {
+  const root = paths.dataFolder('warm');
+  for (const id of (await readdir(root)).filter((name) => name.startsWith(`${key}-`))) {
+    const state = { id, folder: join(root, id) };
+    const [record, found] = await Promise.all([readRecord(state.folder), fingerprint(state.folder)]);
+    if (record?.fingerprint === found) return state;
+    await retireWarmState(state);
+  }
+  return undefined;
+}
+
+export async function publishWarmState(paths: Paths, key: string, golden: Digest, staged: string): Promise<WarmState> {
+  for (const name of Object.values(WARM_FILES)) await syncFile(join(staged, name));
+  const record: WarmRecord = { version: 1, golden, fingerprint: await fingerprint(staged) };
+  await writeDocument(join(staged, RECORD), record);
+  const id = `${key}-${randomId()}`;
+  const folder = join(paths.dataFolder('warm'), id);
+  await rename(staged, folder);
+  return { id, folder };
+}
+
+/** No new machine will use it. Its files stay until the overlays that woke from it are gone. */
+export async function retireWarmState({ folder }: WarmState): Promise<void> {
+  await rm(join(folder, RECORD), { force: true });
+}
+
+export async function sweepWarmStates(paths: Paths, goldensInUse: Set<Digest>, pinned: Set<string>): Promise<void> {
+  const root = paths.dataFolder('warm');
+  for (const id of (await readdir(root)).filter((name) => !pinned.has(name))) {
+    const record = await readRecord(join(root, id));
+    if (!record || !goldensInUse.has(record.golden)) await moveToTrash(paths, join(root, id));
+  }
+}
+
+/** A warm state is only a cache, so one that cannot be read counts as damaged. */
+function readRecord(folder: string): Promise<WarmRecord | undefined> {
+  return readDocument<WarmRecord>(join(folder, RECORD), 1).catch(() => undefined);
+}
+
+/** Hashing the memory would take longer than a reset. Every write moves a file's change time, and nobody can set it. */
+async function fingerprint(folder: string): Promise<string> {
+  const files = await Promise.all(
+    Object.values(WARM_FILES).map((name) => ifExists(stat(join(folder, name), { bigint: true }))),
+  );
+  return files.map((file) => `${file?.size}@${file?.ctimeNs}`).join(' ');
+}

@@ -1,0 +1,105 @@
+import { mkdir, readdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { GiltError } from '../host/errors.js';
+import { ifExists, readDocument, writeDocument } from '../host/files.js';
+import { lock, tryLock } from '../host/locks.js';
+import { checkName, NAME_PATTERN } from '../host/names.js';
+import type { Paths } from '../host/paths.js';
+import type { ProcessIdentity } from '../host/processes.js';
+import type { Digest } from '../registry/digest.js';
+import type { PlatformName, Resources } from '../registry/settings.js';
+import type { MachineOptions } from './driver.js';
+
+export interface OverlayRecord {
+  version: 1;
+  id: string;
+  /** Tells this overlay from an earlier one with the same id. */
+  instance: string;
+  image: string;
+  digest: Digest;
+  platform: PlatformName;
+  created_at: string;
+  expires_at?: string;
+  options: MachineOptions;
+  resources: Resources;
+  /** Guest port to host port, which is 0 until the service has bound one. */
+  ports: Record<string, number>;
+  /** The subfolder of the current machine. */
+  machine: string;
+  /** The last two are under way only while the overlay's lock is held. Otherwise they failed. */
+  phase: 'ready' | 'starting' | 'resetting';
+  /** The overlay is removed when this process is gone. */
+  owner?: ProcessIdentity;
+}
+
+const RECORD = 'overlay.json';
+
+/** The overlays of a store, as they lie on disk. */
+export class Records {
+  readonly #paths: Paths;
+
+  constructor(paths: Paths) {
+    this.#paths = paths;
+  }
+
+  folder(id: string): string {
+    return join(this.#paths.data, 'overlays', checkName('overlay id', id));
+  }
+
+  machineFolder({ id, machine }: OverlayRecord): string {
+    return join(this.folder(id), machine);
+  }
+
+  /** The current machine's folder, and those of earlier ones that are not in the trash yet. */
+  async machineFolders(id: string): Promise<string[]> {
+    const entries = (await ifExists(readdir(this.folder(id), { withFileTypes: true }))) ?? [];
+    return entries.filter((entry) => entry.isDirectory()).map(({ name }) => join(this.folder(id), name));
+  }
+
+  async ids(): Promise<string[]> {
+    return (await readdir(this.#paths.dataFolder('overlays'))).filter((id) => NAME_PATTERN.test(id)).sort();
+  }
+
+  find(id: string): Promise<OverlayRecord | undefined> {
+    return readDocument<OverlayRecord>(join(this.folder(id), RECORD), 1);
+  }
+
+  async read(id: string): Promise<OverlayRecord> {
+    const record = await this.find(id);
+    if (record) return record;
+    throw noSuchOverlay(id);
+  }
+
+  async all(): Promise<OverlayRecord[]> {
+    const records = await Promise.all((await this.ids()).map((id) => this.find(id)));
+    return records.filter((record) => record !== undefined);
+  }
+
+  async write(record: OverlayRecord): Promise<void> {
+    await mkdir(this.folder(record.id), { recursive: true });
+    await writeDocument(join(this.folder(record.id), RECORD), record, { durable: false });
+  }
+
+  /** Held to start, reset or remove. */
+  lock(id: string, signal?: AbortSignal): Promise<Disposable> {
+    return lock(this.#lockFile(id), {
+      what: `another process to finish with the overlay ${id}`,
+      timeoutMs: 3_600_000,
+      signal,
+    });
+  }
+
+  tryLock(id: string): Promise<Disposable | undefined> {
+    return tryLock(this.#lockFile(id));
+  }
+
+  #lockFile(id: string): string {
+    return this.#paths.lock(`overlay-${checkName('overlay id', id)}`);
+  }
+}
+
+export function noSuchOverlay(id: string): GiltError {
+  return new GiltError('not-found', `There is no overlay "${id}"`, {
+    hint: 'See which there are with: gilt overlay list',
+  });
+}

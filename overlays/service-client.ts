@@ -1,0 +1,77 @@
+import { once } from 'node:events';
+import { request } from 'node:http';
+import { dirname, join } from 'node:path';
+import { json } from 'node:stream/consumers';
+import { type ErrorCode, GiltError } from '../host/errors.js';
+import { readTail } from '../host/files.js';
+import type { Host } from '../host/host.js';
+import { lastLines } from '../host/output-lines.js';
+import type { Paths } from '../host/paths.js';
+import { startDetached } from '../host/programs.js';
+import { tryConnect } from '../host/sockets.js';
+import { poll } from '../host/waiting.js';
+
+export type ServiceReply =
+  { ports: Record<string, number> } | { error: { code: ErrorCode; message: string; hint?: string } };
+
+const TIMEOUT_MS = 60_000;
+/** How long a service gets to come up, or an old one to leave, before another is started. */
+const RESPAWN_MS = 3000;
+
+export function serviceSocket(paths: Paths): string {
+  return join(paths.runtimeFolder(), 'service.sock');
+}
+
+/** Starts the store's background service when it is needed, and asks it for ports. */
+export class ServiceClient {
+  readonly #host: Host;
+  readonly #command: string[];
+  #spawnedAt = -Infinity;
+
+  /** `command` holds Node's arguments for running the service. */
+  constructor(host: Host, command: string[]) {
+    this.#host = host;
+    this.#command = command;
+  }
+
+  /** Returns whether it was running. It does not wait for a new one, which finds its work on disk. */
+  async ensureRunning(): Promise<boolean> {
+    const { env, paths } = this.#host;
+    const socket = await tryConnect(serviceSocket(paths));
+    socket?.destroy();
+    if (socket || performance.now() - this.#spawnedAt < RESPAWN_MS) return socket !== undefined;
+    this.#spawnedAt = performance.now();
+    const folders = {
+      XDG_DATA_HOME: dirname(paths.data),
+      XDG_CACHE_HOME: dirname(paths.cache),
+      XDG_STATE_HOME: dirname(paths.state),
+    };
+    // This process's NODE_OPTIONS may name a debugger port or a loader that the service cannot use.
+    startDetached(process.execPath, this.#command, {
+      env: { ...env, ...folders, NODE_OPTIONS: '' },
+      logFile: this.#logFile(),
+    });
+    return false;
+  }
+
+  /** Makes the service's listeners match the overlay's record, or its absence. Returns the ports that it holds. */
+  async syncPorts(id: string): Promise<Record<string, number>> {
+    const reply = await poll({ what: "gilt's background service", timeoutMs: TIMEOUT_MS }, async () =>
+      (await this.ensureRunning()) ? this.#post(`/overlays/${id}/ports`).catch(() => undefined) : undefined,
+    ).catch(async (cause: Error) => {
+      throw new GiltError('timeout', cause.message, { output: lastLines(await readTail(this.#logFile(), 8192)) });
+    });
+    if ('error' in reply) throw new GiltError(reply.error.code, reply.error.message, { hint: reply.error.hint });
+    return reply.ports;
+  }
+
+  async #post(path: string): Promise<ServiceReply> {
+    const options = { socketPath: serviceSocket(this.#host.paths), method: 'POST', path, agent: false };
+    const [response] = await once(request({ ...options, signal: AbortSignal.timeout(TIMEOUT_MS) }).end(), 'response');
+    return (await json(response)) as ServiceReply;
+  }
+
+  #logFile(): string {
+    return join(this.#host.paths.runtimeFolder(), 'service.log');
+  }
+}

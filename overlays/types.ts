@@ -1,0 +1,77 @@
+import type { Duplex } from 'node:stream';
+import type { CallOptions } from '../host/progress.js';
+import type { Digest } from '../registry/digest.js';
+import type { PlatformName } from '../registry/settings.js';
+import type { Network } from './driver.js';
+import type { TransferOptions } from './files/upload.js';
+import type { ExecOptions, ExecResult } from './machine.js';
+import type { MachineStatus } from './transport.js';
+
+export interface PortRequest {
+  guest: number;
+  /** A free port by default. It listens on 127.0.0.1. */
+  host?: number;
+}
+
+export interface StartOptions extends CallOptions {
+  /** The overlay's id. One is made up by default. */
+  name?: string;
+  /** Boot a VM instead of waking it from warm state, also at each reset. */
+  cold?: boolean;
+  /** Emulate a VM even where KVM works. */
+  emulate?: boolean;
+  network?: Network;
+  ports?: PortRequest[];
+  /** In bytes. */
+  memory?: number;
+  cpus?: number;
+  /** For containers: `all`, a number, or `device=ID,…`. */
+  gpus?: string;
+  /** Remove the overlay this long after it became ready. */
+  ttlMs?: number;
+  /** Remove the overlay if this process dies. By default it runs on. */
+  ephemeral?: boolean;
+}
+
+export interface OverlayInfo {
+  id: string;
+  image: string;
+  digest: Digest;
+  platform: PlatformName;
+  status: MachineStatus;
+  /** Guest port to host port. */
+  ports: Record<string, number>;
+  created_at: string;
+  expires_at?: string;
+}
+
+/** A stable id for a machine that `reset` replaces. Disposing of it removes it. */
+export interface Overlay extends AsyncDisposable {
+  readonly id: string;
+  info(): Promise<OverlayInfo>;
+  /** Runs a program with no shell in between. Its failure is a result, not an error. */
+  exec(argv: string[], options?: ExecOptions): Promise<ExecResult>;
+  /** Copies a file or folder in, as `cp -r` would. */
+  upload(hostPath: string, guestPath: string, options?: TransferOptions): Promise<void>;
+  download(guestPath: string, hostPath: string, options?: TransferOptions): Promise<void>;
+  /** A connection to a port on the guest's loopback, or to its screen in the VNC protocol. */
+  connect(target: number | 'screen'): Promise<Duplex>;
+  /** The screen as a PNG. */
+  screenshot(): Promise<Buffer>;
+  logs(): Promise<string>;
+  /** Discards all that the task did. The id, ports and golden stay. */
+  reset(options?: CallOptions): Promise<{ elapsedMs: number }>;
+  remove(): Promise<void>;
+}
+
+export interface Overlays {
+  /** Resolves once the machine is ready. */
+  start(image: string, options?: StartOptions): Promise<Overlay>;
+  /** All start, or none is left. With `name` their ids are NAME-1, NAME-2 and so on. */
+  startMany(image: string, count: number, options?: StartOptions): Promise<Overlay[]>;
+  get(id: string): Promise<Overlay>;
+  list(): Promise<OverlayInfo[]>;
+  remove(id: string): Promise<void>;
+  /** Returns the ids that it removed. */
+  removeAll(): Promise<string[]>;
+}

@@ -1,0 +1,52 @@
+import { once } from 'node:events';
+import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { GiltError, hasCode, messageOf } from '../host/errors.js';
+
+/** The host ports of one overlay. Each connection goes to whichever machine the overlay has at that moment. */
+export class PortForwarder {
+  /** Guest port to host port. */
+  readonly ports: Record<string, number> = {};
+  readonly #connect: (guestPort: number) => Promise<Duplex>;
+  readonly #servers: Server[] = [];
+  readonly #clients = new Set<Socket>();
+
+  constructor(connect: (guestPort: number) => Promise<Duplex>) {
+    this.#connect = connect;
+  }
+
+  /** Host port 0 asks the kernel for a free one, so there is no gap between finding a port and holding it. */
+  async listen(guestPort: number, hostPort: number): Promise<void> {
+    const server = createServer(
+      { allowHalfOpen: true, noDelay: true },
+      (client) => void this.#forward(client, guestPort),
+    );
+    await once(server.listen(hostPort, '127.0.0.1'), 'listening').catch((cause) => {
+      const reason = hasCode(cause, 'EADDRINUSE') ? 'it is in use' : messageOf(cause);
+      throw new GiltError('conflict', `Could not listen on the host port ${hostPort}: ${reason}`, {
+        hint: `Name another, or pass --port ${guestPort} alone to get a free one.`,
+      });
+    });
+    // A failed accept, as when descriptors run out, costs one client only.
+    this.#servers.push(server.on('error', () => {}));
+    this.ports[guestPort] = (server.address() as AddressInfo).port;
+  }
+
+  close(): void {
+    for (const server of this.#servers) server.close();
+    for (const client of this.#clients) client.destroy();
+  }
+
+  async #forward(client: Socket, guestPort: number): Promise<void> {
+    this.#clients.add(client);
+    client.on('error', () => {}).once('close', () => this.#clients.delete(client));
+    try {
+      const guest = await this.#connect(guestPort);
+      await Promise.all([pipeline(client, guest), pipeline(guest, client)]).finally(() => guest.destroy());
+    } catch {
+      // As when nothing listens in the guest: the client sees its connection closed.
+      client.destroy();
+    }
+  }
+}
