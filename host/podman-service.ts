@@ -56,14 +56,13 @@ export async function startPodmanService(host: Host, answers: () => Promise<bool
 
 async function configuration({ env }: Host): Promise<string> {
   const limits = await readFile('/proc/self/limits', 'utf8');
-  // Podman's default limits fail to apply where they exceed the host's hard ones.
-  const ulimits = Object.entries({ nofile: 'open files', nproc: 'processes' }).map(([name, label]) => {
-    const hard = Math.min(Number(new RegExp(`Max ${label} +\\S+ +(\\d+)`).exec(limits)?.[1] ?? Infinity), 1_048_576);
-    return `${name}=${hard}:${hard}`;
-  });
+  const hardLimit = (label: string): number => Number(new RegExp(`Max ${label} +\\S+ +(\\d+)`).exec(limits)?.[1] ?? Infinity);
+  // Podman's default limits fail to apply where they exceed its own, and it lowers its own nproc to pid_max.
+  const files = Math.min(hardLimit('open files'), 1_048_576);
+  const processes = Math.min(hardLimit('processes'), Number(await readFile('/proc/sys/kernel/pid_max', 'utf8')));
   return [
     '[containers]',
-    `default_ulimits = ${JSON.stringify(ulimits)}`,
+    `default_ulimits = ["nofile=${files}:${files}", "nproc=${processes}:${processes}"]`,
     `default_capabilities = ${JSON.stringify(DOCKER_CAPABILITIES)}`,
     'log_driver = "k8s-file"',
     'http_proxy = false',
