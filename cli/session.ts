@@ -67,7 +67,7 @@ export function onRun<Args extends unknown[]>(
 }
 
 /** The first interrupt lets the command clear up. The second finds no handler and ends the process. */
-function abortOnInterrupt(): AbortSignal {
+export function abortOnInterrupt(): AbortSignal {
   const controller = new AbortController();
   for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
     process.once(name, () => controller.abort(new Error('Interrupted', { cause: name })));
@@ -75,7 +75,7 @@ function abortOnInterrupt(): AbortSignal {
   return controller.signal;
 }
 
-function printError(error: unknown, verbose: boolean): void {
+export function printError(error: unknown, verbose: boolean): void {
   const { output, hint } = error instanceof GiltError ? error : ({} as Partial<GiltError>);
   const lines = [`gilt: ${messageOf(error)}`, output?.replace(/^/gm, '  | '), hint];
   console.error(lines.filter(Boolean).join('\n'));

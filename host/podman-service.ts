@@ -56,7 +56,8 @@ export async function startPodmanService(host: Host, answers: () => Promise<bool
 
 async function configuration({ env }: Host): Promise<string> {
   const limits = await readFile('/proc/self/limits', 'utf8');
-  const hardLimit = (label: string): number => Number(new RegExp(`Max ${label} +\\S+ +(\\d+)`).exec(limits)?.[1] ?? Infinity);
+  const hardLimit = (label: string): number =>
+    Number(new RegExp(`Max ${label} +\\S+ +(\\d+)`).exec(limits)?.[1] ?? Infinity);
   // Podman's default limits fail to apply where they exceed its own, and it lowers its own nproc to pid_max.
   const files = Math.min(hardLimit('open files'), 1_048_576);
   const processes = Math.min(hardLimit('processes'), Number(await readFile('/proc/sys/kernel/pid_max', 'utf8')));

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { GiltError } from '../host/errors.js';
-import { OutputLines } from '../host/output-lines.js';
+import { lastLines, OutputLines } from '../host/output-lines.js';
 import type { CallOptions } from '../host/progress.js';
 import { formatDuration } from '../host/units.js';
 import type { Settings } from '../registry/settings.js';
@@ -9,6 +9,9 @@ import { shell } from './transport.js';
 
 export const COMMAND_TIMEOUT_MS = 300_000;
 const RETRY_MS = 100;
+const NOT_FOUND_EXIT_CODE = 127;
+/** A program that is missing for this long is a mistake, not a slow start. */
+const NOT_FOUND_TIMEOUT_MS = 10_000;
 
 /** Waits for the golden's `ready` command to succeed, then runs its `warm` commands. */
 export async function makeReady(machine: Machine, { ready, warm }: Settings, call: CallOptions): Promise<void> {
@@ -22,26 +25,23 @@ export async function makeReady(machine: Machine, { ready, warm }: Settings, cal
 }
 
 async function waitForSuccess(machine: Machine, command: string, signal: AbortSignal | undefined): Promise<void> {
-  const deadline = performance.now() + COMMAND_TIMEOUT_MS;
-  const output = new OutputLines();
-  for (let left = COMMAND_TIMEOUT_MS; left > 0; left = deadline - performance.now()) {
-    const { exitCode } = await machine.exec(shell(command), {
-      stdout: output,
-      stderr: output,
-      timeoutMs: left,
-      signal,
-    });
+  const started = performance.now();
+  for (let waited = 0; ; ) {
+    const output = new OutputLines();
+    const options = { stdout: output, stderr: output, timeoutMs: COMMAND_TIMEOUT_MS - waited, signal };
+    const { exitCode } = await machine.exec(shell(command), options);
     if (exitCode === 0) return;
+    waited = performance.now() - started;
+    const limit = exitCode === NOT_FOUND_EXIT_CODE ? NOT_FOUND_TIMEOUT_MS : COMMAND_TIMEOUT_MS;
+    if (waited >= limit) {
+      throw new GiltError(
+        'timeout',
+        `The ready command \`${command}\` did not succeed within ${formatDuration(limit)}`,
+        {
+          output: lastLines(`${await machine.logs()}\n${output.tail()}`),
+        },
+      );
+    }
     await sleep(RETRY_MS);
   }
-  const said = output.tail().split('\n').at(-1);
-  const log = new OutputLines();
-  log.write(await machine.logs());
-  throw new GiltError(
-    'timeout',
-    `The ready command \`${command}\` did not succeed within ${formatDuration(COMMAND_TIMEOUT_MS)}`,
-    {
-      output: `${log.tail()}\n${said}`.trim(),
-    },
-  );
 }

@@ -2,13 +2,16 @@ import { readdir, rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { hasCode } from '../host/errors.js';
 import { ifExists } from '../host/files.js';
-import { lock, tryLock } from '../host/locks.js';
+import { lock } from '../host/locks.js';
 import type { Paths } from '../host/paths.js';
 import type { Drivers } from './driver.js';
 
 /** Ends the machines in one entry of the trash, then deletes it. If that fails the entry stays for another try. */
 export async function deleteFromTrash(paths: Paths, drivers: Drivers, entry: string): Promise<void> {
-  using _lock = await lock(lockFile(paths, entry), { what: 'the trash to be emptied', timeoutMs: 600_000 });
+  using _lock = await lock(paths.lock(`trash-${basename(entry)}`), {
+    what: 'the trash to be emptied',
+    timeoutMs: 600_000,
+  });
   await destroyAndDelete(drivers, entry);
 }
 
@@ -17,8 +20,7 @@ export async function emptyTrash(paths: Paths, drivers: Drivers): Promise<unknow
   const trash = paths.dataFolder('trash');
   const failures: unknown[] = [];
   for (const name of await readdir(trash)) {
-    using held = await tryLock(lockFile(paths, name));
-    if (held) await destroyAndDelete(drivers, join(trash, name)).catch((error) => failures.push(error));
+    await deleteFromTrash(paths, drivers, join(trash, name)).catch((error) => failures.push(error));
   }
   return failures;
 }
@@ -34,8 +36,4 @@ async function destroyAndDelete(drivers: Drivers, entry: string): Promise<void> 
     await driver?.destroy(folder);
   }
   await rm(entry, { recursive: true, force: true });
-}
-
-function lockFile(paths: Paths, entry: string): string {
-  return paths.lock(`trash-${basename(entry)}`);
 }

@@ -126,7 +126,8 @@ export function hostPath(folder: string): z.ZodType<string> {
     const path = resolve(pathFrom(folder, text));
     const kind = inspectPath(path);
     if (typeof kind === 'object') return reject(context, `${quote(text)} ${kind.problem}`);
-    if (kind !== 'missing') return path;
+    // As for cp, `folder/.` stands for what is in the folder.
+    if (kind !== 'missing') return /(^|\/)\.$/.test(text) ? `${path}/.` : path;
     const meant = similarPath(folder, text);
     const advice = meant ? `did you mean ${quote(meant)}?` : `looked for ${JSON.stringify(path)}`;
     return reject(context, `${quote(text)} does not exist; ${advice}`);

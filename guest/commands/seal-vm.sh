@@ -4,7 +4,5 @@ systemctl disable systemd-networkd-wait-online.service
 # Timers would fire in every task, when its clock is set. A getty would hang up the console that is the log.
 systemctl mask tmp.mount serial-getty@.service apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer \
   e2scrub_all.timer e2scrub_reap.service fstrim.timer man-db.timer systemd-tmpfiles-clean.timer
-# These rebuild at the first boot what the build has made already.
-systemctl mask ldconfig.service systemd-journal-catalog-update.service systemd-hwdb-update.service
-# Lets a kernel panic end the machine.
-echo pvpanic-pci >/etc/modules-load.d/gilt.conf
+# These slow every boot, to make what the build has made already or what nothing uses.
+systemctl mask modprobe@efi_pstore.service ldconfig.service systemd-journal-catalog-update.service systemd-hwdb-update.service

@@ -92,7 +92,7 @@ function diskNode(file: string, index: number, count: number): object {
 function processorArguments(accelerator: Accelerator): string[] {
   if (accelerator !== 'tcg') return ['-accel', accelerator, '-cpu', 'host'];
   // x86-64-v2, which current software assumes. TCG's code cache would otherwise grow to 1 GB.
-  return ['-accel', 'tcg,tb-size=128', '-cpu', 'qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt'];
+  return ['-accel', 'tcg,tb-size=256', '-cpu', 'qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,-svm'];
 }
 
 function graphicsCard({ width, height }: Display): string {

@@ -75,9 +75,13 @@ export class QemuDriver implements Driver {
   }
 
   async attach(folder: string, settings: Settings): Promise<Machine> {
+    return (await this.reach(folder, settings)).machine;
+  }
+
+  async reach(folder: string, settings: Settings): Promise<RunningVm> {
     const vm = await Vm.find(this.#host, folder);
     if (!vm) throw new GiltError('machine-died', `There is no machine in ${folder}`);
-    return this.#reach(vm, settings).machine;
+    return this.#handles(vm, settings);
   }
 
   async halt(folder: string): Promise<void> {
@@ -112,7 +116,7 @@ export class QemuDriver implements Driver {
     const top = join(folder, TASK_DISK);
     await mkdir(folder, { recursive: true });
     await createLayer(this.#host, top, basename(lower.at(-1) ?? ''), spec.settings.resources.disk);
-    const running = this.#reach(
+    const running = this.#handles(
       await Vm.launch(this.#host, folder, { ...launch, disks: [...lower, top] }),
       spec.settings,
     );
@@ -142,7 +146,7 @@ export class QemuDriver implements Driver {
     ]);
     const disks = [...spec.files.map(({ path }) => path), join(warm.folder, WARM_FILES.disk), top];
     const ram = { file: join(warm.folder, WARM_FILES.ram), shared: false };
-    const { vm, agent, machine } = this.#reach(
+    const { vm, agent, machine } = this.#handles(
       await Vm.launch(this.#host, folder, { hardware, disks, ram }, warm.id),
       spec.settings,
     );
@@ -192,7 +196,7 @@ export class QemuDriver implements Driver {
     await saveDevices(vm, qmp, join(folder, WARM_FILES.devices));
   }
 
-  #reach(vm: Vm, settings: Settings): RunningVm {
+  #handles(vm: Vm, settings: Settings): RunningVm {
     if (!this.#agents.has(vm.id)) {
       for (const [id, known] of this.#agents) if (!known.vm.isRunning) this.#agents.delete(id);
     }

@@ -24,12 +24,12 @@ export function chooseUplink({ env }: Host, network: Network): Uplink {
 export function uplinkArguments(uplink: Uplink): string[] {
   if (uplink === 'none') return [];
   const backend = { passt: 'socket,fd=3', slirp: 'user,ipv6=off', offline: 'user,ipv6=off,restrict=on' }[uplink];
-  return ['-netdev', `${backend},id=uplink`, '-device', 'virtio-net-pci,netdev=uplink,romfile='];
+  return ['-netdev', `${backend},id=uplink`, '-device', 'virtio-net-pci,netdev=uplink,mac=52:54:00:67:69:6c,romfile='];
 }
 
 /** Starts passt and returns QEMU's end of its socket. passt exits when that closes, so nothing has to stop it. */
 export function startPasst({ env }: Host, logFile: string): Socket {
-  // The same addresses on every host and network, since a woken guest keeps the lease that it was saved with.
+  // The same addresses on every host and network, since a woken guest keeps those that it was saved with.
   const addresses = [
     '--address',
     '10.0.2.15',
@@ -40,6 +40,16 @@ export function startPasst({ env }: Host, logFile: string): Socket {
     '--mac-addr',
     '52:55:0a:00:02:02',
   ];
-  const args = ['--foreground', '--quiet', '--fd', '3', '--ipv4-only', '--no-map-gw', ...addresses];
+  const args = [
+    '--foreground',
+    '--quiet',
+    '--fd',
+    '3',
+    '--ipv4-only',
+    '--no-map-gw',
+    '--dns-forward',
+    '10.0.2.3',
+    ...addresses,
+  ];
   return startDetached(requireProgram('passt', env), args, { env, logFile, channel: 'pipe' }).stdio[3] as Socket;
 }

@@ -38,7 +38,7 @@ export class Vm {
     await writeMachineRecord(folder, record);
     await mkdir(vm.#sockets);
     const logFile = vm.#logFile;
-    const channel = launch.hardware.uplink === 'passt' ? startPasst(host, logFile) : undefined;
+    const channel = launch.hardware.uplink === 'passt' ? startPasst(host, join(folder, 'passt.log')) : undefined;
     const args = commandLine(launch, (name) => vm.socketPath(name), logFile);
     const { pid } = startDetached(launch.hardware.qemu.program, args, { env: host.env, logFile, channel });
     channel?.destroy();

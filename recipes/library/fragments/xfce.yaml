@@ -30,7 +30,7 @@ steps:
       - ca-certificates
   - name: Configure XFCE
     copy:
-      from: xfce
+      from: xfce/.
       to: /
   - name: Add the user and the locale
     run: |

@@ -1,0 +1,79 @@
+import { execa } from 'execa';
+import { Context } from '../api/context.js';
+import { OWN_PODMAN } from '../host/engine.js';
+import { randomId } from '../host/files.js';
+import { podmanSocket } from '../host/podman-service.js';
+import { Gilt } from '../index.js';
+import { imageTag } from '../overlays/container/images.js';
+import { envList, INIT_PATH } from '../registry/golden.js';
+import { type Comparison, ROUNDS, type Sample, time, timeResets } from './measure.js';
+
+const IMAGE = 'linux-docker';
+
+export async function benchContainer(engine: string, env: Record<string, string>): Promise<Comparison[]> {
+  const { small, large } = await timeResets(await Gilt.open({ env }), IMAGE);
+  const plain = await timePlainDocker(new Context({ ...process.env, ...env }));
+  return [
+    {
+      measure: `${engine} reset, against docker rm -f and docker run`,
+      unit: 'ms',
+      gilt: small,
+      baseline: plain,
+      limit: 1,
+    },
+    {
+      measure: `${engine} reset after writing 1 GiB, against after nothing`,
+      unit: 'ms',
+      gilt: large,
+      baseline: small,
+      limit: 1.5,
+    },
+  ];
+}
+
+/** The docker command on the same engine and image, until the same test says that the desktop is drawn. */
+async function timePlainDocker({ host, store, drivers }: Context): Promise<Sample> {
+  const golden = await store.find(IMAGE);
+  if (!golden) throw new Error(`${IMAGE} is not built`);
+  const engine = await (await drivers.container()).engine({});
+  // Also wakes gilt's Podman service.
+  await engine.facts();
+  const isPodman = engine.address === OWN_PODMAN;
+  const docker = (...args: string[]): Promise<unknown> =>
+    execa('docker', args, {
+      env: { DOCKER_HOST: isPodman ? `unix://${podmanSocket(host)}` : engine.address },
+      timeout: 120_000,
+    });
+  const { env, user, ready = 'true' } = golden.settings;
+  const name = `gilt-bench-${randomId()}`;
+  const options = [
+    ...envList(env).flatMap((pair) => ['--env', pair]),
+    ...(isPodman ? ['--network', 'slirp4netns'] : []),
+  ];
+  const run = async (): Promise<void> => {
+    await docker(
+      'run',
+      '--detach',
+      '--name',
+      name,
+      '--stop-signal',
+      'KILL',
+      ...options,
+      imageTag(host, store.filesOf(golden)),
+      INIT_PATH,
+    );
+    await docker('exec', '--user', user, name, 'sh', '-ec', ready);
+  };
+  const remove = (): Promise<unknown> => docker('rm', '--force', name);
+  try {
+    await run();
+    return await time(
+      'docker rm -f and docker run',
+      ROUNDS,
+      () => remove().then(run),
+      () => docker('exec', name, 'touch', '/var/tmp/task'),
+    );
+  } finally {
+    await remove();
+  }
+}

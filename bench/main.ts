@@ -1,0 +1,68 @@
+// Usage: npm run bench [-- store vm docker podman]. docs/benchmarks.md has the method.
+import { mkdir, writeFile } from 'node:fs/promises';
+import { cpus, totalmem } from 'node:os';
+import { Context } from '../api/context.js';
+import { Progress } from '../cli/progress.js';
+import { table } from '../cli/text.js';
+import { findQemu } from '../host/qemu.js';
+import { formatSize } from '../host/units.js';
+import { Gilt } from '../index.js';
+import { emptyTrash } from '../overlays/trash.js';
+import { startPrivateDocker } from '../scripts/private-docker.js';
+import { benchContainer } from './container.js';
+import type { Comparison, Sample } from './measure.js';
+import { benchStore } from './store.js';
+import { benchVm } from './vm.js';
+
+const RESULT_FILE = 'out/bench.json';
+
+const gilt = await Gilt.open();
+const context = new Context(process.env);
+const parts: Record<string, () => Promise<Comparison[]>> = {
+  store: () => benchStore(gilt, context),
+  vm: () => benchVm(gilt, context),
+  async docker() {
+    await using docker = await startPrivateDocker();
+    const results = await benchContainer('Docker', { DOCKER_HOST: docker.address, GILT_ENGINE: '' });
+    await emptyTrash(context.host.paths, context.drivers);
+    return results;
+  },
+  podman: () => benchContainer('Podman', { GILT_ENGINE: 'podman' }),
+};
+
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts);
+const unknown = chosen.find((name) => !Object.hasOwn(parts, name));
+if (unknown) throw new Error(`There is no part "${unknown}". The parts are ${Object.keys(parts).join(', ')}.`);
+
+const progress = new Progress();
+for (const image of ['linux-docker', 'linux-qemu']) await gilt.images.create(image, { onProgress: progress.show });
+await progress.settled();
+
+const comparisons: Comparison[] = [];
+for (const name of chosen) comparisons.push(...((await parts[name]?.()) ?? []));
+const results = comparisons.map((comparison) => {
+  const ratio = comparison.gilt.median / comparison.baseline.median;
+  return { ...comparison, ratio, met: ratio <= comparison.limit };
+});
+
+const { release, accelerator } = await findQemu(context.host);
+const machine = {
+  cpu: cpus()[0]?.model,
+  cores: cpus().length,
+  memory: formatSize(totalmem()),
+  node: process.version,
+  qemu: release,
+  accelerator,
+};
+await mkdir('out', { recursive: true });
+await writeFile(RESULT_FILE, `${JSON.stringify({ version: 1, machine, results }, null, 2)}\n`);
+
+const round = (value: number): number => Number(value.toPrecision(value < 100 ? 2 : 3));
+const share = (ratio: number): string =>
+  ratio > 0 && ratio < 0.7 ? `1/${Number((1 / ratio).toFixed(1))}` : `${Number(ratio.toFixed(2))}`;
+const rows = results.map(({ measure, unit, gilt: ours, baseline, ratio, limit, met }) => {
+  const figures = ({ median, worst }: Sample): string => `${round(median)} / ${round(worst)} ${unit}`;
+  return [measure, figures(ours), figures(baseline), share(ratio), share(limit), met ? 'met' : 'MISSED'];
+});
+console.log(table([['MEASURE', 'GILT (MEDIAN / WORST)', 'BASELINE', 'RATIO', 'AT MOST', 'TARGET'], ...rows]));
+console.error(`All figures are in ${RESULT_FILE}`);

@@ -1,0 +1,66 @@
+#!/bin/sh
+# Installs what gilt needs and this machine lacks, then builds gilt. With --with-docker, also what its tests need.
+set -eu
+cd "$(dirname "$0")/.."
+PATH=$PATH:/usr/sbin:/sbin
+
+# program, then its package on Debian, Fedora and Arch
+wanted='qemu-system-x86_64 qemu-system-x86 qemu-system-x86 qemu-system-x86
+qemu-img qemu-utils qemu-img qemu-img
+passt passt passt passt
+mmdebstrap mmdebstrap mmdebstrap mmdebstrap
+podman podman podman podman
+runc runc runc runc
+slirp4netns slirp4netns slirp4netns slirp4netns
+newuidmap uidmap shadow-utils shadow'
+if [ "${1-}" = --with-docker ]; then
+  wanted="$wanted
+dockerd docker.io moby-engine docker
+iptables iptables iptables iptables
+ip iproute2 iproute iproute2"
+fi
+
+# Prints column $1 of each program that is not installed.
+missing() {
+  echo "$wanted" | while read -r line; do
+    command -v "${line%% *}" >/dev/null || echo "$line" | cut -d ' ' -f "$1"
+  done | xargs
+}
+
+ask_for() {
+  printf 'gilt needs programs that are not installed. Run this, then try again:\n\n  %s\n\n' "$1" >&2
+  exit 1
+}
+
+install_on_debian() {
+  packages=$(missing 2)
+  # An old keyring lacks the keys of the Debian release that the built-in recipes start from.
+  ls /usr/share/keyrings/debian-archive-trixie-automatic.* >/dev/null 2>&1 || packages="$packages debian-archive-keyring"
+  [ -n "$packages" ] || return 0
+  sudo=
+  [ "$(id -u)" = 0 ] || sudo=sudo
+  command -v "${sudo:-true}" >/dev/null || ask_for "su -c 'apt-get install --no-install-recommends $packages'"
+  echo "Installing system packages${sudo:+ with sudo}: $packages" >&2
+  # One broken third-party source must not stop this. If Debian's own is the broken one, the install says so.
+  $sudo apt-get update -qq >&2 || true
+  $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends $packages >&2
+}
+
+if [ "$(uname)" = Darwin ]; then
+  command -v qemu-img >/dev/null && command -v docker >/dev/null || ask_for 'brew install qemu && brew install --cask docker'
+else
+  system=$(. /etc/os-release && echo "$ID ${ID_LIKE-}")
+  case $system in
+    debian\ *) install_on_debian ;;
+    *debian* | *ubuntu*) [ -z "$(missing 2)" ] || ask_for "sudo apt-get install $(missing 2) debian-archive-keyring" ;;
+    *fedora* | *rhel*) [ -z "$(missing 3)" ] || ask_for "sudo dnf install $(missing 3) debian-keyring" ;;
+    *arch*) [ -z "$(missing 4)" ] || ask_for "yay -S $(missing 4) debian-archive-keyring" ;;
+    *) [ -z "$(missing 1)" ] || ask_for "(your package manager) install $(missing 1)" ;;
+  esac
+fi
+
+if [ ! -e node_modules/.package-lock.json ] || [ -n "$(find package-lock.json -newer node_modules/.package-lock.json)" ]; then
+  echo 'Installing npm packages' >&2
+  npm ci --include=dev --ignore-scripts >&2
+fi
+npm run --silent build
