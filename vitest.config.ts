@@ -1,29 +1,28 @@
 import { defineConfig } from 'vitest/config';
 
+const SYSTEM_TESTS = 'test/**/*.system.test.ts';
+
 export default defineConfig({
   // Node 20 has no `await using`, so it must be compiled away.
   oxc: { target: 'es2022' },
   test: {
+    // An emulated guest keeps one core busy, and the tests must fit a machine with two.
+    maxWorkers: 2,
     projects: [
       {
         extends: true,
-        test: {
-          name: 'unit',
-          include: ['test/**/*.test.ts'],
-          exclude: ['test/**/*.system.test.ts'],
-          testTimeout: 20_000,
-        },
+        test: { name: 'unit', include: ['test/**/*.test.ts'], exclude: [SYSTEM_TESTS], testTimeout: 20_000 },
       },
       {
         extends: true,
         test: {
           name: 'system',
-          include: ['test/**/*.system.test.ts'],
-          globalSetup: 'test/support/global-setup.js',
-          fileParallelism: false,
+          include: [SYSTEM_TESTS],
+          globalSetup: 'test/support/global-setup.ts',
           sequence: { groupOrder: 1 },
-          testTimeout: 600_000,
+          testTimeout: 1_200_000,
           hookTimeout: 1_200_000,
+          expect: { poll: { timeout: 60_000, interval: 100 } },
         },
       },
     ],

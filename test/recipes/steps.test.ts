@@ -51,7 +51,7 @@ test('copy finds its source beside the file that holds the step, or at home', as
   onTestFinished(() => void vi.unstubAllEnvs());
   expect((await loadRecipe(join(folder, 'r.yaml'))).steps).toMatchObject([
     { from: join(folder, 'parts/naïve notes.txt'), to: '/srv/naïve notes.txt' },
-    { from: join(folder, 'parts'), to: '/parts' },
+    { from: `${folder}/parts/.`, to: '/' },
     { from: join(folder, 'parts'), to: '/opt/x' },
   ]);
 });

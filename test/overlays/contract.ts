@@ -1,0 +1,310 @@
+import { createHash, randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { chmod, lstat, mkdir, readdir, readFile, readlink, symlink } from 'node:fs/promises';
+import { connect } from 'node:net';
+import { join } from 'node:path';
+import { PassThrough, Writable } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import { afterEach, beforeAll, describe, expect, it } from 'vitest';
+import { hashFile, hexOf } from '../../registry/digest.js';
+import { scratch } from '../support/files.js';
+import { canReach, commandLines, HELLO, openStore, sh, startEcho } from '../support/system.js';
+
+/** What every driver must do. `die` is a script that makes the machine end by itself. */
+export function driverContract(title, { platform, engine, die }) {
+  describe(title, async () => {
+    const image = `hello-${platform}`;
+    const store = await openStore({ engine });
+    let started = [];
+    const start = async (options = {}) => {
+      const overlay = await store.gilt.overlays.start(image, options);
+      started.push(overlay);
+      return overlay;
+    };
+
+    beforeAll(async () => {
+      await store.gilt.images.create(HELLO, { platform, name: image });
+    });
+    afterEach(async () => {
+      for (const overlay of started) await overlay[Symbol.asyncDispose]();
+      started = [];
+    });
+
+    it('starts with what the recipe made', async () => {
+      const script =
+        'cat /etc/greeting; echo; stat -c %a /etc/greeting; cat $TASK_HOME/state; echo 7 | jq ". * 6"; id -un; pwd';
+      expect(await sh(await start(), script)).toBe('hello\n644\npristine\n42\nroot\n/root');
+    });
+
+    it('forgets at a reset what a task wrote, deleted and started', async () => {
+      const overlay = await start();
+      const before = await overlay.info();
+      await sh(
+        overlay,
+        'echo dirty >/srv/task/state; touch /new /dev/shm/new; rm /etc/greeting; setsid -f sleep 7001 >/dev/null 2>&1',
+      );
+      expect(await commandLines(overlay)).toContain('sleep 7001');
+      await overlay.reset();
+      expect(await sh(overlay, 'cat /srv/task/state /etc/greeting; ls /new /dev/shm/new 2>/dev/null || true')).toBe(
+        'pristine\nhello',
+      );
+      expect(await commandLines(overlay)).not.toContain('sleep 7001');
+      expect(await overlay.info()).toEqual(before);
+    });
+
+    it("keeps two overlays from seeing each other's files, processes and ports", async () => {
+      const [one, other] = [await start(), await start()];
+      await sh(one, 'echo one >/srv/task/state; setsid -f sleep 7002 >/dev/null 2>&1');
+      await startEcho(one, '0.0.0.0:7000');
+      const address = `${(await sh(one, 'hostname -I')).split(' ')[0]}:7000`;
+      expect(await canReach(one, address)).toBe(true);
+      expect(await canReach(other, address)).toBe(false);
+      expect(await sh(other, 'cat /srv/task/state')).toBe('pristine');
+      expect(await commandLines(other)).not.toContain('sleep 7002');
+    });
+
+    it('resets after rm -rf /*, with the golden unchanged', async () => {
+      const overlay = await start();
+      await overlay.exec(['sh', '-c', 'rm -rf /* 2>/dev/null']);
+      await expect(overlay.exec(['ls'])).rejects.toThrow(/Could not run ls/);
+      await overlay.reset();
+      expect(await sh(overlay, 'cat /srv/task/state')).toBe('pristine');
+      const { digest, files } = await store.gilt.images.info(image);
+      for (const expected of [digest, ...files]) {
+        expect((await hashFile(join(store.paths.data, 'blobs/sha256', hexOf(expected)))).digest).toBe(expected);
+      }
+    });
+
+    it('returns exit codes, and the two outputs apart', async () => {
+      const overlay = await start();
+      const result = await overlay.exec(['sh', '-c', 'echo out; echo err >&2; exit 42']);
+      expect(result).toEqual({
+        exitCode: 42,
+        timedOut: false,
+        stdout: Buffer.from('out\n'),
+        stderr: Buffer.from('err\n'),
+      });
+      expect(await overlay.exec(['sh', '-c', 'kill -TERM $$'])).toMatchObject({
+        exitCode: 143,
+        stderr: Buffer.alloc(0),
+      });
+      expect((await overlay.exec(['/etc/greeting'])).exitCode).toBe(126);
+      const missing = await overlay.exec(['no-such-program']);
+      expect([missing.exitCode, missing.stderr.toString()]).toEqual([
+        127,
+        expect.stringContaining('no-such-program: not found'),
+      ]);
+    });
+
+    it('passes arguments and variables as they are', async () => {
+      const overlay = await start();
+      const texts = [
+        'two words',
+        '',
+        `"it's"`,
+        '$HOME `id` $(id)',
+        '*',
+        'a\nb',
+        '\\',
+        '--',
+        'é 漢',
+        'x'.repeat(100_000),
+      ];
+      expect((await overlay.exec(['printf', '%s\\0', ...texts])).stdout.toString().split('\0')).toEqual([...texts, '']);
+      const env = { ODD: `a=b "$c"\n'`, HOME: '/elsewhere', EMPTY: '' };
+      expect((await overlay.exec(['printenv', '-0', ...Object.keys(env)], { env })).stdout.toString()).toBe(
+        `${Object.values(env).join('\0')}\0`,
+      );
+    });
+
+    it('runs as another user, with its groups and home', async () => {
+      const overlay = await start();
+      await sh(overlay, 'useradd --create-home --shell /bin/bash --groups audio,video tester');
+      expect(await sh(overlay, 'id -Gn; echo $USER $HOME $SHELL; pwd', { user: 'tester' })).toBe(
+        'tester audio video\ntester /home/tester /bin/bash\n/home/tester',
+      );
+      await expect(overlay.exec(['true'], { user: 'nobody-here' })).rejects.toThrow(
+        'Could not run true: no user named nobody-here',
+      );
+    });
+
+    it('carries binary input and output', async () => {
+      const overlay = await start();
+      const stdin = randomBytes(3_000_000);
+      const { stdout, stderr } = await overlay.exec(['sh', '-c', 'cat >/tmp/in; cat /tmp/in; cat /tmp/in >&2'], {
+        stdin,
+      });
+      expect([stdout.equals(stdin), stderr.equals(stdin)]).toEqual([true, true]);
+      expect(await sh(overlay, 'cat; echo no input')).toBe('no input');
+      expect(await sh(overlay, 'echo unread', { stdin })).toBe('unread');
+    });
+
+    it('streams 100 MB to a reader that stalls', async () => {
+      const overlay = await start();
+      const block = randomBytes(1_000_000);
+      await sh(overlay, 'cat >/tmp/block', { stdin: block });
+      const [got, wanted] = [createHash('sha256'), createHash('sha256')];
+      for (let count = 0; count < 100; count++) wanted.update(block);
+      let [size, mostBuffered] = [0, 0];
+      const stdout = new Writable({
+        write(chunk, _encoding, done) {
+          got.update(chunk);
+          mostBuffered = Math.max(mostBuffered, stdout.writableLength);
+          // Once at the start, and once as the command ends.
+          const stalls = size === 0 || (size < 99_700_000 && size + chunk.length >= 99_700_000);
+          size += chunk.length;
+          stalls ? setTimeout(done, 3000) : done();
+        },
+      });
+      const { exitCode } = await overlay.exec(['sh', '-c', 'cat $(yes /tmp/block | head -n 100)'], { stdout });
+      await once(stdout.end(), 'finish');
+      expect([exitCode, size, got.digest('hex')]).toEqual([0, 100_000_000, wanted.digest('hex')]);
+      expect(mostBuffered).toBeLessThan(4_000_000);
+    });
+
+    it('runs 8 commands at once, from one process and from eight', async () => {
+      const overlay = await start();
+      // Each waits for the other seven, so none can finish unless they overlap.
+      const command = (round, n) => [
+        'sh',
+        '-c',
+        `touch /tmp/${round}${n}; until [ $(ls /tmp/${round}? | wc -l) = 8 ]; do sleep 1; done; yes ${n} | head -c 1000000; echo ${n} >&2; exit ${n}`,
+      ];
+      const numbers = [0, 1, 2, 3, 4, 5, 6, 7];
+      const fromLibrary = await Promise.all(numbers.map((n) => overlay.exec(command('a', n), { timeoutMs: 120_000 })));
+      const fromCli = await Promise.all(
+        numbers.map((n) =>
+          store.cli(['overlay', 'exec', overlay.id, '--timeout', '2m', '--', ...command('b', n)], {
+            stripFinalNewline: false,
+          }),
+        ),
+      );
+      for (const results of [fromLibrary, fromCli]) {
+        const summary = results.map(({ exitCode, stdout, stderr }, n) => [
+          exitCode,
+          `${stdout}` === `${n}\n`.repeat(500_000),
+          `${stderr}`,
+        ]);
+        expect(summary).toEqual(numbers.map((n) => [n, true, `${n}\n`]));
+      }
+    });
+
+    it('kills the whole process tree at a timeout, and nothing else', async () => {
+      const overlay = await start();
+      await sh(overlay, 'setsid -f sleep 7010 >/dev/null 2>&1');
+      const tree =
+        'sleep 7011 & setsid -f sleep 7012; (env -i setsid sleep 7013 &); (ulimit -Sm unlimited; sleep 7014; :) & echo started; wait';
+      const result = await overlay.exec(['sh', '-c', tree], { timeoutMs: 6000 });
+      expect(result).toMatchObject({ exitCode: 124, timedOut: true, stdout: Buffer.from('started\n') });
+      expect((await commandLines(overlay)).filter((line) => line.includes('sleep 701'))).toEqual(['sleep 7010']);
+    });
+
+    it('streams output as it comes, and kills a command when its signal aborts', async () => {
+      const overlay = await start();
+      const [stdout, controller] = [new PassThrough(), new AbortController()];
+      const running = overlay.exec(['sh', '-c', 'echo first; sleep 7020'], { stdout, signal: controller.signal });
+      expect(`${(await once(stdout, 'data'))[0]}`).toBe('first\n');
+      controller.abort(new Error('enough'));
+      await expect(running).rejects.toThrow('enough');
+      expect(await commandLines(overlay)).not.toContain('sleep 7020');
+    });
+
+    it('returns when a command ends, though its children hold the output open', async () => {
+      const overlay = await start();
+      expect(await sh(overlay, 'sleep 7030 & echo done')).toBe('done');
+      expect(await commandLines(overlay)).toContain('sleep 7030');
+    });
+
+    it('answers the next client after one was killed in the middle of a transfer', async () => {
+      const overlay = await start();
+      const client = store.cli(['overlay', 'exec', '-i', overlay.id, '--', 'cat'], {
+        input: randomBytes(50_000_000),
+        buffer: false,
+      });
+      await once(client.stdout, 'data');
+      client.kill('SIGKILL');
+      await client;
+      expect(await sh(overlay, 'echo still here')).toBe('still here');
+    });
+
+    it('reports a machine that dies, with its log, and brings it back at a reset', async () => {
+      const overlay = await start();
+      const failure = { code: 'machine-died', output: expect.stringContaining('last words') };
+      await expect(overlay.exec(['sh', '-c', `${die}; sleep 7040`])).rejects.toMatchObject(failure);
+      await expect(overlay.exec(['true'])).rejects.toMatchObject(failure);
+      expect((await overlay.info()).status).not.toBe('running');
+      expect(await overlay.logs()).toContain('last words');
+      await overlay.reset();
+      expect([(await overlay.info()).status, await sh(overlay, 'cat /srv/task/state')]).toEqual([
+        'running',
+        'pristine',
+      ]);
+    });
+
+    it('copies files and folders both ways', async () => {
+      const overlay = await start();
+      const binary = randomBytes(2_000_000);
+      const host = scratch({ 'in/a b/é $x.bin': binary, 'in/-run': '#!/bin/sh\necho ran\n' });
+      await chmod(join(host, 'in/-run'), 0o750);
+      await mkdir(join(host, 'in/empty'));
+      await symlink('/etc/passwd', join(host, 'in/link'));
+      await overlay.upload(join(host, 'in'), '/srv/new/copy');
+      await overlay.upload(join(host, 'in/-run'), '/tmp');
+      await overlay.upload(join(host, 'in/-run'), '/bin/renamed');
+      await overlay.upload(join(host, 'in/-run'), 'relative/');
+      expect(await sh(overlay, '/tmp/-run; renamed; ~/relative/-run; stat -c %a /tmp; readlink /bin')).toBe(
+        'ran\nran\nran\n1777\nusr/bin',
+      );
+
+      await overlay.download('/srv/new/copy', join(host, 'out'));
+      expect((await readdir(join(host, 'out'), { recursive: true })).sort()).toEqual([
+        '-run',
+        'a b',
+        'a b/é $x.bin',
+        'empty',
+        'link',
+      ]);
+      expect((await readFile(join(host, 'out/a b/é $x.bin'))).equals(binary)).toBe(true);
+      expect((await lstat(join(host, 'out/-run'))).mode & 0o777).toBe(0o750);
+      expect(await readlink(join(host, 'out/link'))).toBe('/etc/passwd');
+      await overlay.download('/etc/greeting', host);
+      expect(await readFile(join(host, 'greeting'), 'utf8')).toBe('hello');
+      await expect(overlay.download('/nothing', join(host, 'greeting'))).rejects.toMatchObject({
+        output: '/nothing does not exist',
+      });
+      expect((await readdir(host)).sort()).toEqual(['greeting', 'in', 'out']);
+    });
+
+    it('forwards a port with no network, and keeps it across a reset', async () => {
+      const overlay = await start({ network: 'none', ports: [{ guest: 7000 }] });
+      expect(await sh(overlay, 'tail -n +2 /proc/net/route; hostname -I')).toBe('');
+      const { ports } = await overlay.info();
+      const echoes = async (size) => {
+        const sent = randomBytes(size);
+        const client = connect({ port: ports[7000], host: '127.0.0.1', allowHalfOpen: true });
+        return (await buffer(client.end(sent))).equals(sent);
+      };
+      await expect(overlay.connect(7000)).rejects.toThrow('nothing listens there');
+      await startEcho(overlay, '127.0.0.1:7000');
+      expect(await echoes(5_000_000)).toBe(true);
+      await overlay.reset();
+      await startEcho(overlay, '127.0.0.1:7000');
+      expect((await overlay.info()).ports).toEqual(ports);
+      expect(await Promise.all(Array.from({ length: 20 }, () => echoes(1000)))).toEqual(Array(20).fill(true));
+      await overlay.remove();
+      await expect(echoes(1)).rejects.toMatchObject({ code: 'ECONNREFUSED' });
+    });
+
+    it('says that a headless image has no screen', async () => {
+      await expect((await start()).screenshot()).rejects.toThrow('This image has no screen');
+    });
+
+    it('refuses --gpus here with a reason, and leaves no overlay', async () => {
+      const name = `gpu-${platform}-${engine}`;
+      await expect(start({ name, gpus: 'device=97' })).rejects.toMatchObject({
+        hint: expect.stringContaining('--gpus'),
+      });
+      await expect(store.gilt.overlays.get(name)).rejects.toMatchObject({ code: 'not-found' });
+    });
+  });
+}

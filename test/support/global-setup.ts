@@ -1,0 +1,19 @@
+import { mkdtemp, readdir, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { startPrivateDocker } from '../../scripts/private-docker.js';
+import { deleteStore } from './stores.js';
+
+/** One Docker engine and one folder for all stores. GILT_TEST_CACHE keeps the step cache between runs. */
+export default async function setup({ provide }) {
+  const root = await mkdtemp('/var/tmp/gilt-test-');
+  const docker = await startPrivateDocker();
+  provide('root', root);
+  provide('cache', process.env.GILT_TEST_CACHE ?? join(root, 'cache'));
+  provide('docker', docker.address);
+  return async () => {
+    await using _docker = docker;
+    for (const name of (await readdir(root)).filter((entry) => entry.startsWith('store')))
+      await deleteStore(join(root, name));
+    await rm(root, { recursive: true, force: true });
+  };
+}

@@ -1,0 +1,51 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { execa } from 'execa';
+import { Context } from '../../api/context.js';
+import { poll } from '../../host/waiting.js';
+
+export function storeEnv(folder) {
+  return {
+    XDG_DATA_HOME: join(folder, 'data'),
+    XDG_STATE_HOME: join(folder, 'state'),
+    XDG_CACHE_HOME: join(folder, 'cache'),
+  };
+}
+
+/** The processes whose command line holds all of `texts`, among those that were started with this store's variables. */
+export function processesOf(env, ...texts) {
+  const read = (pid, file) => {
+    try {
+      return readFileSync(`/proc/${pid}/${file}`, 'utf8');
+    } catch {
+      return '';
+    }
+  };
+  return readdirSync('/proc')
+    .filter(
+      (pid) => /^\d+$/.test(pid) && read(pid, 'environ').split('\0').includes(`XDG_DATA_HOME=${env.XDG_DATA_HOME}`),
+    )
+    .filter((pid) => texts.every((text) => read(pid, 'cmdline').includes(text)))
+    .map(Number);
+}
+
+/** Ends what a store still runs, and deletes it. */
+export async function deleteStore(folder) {
+  const env = storeEnv(folder);
+  const context = new Context({ ...process.env, ...env });
+  await (await context.manager()).removeAll();
+  await context.freeUnused();
+  const runtime = context.host.paths.runtimeFolder();
+  await poll({ what: "the store's services to stop", timeoutMs: 120_000 }, async () => {
+    const services = [...processesOf(env, 'serve', '--exit-when-idle'), ...processesOf(env, 'system\0service')];
+    await execa('kill', services.map(String), { reject: false });
+    return processesOf(env, runtime).length + services.length === 0;
+  });
+  const folders = [folder, runtime];
+  if (process.getuid() === 0)
+    await execa('sh', ['-c', 'umount "$1"/data/gilt/podman/*/storage/overlay', 'sh', folder], { reject: false });
+  // Rootless Podman's files belong to the user's subordinate ids.
+  else await execa('podman', ['unshare', 'rm', '-rf', ...folders]);
+  for (const path of folders) await rm(path, { recursive: true, force: true });
+}

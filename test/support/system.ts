@@ -1,0 +1,76 @@
+import { join } from 'node:path';
+import { execa } from 'execa';
+import { inject } from 'vitest';
+import { packageFile } from '../../host/package-files.js';
+import { Paths } from '../../host/paths.js';
+import { Gilt } from '../../index.js';
+import { scratch } from './files.js';
+import { storeEnv } from './stores.js';
+
+export const HELLO = packageFile('test/recipes/fixtures/hello.yaml');
+export const EDITOR = packageFile('test/recipes/fixtures/editor.yaml');
+export const CLI = packageFile('dist/cli/main.js');
+
+/**
+ * A store on a real engine. All stores share one step cache, and the one named `shared` is used by tests that run at
+ * the same time. The folder's name has a space and a comma, and is too long for a socket's path.
+ */
+export async function openStore({ name = 'shared', engine = 'podman' } = {}) {
+  const env = {
+    ...storeEnv(join(inject('root'), `store ${name}, ${'long'.repeat(25)}`)),
+    XDG_CACHE_HOME: inject('cache'),
+    ...(engine === 'docker' ? { DOCKER_HOST: inject('docker'), GILT_ENGINE: '' } : { GILT_ENGINE: 'podman' }),
+  };
+  const cli = (args, options = {}) => execa(process.execPath, [CLI, ...args], { env, reject: false, ...options });
+  return { gilt: await Gilt.open({ env }), env, paths: new Paths(env), cli };
+}
+
+export function recipeFile(text, files = {}) {
+  return join(scratch({ 'recipe.yaml': text, ...files }), 'recipe.yaml');
+}
+
+/** Runs a script that must succeed, and returns what it printed. */
+export async function sh(overlay, script, options = {}) {
+  const { exitCode, stdout, stderr } = await overlay.exec(['sh', '-ec', script], { timeoutMs: 300_000, ...options });
+  if (exitCode !== 0) throw new Error(`${script} exited with code ${exitCode}: ${stderr}`);
+  return stdout.toString().trim();
+}
+
+/** The command lines of the guest's processes. */
+export async function commandLines(overlay) {
+  return (await sh(overlay, 'for p in /proc/[0-9]*; do tr "\\0" " " <$p/cmdline || true; echo; done 2>/dev/null'))
+    .split('\n')
+    .map((line) => line.trim());
+}
+
+/** Collects progress, with each step as "outcome: title". */
+export function recorder() {
+  const seen = { steps: [], output: [], notices: [] };
+  const onProgress = (event) => {
+    if (event.type === 'step-end') seen.steps.push(`${event.outcome}: ${event.title}`);
+    if (event.type === 'output') seen.output.push(event.line);
+    if (event.type === 'notice') seen.notices.push(event.message);
+  };
+  return { ...seen, onProgress };
+}
+
+/** Starts a server in the guest that sends back what it gets, and returns once it listens. */
+export function startEcho(overlay, address) {
+  const server = `
+    use IO::Socket::INET;
+    my $server = IO::Socket::INET->new(LocalAddr => "${address}", Listen => 100, ReuseAddr => 1) or die $!;
+    exit if fork;
+    close STDOUT; close STDERR; $SIG{CHLD} = "IGNORE";
+    while (my $client = $server->accept) {
+      next if fork;
+      print $client $_ while sysread $client, $_, 65536;
+      exit;
+    }`;
+  return sh(overlay, `perl -e '${server}'`);
+}
+
+/** Whether a TCP connection from inside the guest succeeds. */
+export async function canReach(overlay, address) {
+  const client = 'use IO::Socket::INET; print IO::Socket::INET->new(PeerAddr => $ARGV[0], Timeout => 3) ? "yes" : "no"';
+  return (await sh(overlay, `perl -e '${client}' ${address}`)) === 'yes';
+}
