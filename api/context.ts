@@ -1,6 +1,7 @@
 import { GiltError } from '../host/errors.js';
 import { type Host, openHost } from '../host/host.js';
 import { packageFile } from '../host/package-files.js';
+import { trashAbandonedStaging } from '../host/staging.js';
 import { type Driver, Drivers } from '../overlays/driver.js';
 import type { OverlayManager } from '../overlays/manager.js';
 import { type Digest, hexOf } from '../registry/digest.js';
@@ -60,6 +61,7 @@ export class Context {
       import('../overlays/collect.js'),
       import('../overlays/trash.js'),
     ]);
+    await trashAbandonedStaging(this.host.paths);
     await collectGarbage(this.host.paths, this.store);
     await emptyTrash(this.host.paths, this.drivers);
   }

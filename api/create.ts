@@ -68,6 +68,7 @@ export async function createImage(context: Context, source: string, options: Cre
   const call = { onProgress: log.onProgress, signal: options.signal };
   try {
     await using staging = await createStaging(host.paths);
+    await (await context.manager()).watchOver();
     const cache = new StepCache(host.paths, { reuse: options.cache !== false });
     const build = {
       ...call,

@@ -1,11 +1,12 @@
 import { createWriteStream } from 'node:fs';
-import { mkdir, readdir } from 'node:fs/promises';
+import { lstat, mkdir, readdir } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { Writable } from 'node:stream';
 import { finished } from 'node:stream/promises';
-import { messageOf } from '../host/errors.js';
-import { randomId, readDocument, writeDocument } from '../host/files.js';
+import { GiltError, messageOf } from '../host/errors.js';
+import { ifExists, randomId, readDocument, writeDocument } from '../host/files.js';
 import { identify, isRunning, type ProcessIdentity } from '../host/processes.js';
+import { foldersAbove } from '../overlays/files/host-files.js';
 import type { ExecOptions } from '../overlays/machine.js';
 import type { Overlay, StartOptions } from '../overlays/types.js';
 import type { Digest } from '../registry/digest.js';
@@ -77,7 +78,11 @@ export async function runTask(
       throw error;
     } finally {
       isKept = options.keepOnFailure === true && record.status !== 'completed' && record.status !== 'interrupted';
-      if (isKept) await manager.disown(overlay.id);
+      // Its time may be up, or somebody may have removed it.
+      if (isKept)
+        await manager.disown(overlay.id).catch(() => {
+          isKept = false;
+        });
       Object.assign(record, {
         finished_at: new Date().toISOString(),
         overlay: isKept ? overlay.id : undefined,
@@ -120,9 +125,7 @@ async function execute(
 
   const missing: string[] = [];
   for (const path of options.outputs ?? []) {
-    // The guest's folders are kept, so that two outputs of one name do not collide.
-    const target = `${join(folder, 'outputs', posix.dirname(posix.resolve('/', path.replace(/^~/, ''))))}/`;
-    await overlay.download(path, target, { signal: options.signal }).catch((error) => {
+    await keepOutput(overlay, path, join(folder, 'outputs'), options.signal).catch((error) => {
       options.signal?.throwIfAborted();
       missing.push(path);
       options.onProgress?.({
@@ -133,6 +136,22 @@ async function execute(
   }
   const status = timedOut ? 'timed-out' : exitCode === 0 ? 'completed' : 'failed';
   return { status, exit_code: exitCode, missing_outputs: missing.length > 0 ? missing : undefined };
+}
+
+/** The guest's folders are kept, so that two outputs of one name do not collide. */
+async function keepOutput(
+  overlay: Overlay,
+  path: string,
+  outputs: string,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  const folders = foldersAbove(posix.resolve('/', path.replace(/^~/, '')));
+  for (const folder of folders) {
+    // An earlier output may have brought a link, which on this side leads into the host's files.
+    if ((await ifExists(lstat(join(outputs, folder))))?.isSymbolicLink())
+      throw new GiltError('conflict', `${folder} is kept as a link`);
+  }
+  await overlay.download(path, `${join(outputs, folders.at(-1) ?? '')}/`, { signal });
 }
 
 function tee(log: Writable, sink: Writable | undefined): Writable {

@@ -65,7 +65,7 @@ export async function timeResets(gilt: Gilt, image: string): Promise<{ small: Sa
   await using overlay = await gilt.overlays.start(image, { ephemeral: true });
   const reset = (): Promise<void> => overlay.reset().then(() => checkClean(overlay));
   const writeMuch = (): Promise<void> =>
-    mustRun(overlay, 'sh', '-c', 'yes | dd of=/var/tmp/task bs=1M count=1024 iflag=fullblock conv=fsync');
+    mustRun(overlay, 'sh', '-c', 'dd if=/dev/zero of=/var/tmp/task bs=1M count=1024 conv=fsync');
   return {
     small: await time(`${image} resets`, ROUNDS, reset, () => writeLittle(overlay)),
     large: await time(`${image} resets after 1 GiB`, ROUNDS, reset, writeMuch),

@@ -46,7 +46,8 @@ export async function benchStore(gilt: Gilt, { host: { paths } }: Context): Prom
 function timeListing(): Comparison {
   const run = (...args: string[]): number => {
     const started = performance.now();
-    execFileSync(process.execPath, args);
+    // Reading extra certificates would add the same long time to both, and flatter the ratio.
+    execFileSync(process.execPath, args, { env: { ...process.env, NODE_EXTRA_CA_CERTS: undefined } });
     return performance.now() - started;
   };
   const pairs = Array.from(

@@ -21,8 +21,6 @@ export interface CommandOperation extends Common {
 export interface FilesOperation extends Common {
   kind: 'files';
   files: GuestFile[];
-  /** Stands for `files` in cache keys: their content, and not where or when the host has them. */
-  summary: unknown[];
 }
 
 export const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
@@ -42,15 +40,13 @@ export function installPackages(title: string, packages: string[]): CommandOpera
   return runScript(title, INSTALL, ...packages);
 }
 
-export async function addFiles(title: string, files: GuestFile[]): Promise<FilesOperation> {
-  const summary: unknown[] = [];
-  for (const file of files) {
-    const source = file.type === 'file' ? file.source : file.type === 'symlink' ? file.target : undefined;
-    const content =
-      typeof source === 'object' && 'hostPath' in source ? (await hashFile(source.hostPath)).digest : source;
-    summary.push([file.path, file.type, file.mode, content]);
+export async function addFiles(title: string, listed: GuestFile[]): Promise<FilesOperation> {
+  const files: GuestFile[] = [];
+  for (const file of listed) {
+    if (file.type !== 'file' || 'content' in file.source) files.push(file);
+    else files.push({ ...file, source: { ...file.source, digest: (await hashFile(file.source.hostPath)).digest } });
   }
-  return { kind: 'files', title, files, summary, user: 'root', timeoutMs: STEP_TIMEOUT_MS };
+  return { kind: 'files', title, files, user: 'root', timeoutMs: STEP_TIMEOUT_MS };
 }
 
 /** A host file or folder for a golden. Only the executable bit is kept: the rest depends on a checkout's umask. */
@@ -69,5 +65,13 @@ export function guestFolder(name: 'runtime' | 'vm'): Promise<GuestFile[]> {
 /** What decides an operation's result. */
 export function inputsOf(operation: Operation): unknown {
   const { kind, user } = operation;
-  return kind === 'command' ? { user, argv: operation.argv, env: operation.env } : { user, files: operation.summary };
+  return kind === 'command'
+    ? { user, argv: operation.argv, env: operation.env }
+    : { user, files: operation.files.map(summarise) };
+}
+
+/** A file by its content, and not by where or when the host has it. */
+function summarise(file: GuestFile): unknown {
+  const source = file.type === 'file' ? file.source : file.type === 'symlink' ? file.target : undefined;
+  return [file.path, file.type, file.mode, typeof source === 'object' && 'hostPath' in source ? source.digest : source];
 }

@@ -1,4 +1,4 @@
-import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { mkdir, readFile, rm, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { GiltError } from './errors.js';
 import { readTail } from './files.js';
@@ -27,11 +27,14 @@ export async function startPodmanService(host: Host, answers: () => Promise<bool
   const temporary = join(home, 'tmp');
   const configFile = join(runtime, 'containers.conf');
   const logFile = join(runtime, 'podman.log');
-  await mkdir(temporary, { recursive: true });
+  // Overlay mount options cannot hold a comma or a colon, so Podman gets the path of a link.
+  const root = join(runtime, 'storage');
+  for (const folder of [temporary, join(home, 'storage')]) await mkdir(folder, { recursive: true });
   await writeFile(configFile, await configuration(host));
-  await Promise.all([logFile, podmanSocket(host)].map((file) => rm(file, { force: true })));
+  await Promise.all([logFile, root, podmanSocket(host)].map((file) => rm(file, { force: true })));
+  await symlink(join(home, 'storage'), root);
 
-  const storage = ['--root', join(home, 'storage'), '--runroot', join(runtime, 'run'), '--storage-driver', 'overlay'];
+  const storage = ['--root', root, '--runroot', join(runtime, 'run'), '--storage-driver', 'overlay'];
   const service = startDetached(
     podman,
     [

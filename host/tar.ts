@@ -1,6 +1,9 @@
 import { Readable, type Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { type Extract, type Header, type Pack, pack } from 'tar-stream';
+import { extract, type Header, type Pack, pack } from 'tar-stream';
+
+/** Bytes, one to a character. File names and extended attributes need not be UTF-8. */
+export type ByteString = string;
 
 export type TarHeader = Partial<Header> & { name: string };
 
@@ -9,6 +12,14 @@ export interface TarItem {
   body?: Buffer | (() => AsyncIterable<Buffer>);
   /** Blocks that go into the archive as they are, just before this entry. */
   preamble?: Buffer;
+}
+
+export function toBytes(text: string): ByteString {
+  return Buffer.from(text).toString('latin1');
+}
+
+export function toText(bytes: ByteString): string {
+  return Buffer.from(bytes, 'latin1').toString();
 }
 
 /** A tar of `items`. Each body is opened only when the reader gets to it. */
@@ -31,16 +42,16 @@ async function fill(archive: Pack, items: Iterable<TarItem> | AsyncIterable<TarI
   archive.finalize();
 }
 
-/** Feeds `source` to `extract` while `visit` takes each entry. What `visit` leaves unread of a body is skipped. */
+/** Gives `visit` each entry, with its names as byte strings. What it leaves unread of a body is skipped. */
 export async function readTar(
   source: Readable,
-  extract: Extract,
   visit: (header: Header, body: AsyncIterable<Buffer>) => Promise<void>,
 ): Promise<void> {
-  const feeding = pipeline(source, extract as unknown as Writable);
+  const entries = extract({ filenameEncoding: 'latin1' } as object);
+  const feeding = pipeline(source, entries as unknown as Writable);
   // The loop below meets the same failure.
   feeding.catch(() => {});
-  for await (const entry of extract) {
+  for await (const entry of entries) {
     await visit(entry.header, entry as AsyncIterable<Buffer>);
     entry.resume();
   }

@@ -1,18 +1,23 @@
+import { hasCode } from '../host/errors.js';
 import type { Paths } from '../host/paths.js';
-import type { Store } from '../registry/local/store.js';
+import type { Store, Users } from '../registry/local/store.js';
 import { readMachineRecord } from './driver.js';
 import { sweepWarmStates } from './qemu/warm-states.js';
 import { Records } from './records.js';
 
 /** Moves the blobs and warm states that nothing uses to the trash. */
-export async function collectGarbage(paths: Paths, store: Store): Promise<void> {
-  const records = new Records(paths);
-  await store.collect(
-    async () => (await records.all()).map(({ digest }) => digest),
-    async (goldensInUse) => {
-      const folders = await Promise.all((await records.ids()).map((id) => records.machineFolders(id)));
-      const machines = await Promise.all(folders.flat().map((folder) => readMachineRecord(folder)));
-      await sweepWarmStates(paths, goldensInUse, new Set(machines.flatMap((machine) => machine?.warm ?? [])));
-    },
+export function collectGarbage(paths: Paths, store: Store): Promise<void> {
+  return store.collect(() =>
+    // While an overlay's record is unreadable, nothing says what it uses.
+    overlayUsers(paths).catch((error) => (hasCode(error, 'bad-store') ? undefined : Promise.reject(error))),
   );
+}
+
+async function overlayUsers(paths: Paths): Promise<Users> {
+  const records = new Records(paths);
+  const overlays = await records.all();
+  const folders = await Promise.all(overlays.map(({ id }) => records.machineFolders(id)));
+  const machines = await Promise.all(folders.flat().map((folder) => readMachineRecord(folder)));
+  const pinned = new Set(machines.flatMap((machine) => machine?.warm ?? []));
+  return { goldens: overlays.map(({ digest }) => digest), sweep: (inUse) => sweepWarmStates(paths, inUse, pinned) };
 }

@@ -3,7 +3,7 @@ import { availableParallelism } from 'node:os';
 import { GiltError, hasCode } from '../host/errors.js';
 import { randomId } from '../host/files.js';
 import type { Host } from '../host/host.js';
-import { checkName } from '../host/names.js';
+import { checkName, NAME_PATTERN } from '../host/names.js';
 import { identify, isRunning } from '../host/processes.js';
 import type { CallOptions } from '../host/progress.js';
 import { moveToTrash } from '../host/staging.js';
@@ -51,15 +51,23 @@ export class OverlayManager implements Overlays, OverlayBackend {
   }
 
   async get(id: string): Promise<Overlay> {
-    await this.#reviveService([await this.#records.read(id)]);
+    await this.#records.read(id);
+    await this.watchOver();
     return new OverlayHandle(id, this);
   }
 
   async list(): Promise<OverlayInfo[]> {
-    const records = await this.#records.all();
-    await this.#reviveService(records);
-    const started = records.filter(({ phase, owner }) => phase !== 'starting' || !owner || !isRunning(owner));
-    return Promise.all(started.map((record) => this.#describe(record)));
+    const ids = await this.#records.ids();
+    if (ids.length > 0) await this.watchOver();
+    const describe = async (id: string): Promise<OverlayInfo | undefined> => {
+      const record = await this.#records.find(id);
+      const isStarting = record?.phase === 'starting' && record.owner && isRunning(record.owner);
+      return record && !isStarting ? this.#describe(record) : undefined;
+    };
+    const infos = ids.map((id) =>
+      describe(id).catch((error) => (hasCode(error, 'bad-store') ? unreadable(id) : Promise.reject(error))),
+    );
+    return (await Promise.all(infos)).filter((info) => info !== undefined);
   }
 
   async info(id: string): Promise<OverlayInfo> {
@@ -101,7 +109,7 @@ export class OverlayManager implements Overlays, OverlayBackend {
     } finally {
       await halting;
       for (const old of earlier) await moveToTrash(this.#parts.host.paths, old);
-      await this.#parts.service.ensureRunning();
+      await this.watchOver();
     }
   }
 
@@ -126,6 +134,11 @@ export class OverlayManager implements Overlays, OverlayBackend {
     if (held && isExpired(await this.#records.find(id))) await this.#discard(id);
   }
 
+  /** Starts the service if it is not running. It clears up after this process, should that be killed. */
+  async watchOver(): Promise<void> {
+    await this.#parts.service.ensureRunning();
+  }
+
   /** Lets an ephemeral overlay outlive this process. */
   async disown(id: string): Promise<void> {
     using _lock = await this.#records.lock(id);
@@ -135,6 +148,7 @@ export class OverlayManager implements Overlays, OverlayBackend {
   /** Does the slow work that a first start would do, such as making warm state. */
   async prepare(golden: Golden, options: StartOptions, count = 1): Promise<Choices> {
     const choices = resolveStartOptions(golden.settings, options, count);
+    await this.watchOver();
     await (await this.#parts.driverFor(golden.platform)).prepare(this.#spec(golden, choices), options);
     return choices;
   }
@@ -158,7 +172,7 @@ export class OverlayManager implements Overlays, OverlayBackend {
       while (next < count && failures.length === 0) {
         const index = next++;
         const id =
-          nameAt(index) ?? `${golden.digest === image ? 'task' : image.slice(0, 80)}-${randomId().slice(0, 6)}`;
+          nameAt(index) ?? `${NAME_PATTERN.test(image) ? image.slice(0, 80) : 'task'}-${randomId().slice(0, 6)}`;
         try {
           await this.#create(id, image, golden, choices, options);
           overlays[index] = new OverlayHandle(id, this);
@@ -195,6 +209,7 @@ export class OverlayManager implements Overlays, OverlayBackend {
     };
     try {
       await this.#records.write(record);
+      await this.watchOver();
       const ports = hasPorts(record) ? await this.#parts.service.syncPorts(id) : {};
       const driver = await this.#parts.driverFor(platform);
       await driver.start(this.#records.machineFolder(record), this.#spec(golden, record), options);
@@ -211,7 +226,6 @@ export class OverlayManager implements Overlays, OverlayBackend {
       await this.#discard(id).catch(() => {});
       throw error;
     }
-    await this.#parts.service.ensureRunning();
   }
 
   async #checkFree(id: string): Promise<void> {
@@ -231,7 +245,7 @@ export class OverlayManager implements Overlays, OverlayBackend {
     if (record && hasPorts(record)) await service.syncPorts(id);
     if ([...(await store.names()).values()].some(({ digest }) => digest === record?.digest)) return;
     await collectGarbage(host.paths, store);
-    await service.ensureRunning();
+    await this.watchOver();
   }
 
   async #describe(record: OverlayRecord): Promise<OverlayInfo> {
@@ -276,11 +290,11 @@ export class OverlayManager implements Overlays, OverlayBackend {
       settings: { ...golden.settings, resources },
     };
   }
+}
 
-  /** Any command brings back a service that was killed, and with it the ports and expiry. */
-  async #reviveService(records: OverlayRecord[]): Promise<void> {
-    if (records.length > 0) await this.#parts.service.ensureRunning();
-  }
+/** Only the id is known, which is enough to remove it. */
+function unreadable(id: string): OverlayInfo {
+  return { id, status: 'failed', ports: {} } as OverlayInfo;
 }
 
 function hasPorts({ ports }: OverlayRecord): boolean {

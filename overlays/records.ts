@@ -1,6 +1,6 @@
 import { mkdir, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { GiltError } from '../host/errors.js';
+import { GiltError, hasCode } from '../host/errors.js';
 import { ifExists, readDocument, writeDocument } from '../host/files.js';
 import { lock, tryLock } from '../host/locks.js';
 import { checkName, NAME_PATTERN } from '../host/names.js';
@@ -61,7 +61,12 @@ export class Records {
   }
 
   find(id: string): Promise<OverlayRecord | undefined> {
-    return readDocument<OverlayRecord>(join(this.folder(id), RECORD), 1);
+    return readDocument<OverlayRecord>(join(this.folder(id), RECORD), 1).catch((error) => {
+      if (!hasCode(error, 'bad-store')) throw error;
+      throw new GiltError('bad-store', error.message, {
+        hint: `To give the overlay up, run: gilt overlay remove ${id}`,
+      });
+    });
   }
 
   async read(id: string): Promise<OverlayRecord> {

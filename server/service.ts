@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
-import { rm } from 'node:fs/promises';
+import { readdir, rm } from 'node:fs/promises';
 import { createServer, type IncomingMessage } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '../api/context.js';
@@ -17,7 +17,7 @@ const TICK_MS = 500;
 const IDLE_MS = 5000;
 
 export interface ServiceOptions extends CallOptions {
-  /** Return once the store has had no overlay for a few seconds. */
+  /** Return once the store has had no overlay and no build for a few seconds. */
   exitWhenIdle?: boolean;
 }
 
@@ -49,7 +49,7 @@ class Service {
       held[Symbol.dispose]();
       // A client may have found us alive just before we left.
       if (this.#isWanted()) await this.#tidy();
-    } while (this.#isWanted() && (await this.#records.ids()).length > 0);
+    } while (this.#isWanted() && (await this.#hasWork()));
     return true;
   }
 
@@ -90,7 +90,7 @@ class Service {
     for (const failure of await emptyTrash(host.paths, drivers)) this.#report(failure);
   }
 
-  /** Returns whether there are any. */
+  /** Returns whether there is still work. */
   async #superviseOverlays(): Promise<boolean> {
     const manager = await this.#context.manager();
     const ids = new Set([...(await this.#records.ids()), ...this.#forwarders.keys()]);
@@ -98,7 +98,13 @@ class Service {
       await manager.expire(id).catch((error) => this.#report(error));
       await this.#syncPorts(id).catch((error) => this.#report(error));
     }
-    return ids.size > 0;
+    return this.#hasWork();
+  }
+
+  /** A build or a first boot has only a staging folder, and leaves a machine there if it is killed. */
+  async #hasWork(): Promise<boolean> {
+    const staged = await readdir(this.#context.host.paths.dataFolder('staging'));
+    return staged.length + (await this.#records.ids()).length > 0;
   }
 
   async #answer({ method, url = '' }: IncomingMessage): Promise<ServiceReply> {

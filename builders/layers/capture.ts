@@ -2,10 +2,11 @@ import { createWriteStream } from 'node:fs';
 import { posix } from 'node:path';
 import { finished } from 'node:stream/promises';
 import { GiltError } from '../../host/errors.js';
+import type { ByteString } from '../../host/tar.js';
 import { foldersAbove } from '../../overlays/files/host-files.js';
 import type { Machine } from '../../overlays/machine.js';
 import { shell } from '../../overlays/transport.js';
-import { type ByteString, type Entry, readEntries } from './entries.js';
+import { type Entry, readEntries } from './entries.js';
 import { WHITEOUT } from './file-tree.js';
 import { isLeftOut } from './normalise.js';
 

@@ -1,11 +1,8 @@
 import { createReadStream } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
-import { extract, type Header } from 'tar-stream';
+import type { Header } from 'tar-stream';
 import { GiltError } from '../../host/errors.js';
-import { readTar } from '../../host/tar.js';
-
-/** Bytes, one to a character. File names and extended attributes need not be UTF-8. */
-export type ByteString = string;
+import { type ByteString, readTar, toText } from '../../host/tar.js';
 
 /** One thing in a layer. A hard link is a second entry with the same `body`. */
 export interface Entry {
@@ -27,22 +24,13 @@ export interface Entry {
 export const BLOCK = 512;
 export const XATTR_PREFIX = 'SCHILY.xattr.';
 
-export function toBytes(text: string): ByteString {
-  return Buffer.from(text).toString('latin1');
-}
-
-export function toText(bytes: ByteString): string {
-  return Buffer.from(bytes, 'latin1').toString();
-}
-
 /** Lists a tar file, with the place of each body in it. */
 export async function readEntries(tar: string): Promise<Entry[]> {
   const entries = new Map<ByteString, Entry>();
   const file = await open(tar);
   let previousEnd = 0;
   try {
-    const reader = extract({ filenameEncoding: 'latin1' } as object);
-    await readTar(createReadStream(tar, { highWaterMark: 1 << 20 }), reader, async (header) => {
+    await readTar(createReadStream(tar, { highWaterMark: 1 << 20 }), async (header) => {
       const offset = (header as Header & { byteOffset: number }).byteOffset;
       const pax = header.pax ? await readPax(file, previousEnd, offset - BLOCK) : {};
       previousEnd = offset + Math.ceil(header.size / BLOCK) * BLOCK;

@@ -2,7 +2,8 @@ import { createReadStream } from 'node:fs';
 import { posix } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { GiltError } from '../../host/errors.js';
-import { type ByteString, type Entry, toText } from './entries.js';
+import { type ByteString, toText } from '../../host/tar.js';
+import type { Entry } from './entries.js';
 
 export const WHITEOUT = '.wh.';
 const OPAQUE = '.wh..wh..opq';

@@ -85,7 +85,8 @@ async function list({ gilt, report }: Session): Promise<void> {
   const infos = await gilt.overlays.list();
   const rows = infos.map((info) => {
     const { id, image, status, created_at, expires_at } = info;
-    return [id, image, status, localTime(created_at), expires_at ? localTime(expires_at) : '', portsOf(info)];
+    const times = [created_at, expires_at].map((time) => (time ? localTime(time) : ''));
+    return [id, image, status, ...times, portsOf(info)];
   });
   await report(infos, table([['ID', 'IMAGE', 'STATUS', 'CREATED', 'EXPIRES', 'PORTS'], ...rows]));
 }

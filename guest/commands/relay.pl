@@ -1,4 +1,5 @@
 # Joins standard input and output to a loopback port or a Unix socket. The first byte says that it connected.
+# The engine does not pass on the end of the output while this runs, so its length is reported on standard error.
 use strict;
 use Socket;
 
@@ -10,15 +11,15 @@ my $socket = $target =~ m{^/}
 $socket or die "nothing listens there\n";
 syswrite STDOUT, "\1";
 
+$SIG{PIPE} = 'IGNORE';
 my $sender = fork // die "fork: $!\n";
 if (!$sender) {
   copy(\*STDIN, $socket);
   shutdown $socket, SHUT_WR;
   exit;
 }
-$SIG{PIPE} = 'IGNORE';
-copy($socket, \*STDOUT);
-kill 'KILL', $sender;
+my $length = copy($socket, \*STDOUT);
+syswrite STDERR, "$length\n";
 wait;
 
 sub dial {
@@ -28,8 +29,13 @@ sub dial {
 }
 
 sub copy {
-  my ($from, $to) = @_;
+  my ($from, $to, $total) = (@_, 0);
   while (sysread $from, my $data, 65536) {
-    substr $data, 0, syswrite($to, $data) || return, '' while length $data;
+    while (length $data) {
+      my $count = syswrite $to, $data or return $total;
+      substr $data, 0, $count, '';
+      $total += $count;
+    }
   }
+  return $total;
 }

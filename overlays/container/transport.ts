@@ -1,9 +1,9 @@
 import { once } from 'node:events';
-import { Duplex, PassThrough, Writable } from 'node:stream';
+import { type Duplex, PassThrough, Writable } from 'node:stream';
 import { type Engine, ifFound } from '../../host/engine.js';
 import { GiltError, hasCode, messageOf } from '../../host/errors.js';
 import { OutputLines } from '../../host/output-lines.js';
-import { poll, within } from '../../host/waiting.js';
+import { poll } from '../../host/waiting.js';
 import { envList } from '../../registry/golden.js';
 import { ByteReader } from '../byte-reader.js';
 import {
@@ -14,18 +14,14 @@ import {
   machineDied,
   type Transport,
 } from '../transport.js';
+import { connectByRelay, type EngineExec } from './relay.js';
 
 /** The first byte that launch.sh and relay.pl print. Anything else is the engine's own complaint. */
 const STARTED = 1;
 const STDERR_FRAME = 2;
-const SCREEN_SOCKET = '/run/gilt-screen';
 const KILLED_EXIT_CODE = 137;
 /** How long an engine may take to notice that a container is gone. */
 const DEATH_NOTICE_MS = 1500;
-
-interface EngineExec extends Omit<GuestCommand, 'tag'> {
-  onStarted?: () => void;
-}
 
 /** Commands and connections through the engine's exec call. */
 export class ContainerTransport implements Transport {
@@ -54,32 +50,9 @@ export class ContainerTransport implements Transport {
     return exitCode;
   }
 
-  async connect(target: number | 'screen'): Promise<Duplex> {
-    const [toGuest, fromGuest] = [new PassThrough(), new PassThrough()];
-    const connection = Duplex.from({ writable: toGuest, readable: fromGuest });
-    const closed = new AbortController();
-    connection.once('close', () => closed.abort());
-    const opening = new Promise<void>((resolve, reject) => {
-      const relay = this.#exec(`Could not connect to the guest's ${target === 'screen' ? target : `port ${target}`}`, {
-        argv: ['perl', '-e', guestScript('relay.pl'), target === 'screen' ? SCREEN_SOCKET : `${target}`],
-        user: 'root',
-        env: { PATH: '/usr/bin:/bin', LC_ALL: 'C' },
-        stdin: toGuest,
-        stdout: fromGuest,
-        stderr: new OutputLines(),
-        signal: closed.signal,
-        onStarted: resolve,
-      });
-      relay.catch(reject).finally(() => {
-        fromGuest.end();
-        toGuest.resume();
-      });
-    });
-    await within({ what: 'a connection to the guest', timeoutMs: 60_000 }, opening).catch((error) => {
-      closed.abort();
-      throw error;
-    });
-    return connection;
+  connect(target: number | 'screen'): Promise<Duplex> {
+    const failure = `Could not connect to the guest's ${target === 'screen' ? target : `port ${target}`}`;
+    return connectByRelay(target, (command) => this.#exec(failure, command));
   }
 
   async status(): Promise<MachineStatus> {

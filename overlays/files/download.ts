@@ -1,12 +1,12 @@
-import { createWriteStream } from 'node:fs';
-import { lstat, mkdir, mkdtemp, readdir, rename, rm, stat, symlink, utimes } from 'node:fs/promises';
+import { createReadStream, createWriteStream } from 'node:fs';
+import { lstat, mkdir, mkdtemp, readdir, realpath, rename, rm, stat, symlink, utimes } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
 import { dirname, join, posix, resolve } from 'node:path';
 import { PassThrough, type Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { extract } from 'tar-stream';
 import { GiltError } from '../../host/errors.js';
 import { ifExists } from '../../host/files.js';
-import { readTar } from '../../host/tar.js';
+import { type ByteString, readTar, toBytes, toText } from '../../host/tar.js';
 import type { Machine } from '../machine.js';
 import { shell } from '../transport.js';
 import { asRoot, lookUpAccount, resolveGuestPath, type TransferOptions } from './upload.js';
@@ -16,9 +16,9 @@ const PACK = `
 [ -e "$1" ] || { echo "$1 does not exist" >&2; exit 1; }
 if [ -d "$1" ]; then cd "$1"; set -- .; else cd "\${1%/*}/"; set -- --dereference "./\${1##*/}"; fi
 # 1 only says that a file changed while it was read.
-tar -c --hard-dereference "$@" || [ $? = 1 ]`;
+tar -c --format=gnu --hard-dereference --no-unquote "$@" || [ $? = 1 ]`;
 
-/** As `cp -r`: into `hostPath` when that is a folder, and else under that name. A failed copy changes nothing. */
+/** As `cp -r`: into `hostPath` when that is a folder, and else under that name. A failed transfer changes no file. */
 export async function download(
   machine: Machine,
   guestPath: string,
@@ -27,31 +27,42 @@ export async function download(
 ): Promise<void> {
   const home = guestPath.startsWith('/') ? '/' : (await lookUpAccount(machine, machine.settings.user, options)).home;
   const source = resolveGuestPath(home, guestPath);
-  const intoFolder = hostPath.endsWith('/') || (await ifExists(stat(hostPath)))?.isDirectory();
-  const folder = intoFolder ? hostPath : dirname(resolve(hostPath));
+  const name = posix.basename(source);
+  const existing = await ifExists(stat(hostPath));
+  const isDevice = existing && !existing.isFile() && !existing.isDirectory();
+  // The path that the caller named may be a link. Links below it, which a guest may have sent, are never followed.
+  const named = existing && !isDevice ? await realpath(hostPath) : resolve(hostPath);
+  const intoFolder = hostPath.endsWith('/') || existing?.isDirectory();
+  const folder = isDevice ? tmpdir() : intoFolder ? named : dirname(named);
   await mkdir(folder, { recursive: true });
   const scratch = await mkdtemp(join(folder, '.gilt-'));
   try {
-    const archive = new PassThrough();
-    const packing = machine.mustRun('Copying from the guest', shell(PACK, source), {
-      ...asRoot(options),
-      stdout: archive,
-    });
-    const [packed, unpacked] = await Promise.allSettled([
-      packing.finally(() => archive.end()),
-      unpack(archive, join(scratch, 'copy')),
-    ]);
-    if (unpacked.status === 'rejected' && (packed.status === 'fulfilled' || unpacked.reason instanceof GiltError))
-      throw unpacked.reason;
-    if (packed.status === 'rejected') throw packed.reason;
-    const name = posix.basename(source);
-    const isFolder = unpacked.status === 'fulfilled' && unpacked.value;
-    const contentsOnly = /(^|\/)\.$/.test(guestPath) || name === '';
-    const target = intoFolder && !contentsOnly ? join(hostPath, name) : resolve(hostPath);
-    await merge(join(scratch, 'copy', isFolder ? '' : name), target);
+    const isFolder = await fetchInto(join(scratch, 'copy'), machine, source, options);
+    const copy = join(scratch, 'copy', isFolder ? '' : name);
+    const contentsOnly = /(^|\/)\.$/.test(guestPath);
+    if (isDevice && !isFolder) await pipeline(createReadStream(copy), createWriteStream(named));
+    else await merge(toBytes(copy), toBytes(intoFolder && !contentsOnly ? join(named, name) : named));
   } finally {
     await rm(scratch, { recursive: true, force: true });
   }
+}
+
+/** Returns whether `source` is a folder. */
+async function fetchInto(folder: string, machine: Machine, source: string, options: TransferOptions): Promise<boolean> {
+  const archive = new PassThrough();
+  // Either side's failure makes the other fail too, so the first is the cause.
+  const failures: unknown[] = [];
+  const note = (error: unknown): undefined => void failures.push(error);
+  const packing = machine.mustRun('Copying from the guest', shell(PACK, source), {
+    ...asRoot(options),
+    stdout: archive,
+  });
+  const [isFolder] = await Promise.all([
+    unpack(archive, folder).catch(note),
+    packing.catch(note).finally(() => archive.end()),
+  ]);
+  if (failures.length > 0) throw failures[0];
+  return isFolder === true;
 }
 
 /**
@@ -59,34 +70,40 @@ export async function download(
  * so none can be written through. Returns whether the archive was of a folder.
  */
 export async function unpack(archive: Readable, folder: string): Promise<boolean> {
-  const links: { path: string; target: string }[] = [];
+  const links: { path: ByteString; target: ByteString }[] = [];
   let isFolder = false;
-  await mkdir(folder);
-  await readTar(archive, extract(), async ({ name, type, mode, mtime, linkname }, body) => {
-    if (name.startsWith('/') || name.split('/').includes('..')) {
+  await readTar(archive, async ({ name, type, mode, mtime, linkname }, body) => {
+    // The check is made on the bytes that will reach the file system.
+    const relative = raw(name).toString('latin1');
+    if (relative.startsWith('/') || relative.split('/').includes('..')) {
       throw new GiltError(
         'guest-failed',
         `The guest sent ${JSON.stringify(name)}, which lies outside the copied folder`,
       );
     }
-    const path = join(folder, name);
+    const path = join(toBytes(folder), relative);
     isFolder ||= type === 'directory';
-    await mkdir(type === 'directory' ? path : dirname(path), { recursive: true });
+    await mkdir(raw(dirname(path)), { recursive: true });
+    if (type === 'directory') await mkdir(raw(path), { recursive: true, mode: (mode & 0o777) | 0o700 });
     if (type === 'symlink' && linkname) links.push({ path, target: linkname });
     if (type !== 'file') return;
-    await pipeline(body, createWriteStream(path, { mode: mode & 0o777 }));
-    await utimes(path, mtime, mtime);
+    await pipeline(body, createWriteStream(raw(path), { mode: mode & 0o777, flags: 'wx' }));
+    await utimes(raw(path), mtime, mtime);
   });
-  for (const { path, target } of links) await symlink(target, path);
+  for (const { path, target } of links) await symlink(raw(target), raw(path));
   return isFolder;
 }
 
-async function merge(source: string, target: string): Promise<void> {
-  const [incoming, existing] = await Promise.all([lstat(source), ifExists(lstat(target))]);
+async function merge(source: ByteString, target: ByteString): Promise<void> {
+  const [incoming, existing] = await Promise.all([lstat(raw(source)), ifExists(lstat(raw(target)))]);
   if (existing && incoming.isDirectory() !== existing.isDirectory()) {
     const [is, isNot] = existing.isDirectory() ? ['is', 'is not'] : ['is not', 'is'];
-    throw new GiltError('conflict', `${target} ${is} a folder, and what the guest has there ${isNot}`);
+    throw new GiltError('conflict', `${toText(target)} ${is} a folder, and what the guest has there ${isNot}`);
   }
-  if (!existing?.isDirectory()) return rename(source, target);
-  for (const name of await readdir(source)) await merge(join(source, name), join(target, name));
+  if (!existing?.isDirectory()) return rename(raw(source), raw(target));
+  for (const name of await readdir(raw(source), 'latin1')) await merge(join(source, name), join(target, name));
+}
+
+function raw(path: ByteString): Buffer {
+  return Buffer.from(path, 'latin1');
 }

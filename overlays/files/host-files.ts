@@ -3,21 +3,34 @@ import { lstat, readdir, readlink, stat } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { GiltError } from '../../host/errors.js';
 import { ifExists } from '../../host/files.js';
+import { sha256 } from '../../host/sha256.js';
+import type { Digest } from '../../registry/digest.js';
 
 /** Something to put into a guest, at the absolute path `path`. */
 export type GuestFile = { path: string; mode: number; mtime?: Date } & (
   | { type: 'directory' }
   | { type: 'symlink'; target: string }
-  | { type: 'file'; size: number; source: { hostPath: string } | { content: string } }
+  | { type: 'file'; size: number; source: { hostPath: string; digest?: Digest } | { content: string } }
 );
 
 export function textFile(path: string, content: string, mode = 0o644): GuestFile {
   return { type: 'file', path, mode, size: Buffer.byteLength(content), source: { content } };
 }
 
-export async function* contentOf({ source }: GuestFile & { type: 'file' }): AsyncIterable<Buffer> {
-  if ('content' in source) yield Buffer.from(source.content);
-  else yield* createReadStream(source.hostPath, { highWaterMark: 1 << 20 });
+/** Fails if the host's file is no longer what was listed, which would otherwise be cached under the old content. */
+export async function* contentOf({ source, size }: GuestFile & { type: 'file' }): AsyncIterable<Buffer> {
+  if ('content' in source) return yield Buffer.from(source.content);
+  const hash = sha256();
+  let seen = 0;
+  for await (const chunk of createReadStream(source.hostPath, { highWaterMark: 1 << 20 })) {
+    seen += chunk.length;
+    if (seen > size) break;
+    hash.update(chunk);
+    yield chunk;
+  }
+  if (seen !== size || (source.digest && source.digest !== `sha256:${hash.digest('hex')}`)) {
+    throw new GiltError('conflict', `${source.hostPath} changed while gilt was using it`, { hint: 'Try again.' });
+  }
 }
 
 /** The file or folder `hostPath` as it would lie at `path`, in a fixed order. Links inside a folder stay links. */

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { Duplex, Writable } from 'node:stream';
+import { addAbortSignal, Duplex, Writable } from 'node:stream';
 import { GiltError } from '../../host/errors.js';
 import { tryLock } from '../../host/locks.js';
 import { poll, within } from '../../host/waiting.js';
@@ -9,14 +9,14 @@ import { LANE_COUNT } from './command-line.js';
 import { Lane, type LaneStream, WINDOW } from './lane.js';
 import type { Vm } from './vm.js';
 
-const ANSWER_TIMEOUT_MS = 600_000;
+const ANSWER_TIMEOUT_MS = 120_000;
 /** The clock can be behind by as long as setting it took. */
 const MAX_CLOCK_ROUND_TRIP_MS = 1000;
 
 /** The requests that the agent in a VM serves. One process uses one lane, however many requests it has open. */
 export class Agent {
   readonly #vm: Vm;
-  #lane: Promise<Lane> | undefined;
+  #attempt: { lane: Promise<Lane>; giveUp: AbortController; waiters: number } | undefined;
 
   constructor(vm: Vm) {
     this.#vm = vm;
@@ -67,7 +67,8 @@ export class Agent {
       write: (chunk, _encoding, done) => flow.write(chunk, done),
       final: (done) => flow.end(done),
       destroy(error, done) {
-        flow.stream?.close();
+        // After both sides have ended, the agent still has input to deliver, and then ends the stream itself.
+        if (!(this.readableEnded && this.writableFinished)) flow.stream?.close();
         done(error);
       },
     });
@@ -84,7 +85,8 @@ export class Agent {
             connection.push(payload);
           } else if (type === 'C') flow.granted(payload);
           else if (type === 'Z') connection.push(null);
-          else fail(type === 'O' ? flooded() : refused(`Could not connect to the guest's port ${port}`, payload));
+          else if (type !== 'X')
+            fail(type === 'O' ? flooded() : refused(`Could not connect to the guest's port ${port}`, payload));
         },
       });
     });
@@ -94,7 +96,7 @@ export class Agent {
   async wake(deadline: { timeoutMs: number; signal?: AbortSignal }): Promise<void> {
     const what = 'the guest to answer';
     const attempt = async (): Promise<boolean> => {
-      const lane = await this.#openLane(deadline.signal);
+      const lane = await this.#openLane(deadline.signal, deadline.timeoutMs);
       const sent = performance.now();
       await new Promise<void>((resolve, reject) => {
         lane.open(['wake', `${Date.now()}`, randomBytes(32).toString('hex')], {
@@ -109,30 +111,32 @@ export class Agent {
 
   /** Resolves once this process holds no lane, so that a saved guest wakes with all of them free. */
   async hangUp(): Promise<void> {
-    const lane = await this.#lane;
+    const lane = await this.#attempt?.lane;
     await poll({ what: 'the agent to fall idle', timeoutMs: 60_000 }, async () => !lane?.isOpen);
   }
 
-  async #openLane(signal?: AbortSignal): Promise<Lane> {
+  async #openLane(signal?: AbortSignal, timeoutMs = ANSWER_TIMEOUT_MS): Promise<Lane> {
     for (;;) {
-      this.#lane ??= this.#takeLane();
-      const pending = this.#lane;
+      const giveUp = new AbortController();
+      this.#attempt ??= { lane: this.#takeLane(giveUp.signal), giveUp, waiters: 0 };
+      const attempt = this.#attempt;
       let lane: Lane | undefined;
+      attempt.waiters++;
       try {
-        lane = await within({ what: "the guest's agent", timeoutMs: ANSWER_TIMEOUT_MS, signal }, pending);
+        const what = `the guest's agent, which serves ${LANE_COUNT} processes at once`;
+        lane = await within({ what, timeoutMs, signal }, attempt.lane);
         if (lane.isOpen) return lane;
       } finally {
-        if (!lane?.isOpen && this.#lane === pending) this.#lane = undefined;
+        // A closed lane is replaced, and one that nobody waits for any more must not keep the process alive.
+        const isSpent = --attempt.waiters === 0 ? !lane?.isOpen : lane?.isOpen === false;
+        if (isSpent) attempt.giveUp.abort();
+        if (isSpent && this.#attempt === attempt) this.#attempt = undefined;
       }
     }
   }
 
-  async #takeLane(): Promise<Lane> {
-    const deadline = {
-      what: `one of the VM's ${LANE_COUNT} lanes: that many other processes are using it`,
-      timeoutMs: ANSWER_TIMEOUT_MS,
-    };
-    const { name, held } = await poll(deadline, async () => {
+  async #takeLane(signal: AbortSignal): Promise<Lane> {
+    const { name, held } = await poll({ what: 'a free lane', timeoutMs: Infinity, signal }, async () => {
       await this.#vm.failIfDead();
       for (let index = 0; index < LANE_COUNT; index++) {
         const held = await tryLock(this.#vm.socketPath(`${index}.lock`));
@@ -145,11 +149,8 @@ export class Agent {
       throw error;
     });
     socket.once('close', () => held[Symbol.dispose]());
-    const lane = new Lane(socket, () => this.#vm.deathReport());
-    await within({ what: "the guest's agent", timeoutMs: ANSWER_TIMEOUT_MS }, lane.shakeHands()).catch((error) => {
-      socket.destroy();
-      throw error;
-    });
+    const lane = new Lane(addAbortSignal(signal, socket), () => this.#vm.deathReport());
+    await lane.shakeHands(signal);
     return lane;
   }
 }

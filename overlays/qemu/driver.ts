@@ -1,6 +1,6 @@
 import { chmod, copyFile, mkdir, rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { GiltError, hasCode, messageOf } from '../../host/errors.js';
+import { GiltError } from '../../host/errors.js';
 import { ifExists } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
 import { lock } from '../../host/locks.js';
@@ -54,18 +54,21 @@ export class QemuDriver implements Driver {
       await makeReady(machine, spec.settings, call);
       return machine;
     }
-    const warm = await this.#warmState(spec, hardware, call);
-    try {
-      return await this.#wake(folder, spec, hardware, warm, call);
-    } catch (error) {
-      if (call.signal?.aborted || hasCode(error, 'ENOSPC')) throw error;
-      call.onProgress?.({
-        type: 'notice',
-        message: `The warm state did not wake (${messageOf(error)}), so it is made again.`,
-      });
-      await this.destroy(folder);
-      await retireWarmState(warm);
-      return this.#wake(folder, spec, hardware, await this.#warmState(spec, hardware, call), call);
+    // One failure may be the host's. Two in a row count against the warm state, which is then made again.
+    for (let attempt = 1; ; attempt++) {
+      const warm = await this.#warmState(spec, hardware, call);
+      try {
+        return await this.#wake(folder, spec, hardware, warm, call);
+      } catch (error) {
+        if (attempt === 3 || !(error instanceof GiltError)) throw error;
+        await this.destroy(folder);
+        if (attempt === 1) continue;
+        call.onProgress?.({
+          type: 'notice',
+          message: `The warm state does not wake, so it is made again. ${error.message}`,
+        });
+        await retireWarmState(warm);
+      }
     }
   }
 

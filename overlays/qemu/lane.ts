@@ -51,10 +51,12 @@ export class Lane {
   }
 
   /** Resolves once the agent answers. The zeros spoil any frame that a killed client left half sent. */
-  async shakeHands(): Promise<void> {
+  async shakeHands(signal: AbortSignal): Promise<void> {
     const hello = Buffer.concat([Buffer.from(HELLO), randomBytes(16)]);
     this.#socket.write(Buffer.concat([Buffer.alloc(HEADER_BYTES + MAX_PAYLOAD_TO_GUEST + 1), hello]));
-    if (!(await this.#reader.skipPast(hello).catch(() => false))) throw await this.#explainLoss();
+    const answered = await this.#reader.skipPast(hello).catch(() => false);
+    signal.throwIfAborted();
+    if (!answered) throw await this.#explainLoss();
     void this.#dispatch();
     this.#lingerIfIdle();
   }

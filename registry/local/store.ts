@@ -12,6 +12,15 @@ import { type NameEntry, namesFile, readNames, writeNames } from './names.js';
 
 export type NameDetails = Pick<NameEntry, 'description' | 'parent' | 'build_key'>;
 
+/** Whatever else keeps goldens from collection. */
+export interface Users {
+  goldens: Digest[];
+  /** Runs under the same lock, with the goldens that are in use now, history aside. */
+  sweep(inUse: Set<Digest>): Promise<void>;
+}
+
+const MAX_DOCUMENT_BYTES = 8 * 1024 * 1024;
+
 /** Goldens and their names in the XDG folders. */
 export class Store {
   readonly #paths: Paths;
@@ -108,14 +117,8 @@ export class Store {
     return this.#changeNames((names) => names.delete(name));
   }
 
-  /**
-   * Moves every blob that no name, history, lease or overlay uses to the trash. `sweepOthers` runs under the same
-   * lock with the goldens that are in use now, history aside.
-   */
-  async collect(
-    overlayGoldens: () => Promise<Digest[]>,
-    sweepOthers: (inUse: Set<Digest>) => Promise<void>,
-  ): Promise<void> {
+  /** Moves every blob that no name, history, lease or other user needs to the trash. */
+  async collect(findUsers: () => Promise<Users | undefined>): Promise<void> {
     using _store = await lockStore(this.#paths);
     const names = await readNames(this.#paths);
     // Without images.json nothing says which blobs are wanted.
@@ -123,7 +126,9 @@ export class Store {
     const entries = [...names.values()];
     // Leases first: a starting overlay writes its record before it gives up its lease.
     const leased = await leasedDigests(this.#paths);
-    const inUse = new Set([...leased, ...(await overlayGoldens()), ...entries.map(({ digest }) => digest)]);
+    const users = await findUsers();
+    if (!users) return;
+    const inUse = new Set([...leased, ...users.goldens, ...entries.map(({ digest }) => digest)]);
     const roots = new Set([...inUse, ...entries.flatMap(({ history }) => history.map(({ digest }) => digest))]);
     const marked = new Set<Digest>(roots);
     for (const root of roots) for (const file of await this.#filesListedBy(root)) marked.add(file);
@@ -133,7 +138,7 @@ export class Store {
       // A partial copy starts with its digest, and so is kept by its lease.
       if (!marked.has(`sha256:${name.slice(0, 64)}`)) await moveToTrash(this.#paths, join(folder, name));
     }
-    await sweepOthers(inUse);
+    await users.sweep(inUse);
   }
 
   async #filesListedBy(digest: Digest): Promise<Digest[]> {
@@ -174,5 +179,3 @@ export class Store {
     return result;
   }
 }
-
-const MAX_DOCUMENT_BYTES = 8 * 1024 * 1024;

@@ -185,12 +185,15 @@ it('gives the same digest on both engines', () => {
 });
 
 it("clears away a killed build's container", async () => {
-  const { gilt, env, paths, cli } = await openStore({ name: 'build-podman' });
-  const build = cli(['image', 'create', recipeFile(`${head('killed')}steps: [run: echo started; sleep 600]`)]);
-  for await (const line of build.iterable({ from: 'stderr' })) if (line.trim() === 'started') build.kill('SIGKILL');
+  const { env, paths, cli } = await openStore({ name: 'build-podman' });
   const { containers } = await engineOf(env);
-  expect(await containers()).toHaveLength(1);
-  await using _overlay = await gilt.overlays.start('hello');
-  await expect.poll(() => readdir(join(paths.data, 'staging'))).toEqual([]);
-  await expect.poll(containers).toHaveLength(1);
+  const build = cli(['image', 'create', recipeFile(`${head('killed')}steps: [run: echo started; sleep 600]`)]);
+  for await (const line of build.iterable({ from: 'stderr' })) {
+    if (line.trim() !== 'started') continue;
+    expect(await containers()).toHaveLength(1);
+    build.kill('SIGKILL');
+  }
+  expect((await build).signal).toBe('SIGKILL');
+  await expect.poll(containers).toEqual([]);
+  expect(await readdir(join(paths.data, 'staging'))).toEqual([]);
 });

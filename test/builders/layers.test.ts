@@ -1,4 +1,5 @@
 import { execFileSync } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
@@ -8,6 +9,7 @@ import { FileTree } from '../../builders/layers/file-tree.js';
 import { normalise } from '../../builders/layers/normalise.js';
 import { placeFiles } from '../../builders/layers/place-files.js';
 import { layerStream, writeLayer } from '../../builders/layers/write.js';
+import { addFiles, portableFiles } from '../../builders/operations.js';
 import { textFile } from '../../overlays/files/host-files.js';
 import { scratch } from '../support/files.js';
 
@@ -155,6 +157,15 @@ describe('placing files', () => {
       'tmp/new 755 7:8',
       'tmp/new/x 644 7:8',
     ]);
+  });
+
+  it.each(['v=2', 'v=22'])('refuses a file that became %s after it was hashed', async (text) => {
+    const source = join(scratch({ note: 'v=1' }), 'note');
+    const { files } = await addFiles('copy', await portableFiles(source, '/note'));
+    writeFileSync(source, text);
+    await expect(writeLayer(await placeFiles(tree, files, 'me', 5), `${source}.tar`)).rejects.toThrow(
+      `${source} changed`,
+    );
   });
 
   it.each([

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { readdir, readFile } from 'node:fs/promises';
+import { readdir, readFile, symlink, writeFile } from 'node:fs/promises';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { execa } from 'execa';
@@ -97,6 +97,9 @@ it('runs commands in an overlay that outlives the command that started it', asyn
   await json('overlay', 'cp', join(host, 'note'), `${id}:/srv/task`);
   await json('overlay', 'cp', `${id}:/srv/task`, host);
   expect(await readFile(join(host, 'task/note'), 'utf8')).toBe('there and back');
+  await symlink('note', join(host, 'link'));
+  await json('overlay', 'cp', `${id}:/etc/greeting`, join(host, 'link'));
+  expect(await readFile(join(host, 'note'), 'utf8')).toBe('hello');
   expect(await json('overlay', 'list')).toMatchObject([{ id, image: 'hello', status: 'running', ports: {} }]);
 });
 
@@ -157,6 +160,37 @@ it('records runs with their log and outputs', async () => {
   const passed = await gilt('run', 'hello', '--keep-on-failure', '--format', 'json', '--', 'echo', 'noise');
   expect(JSON.parse(passed.stdout)).toMatchObject({ status: 'completed', exit_code: 0 });
   expect(await json('overlay', 'list')).toMatchObject([{ id: failed.overlay, status: 'running' }]);
+});
+
+it("never follows a guest's link when it keeps outputs", async () => {
+  const host = scratch({ result: 'mine' });
+  const script = `mkdir -p ${host} /work; echo theirs >${host}/result; ln -s ${host} /work/latest`;
+  const { stdout } = await gilt(
+    'run',
+    'hello',
+    '--output',
+    '/work',
+    '--output',
+    '/work/latest/result',
+    '--format',
+    'json',
+    '--',
+    'sh',
+    '-c',
+    script,
+  );
+  expect(JSON.parse(stdout).missing_outputs).toEqual(['/work/latest/result']);
+  expect(await readFile(join(host, 'result'), 'utf8')).toBe('mine');
+});
+
+it('lists and removes an overlay beside one whose record is damaged', async () => {
+  const { digest } = await json('image', 'info', 'hello');
+  const [broken, sound] = await json('overlay', 'start', digest.slice(0, 19), '--name', 'pair', '--count', '2');
+  await writeFile(join(store.paths.data, 'overlays', broken.id, 'overlay.json'), '');
+  expect((await json('overlay', 'list')).map(({ status }) => status)).toEqual(['failed', 'running']);
+  expect((await gilt('overlay', 'reset', broken.id)).stderr).toContain(`gilt overlay remove ${broken.id}`);
+  for (const { id } of [sound, broken]) await json('overlay', 'remove', id);
+  expect((await json('overlay', 'start', digest.slice(0, 19))).id).toMatch(/^task-/);
 });
 
 it.each([

@@ -5,10 +5,11 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { PassThrough, Writable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
+import { pipeline } from 'node:stream/promises';
 import { afterEach, beforeAll, describe, expect, it } from 'vitest';
 import { hashFile, hexOf } from '../../registry/digest.js';
 import { scratch } from '../support/files.js';
-import { canReach, commandLines, HELLO, openStore, sh, startEcho } from '../support/system.js';
+import { canReach, commandLines, HELLO, openStore, sh, startEcho, startServer } from '../support/system.js';
 
 /** What every driver must do. `die` is a script that makes the machine end by itself. */
 export function driverContract(title, { platform, engine, die }) {
@@ -293,6 +294,23 @@ export function driverContract(title, { platform, engine, die }) {
       expect(await Promise.all(Array.from({ length: 20 }, () => echoes(1000)))).toEqual(Array(20).fill(true));
       await overlay.remove();
       await expect(echoes(1)).rejects.toMatchObject({ code: 'ECONNREFUSED' });
+    });
+
+    it('delivers all input to a server that ends its side first, and fails a connection that the server drops', async () => {
+      const overlay = await start();
+      await startServer(
+        overlay,
+        '127.0.0.1:7001',
+        'shutdown $client, 1; sleep 1; open my $out, ">/tmp/part"; print $out $_ while sysread $client, $_, 9999; close $out; rename "/tmp/part", "/tmp/got"',
+      );
+      const sink = await overlay.connect(7001);
+      await once(sink.end(randomBytes(5_000_000)).resume(), 'close');
+      await expect.poll(() => sh(overlay, 'stat -c %s /tmp/got || true')).toBe('5000000');
+
+      await startServer(overlay, '127.0.0.1:7002', 'sysread $client, $_, 10');
+      const dropped = (await overlay.connect(7002)).resume();
+      await expect(pipeline(Array(50).fill(Buffer.alloc(1_000_000)), dropped)).rejects.toThrow('closed');
+      (await overlay.connect(7002)).destroy();
     });
 
     it('says that a headless image has no screen', async () => {

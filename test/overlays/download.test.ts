@@ -1,5 +1,7 @@
+import { execFileSync } from 'node:child_process';
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { Readable } from 'node:stream';
 import { expect, it } from 'vitest';
 import { tarStream } from '../../host/tar.js';
 import { unpack } from '../../overlays/files/download.js';
@@ -34,4 +36,12 @@ it('drops the setuid bit and devices', async () => {
     copy,
   );
   expect([readdirSync(copy), statSync(join(copy, 'x')).mode & 0o7777]).toEqual([['x'], 0o700]);
+});
+
+it('keeps names that are not UTF-8 apart, and a private folder private', async () => {
+  const cwd = scratch();
+  const script = `mkdir -m 700 in; touch "in/caf$(printf '\\351')" "in/caf$(printf '\\350')"; tar -c --format=gnu in`;
+  await unpack(Readable.from([execFileSync('sh', ['-ec', script], { cwd })]), join(cwd, 'copy'));
+  expect(readdirSync(join(cwd, 'copy/in'), 'latin1')).toEqual(['cafè', 'café']);
+  expect(statSync(join(cwd, 'copy/in')).mode & 0o777).toBe(0o700);
 });

@@ -4,7 +4,8 @@ import { describe, expect, it } from 'vitest';
 import { DisplayClient } from '../../overlays/display/client.js';
 import { EDITOR, openStore, recipeFile, recorder, sh } from '../support/system.js';
 
-const WINDOWS = 'for w in $(xdotool search --onlyvisible --name .); do xdotool getwindowname $w; done | sort -u';
+const WINDOWS =
+  'for w in $(xdotool search --onlyvisible --name .); do xdotool getwindowname $w; done | grep -v Xfwm4 | sort -u';
 
 function looksOf(png) {
   const { width, height, data } = PNG.sync.read(png);

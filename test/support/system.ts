@@ -54,16 +54,21 @@ export function recorder() {
   return { ...seen, onProgress };
 }
 
-/** Starts a server in the guest that sends back what it gets, and returns once it listens. */
 export function startEcho(overlay, address) {
+  return startServer(overlay, address, 'print $client $_ while sysread $client, $_, 65536');
+}
+
+/** Starts a server in the guest that runs the Perl code `serve` for each `$client`, and returns once it listens. */
+export function startServer(overlay, address, serve) {
   const server = `
     use IO::Socket::INET;
     my $server = IO::Socket::INET->new(LocalAddr => "${address}", Listen => 100, ReuseAddr => 1) or die $!;
     exit if fork;
-    close STDOUT; close STDERR; $SIG{CHLD} = "IGNORE";
-    while (my $client = $server->accept) {
+    open STDOUT, ">/dev/null"; open STDERR, ">/dev/null"; $SIG{CHLD} = "IGNORE";
+    while (1) {
+      my $client = $server->accept or next;
       next if fork;
-      print $client $_ while sysread $client, $_, 65536;
+      ${serve};
       exit;
     }`;
   return sh(overlay, `perl -e '${server}'`);
