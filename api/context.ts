@@ -1,6 +1,6 @@
 import { GiltError } from '../host/errors.js';
 import { type Host, openHost } from '../host/host.js';
-import { packageFile } from '../host/package-files.js';
+import { CLI_FILE } from '../host/package-files.js';
 import { trashAbandonedStaging } from '../host/staging.js';
 import { type Driver, Drivers } from '../overlays/driver.js';
 import type { OverlayManager } from '../overlays/manager.js';
@@ -86,7 +86,7 @@ export class Context {
       host,
       store,
       drivers,
-      service: new ServiceClient(host, [packageFile('dist/cli/main.js'), 'serve', '--exit-when-idle']),
+      service: new ServiceClient(host, [CLI_FILE, 'serve', '--exit-when-idle']),
       driverFor: (platform) => this.#driverFor(platform),
       findGolden: (image, lease) => this.findGolden(image, lease),
     });

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import type { Context } from '../api/context.js';
 import { randomId } from '../host/files.js';
-import { packageFile } from '../host/package-files.js';
+import { CLI_FILE } from '../host/package-files.js';
 import { MiB } from '../host/units.js';
 import type { Gilt } from '../index.js';
 import { type Comparison, sampleOf } from './measure.js';
@@ -50,10 +50,7 @@ function timeListing(): Comparison {
     execFileSync(process.execPath, args, { env: { ...process.env, NODE_EXTRA_CA_CERTS: undefined } });
     return performance.now() - started;
   };
-  const pairs = Array.from(
-    { length: LISTINGS },
-    () => [run(packageFile('dist/cli/main.js'), 'image', 'list'), run('-e', '0')] as const,
-  );
+  const pairs = Array.from({ length: LISTINGS }, () => [run(CLI_FILE, 'image', 'list'), run('-e', '0')] as const);
   const [gilt, baseline] = [sampleOf(pairs.map(([listing]) => listing)), sampleOf(pairs.map(([, bare]) => bare))];
   return { measure: 'gilt image list, against node -e 0', unit: 'ms', gilt, baseline, limit: 3 };
 }

@@ -1,6 +1,11 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
+import { addHostCommands } from './commands/host.js';
+import { addImageCommands } from './commands/image.js';
+import { addOverlayCommands } from './commands/overlay.js';
+import { addRecipeCommands } from './commands/recipe.js';
+import { addRunCommands } from './commands/run.js';
 import { EXIT_USAGE } from './session.js';
 
 const { version } = createRequire(import.meta.url)('gilt/package.json') as { version: string };
@@ -14,25 +19,13 @@ const program = new Command('gilt')
   .showHelpAfterError('Add --help to see how to call it.')
   .exitOverride();
 
-const GROUPS = {
-  image: async () => (await import('./commands/image.js')).addImageCommands,
-  overlay: async () => (await import('./commands/overlay.js')).addOverlayCommands,
-  run: async () => (await import('./commands/run.js')).addRunCommands,
-  recipe: async () => (await import('./commands/recipe.js')).addRecipeCommands,
-  platform: async () => (await import('./commands/host.js')).addHostCommands,
-};
-
-// Loading only the group that is called shortens every start.
-const groups = Object.entries(GROUPS);
-const called = groups.filter(([name]) => name === process.argv[2]);
-for (const [, load] of called.length > 0 ? called : groups) (await load())(program);
+for (const add of [addImageCommands, addOverlayCommands, addRunCommands, addRecipeCommands, addHostCommands])
+  add(program);
 
 // A reader such as `head` may leave early. Commands that stream see that for themselves.
 for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
 
-try {
-  await program.parseAsync();
-} catch (error) {
+program.parseAsync().catch((error) => {
   if (!(error instanceof CommanderError)) console.error(error);
   process.exitCode = error instanceof CommanderError ? error.exitCode && EXIT_USAGE : 1;
-}
+});

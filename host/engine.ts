@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
@@ -7,7 +8,6 @@ import { ifExists, parseJson } from './files.js';
 import type { Host } from './host.js';
 import { podmanSocket, startPodmanService } from './podman-service.js';
 import type { OnProgress } from './progress.js';
-import { sha256 } from './sha256.js';
 import { within } from './waiting.js';
 
 /** The address of gilt's own Podman service. Any other address is a URL as in DOCKER_HOST. */
@@ -122,7 +122,7 @@ async function contextAddress(env: NodeJS.ProcessEnv): Promise<string | undefine
   const name =
     env.DOCKER_CONTEXT || (await readJson<{ currentContext?: string }>(join(folder, 'config.json')))?.currentContext;
   if (!name) return undefined;
-  const file = join(folder, 'contexts/meta', sha256().update(name).digest('hex'), 'meta.json');
+  const file = join(folder, 'contexts/meta', createHash('sha256').update(name).digest('hex'), 'meta.json');
   return (await readJson<{ Endpoints?: { docker?: { Host?: string } } }>(file))?.Endpoints?.docker?.Host;
 }
 

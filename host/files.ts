@@ -1,8 +1,9 @@
+import { randomBytes } from 'node:crypto';
 import { constants, copyFile, link, open, readFile, rename, rm } from 'node:fs/promises';
 import { GiltError, hasCode, messageOf } from './errors.js';
 
 export function randomId(): string {
-  return crypto.randomUUID().slice(-12);
+  return randomBytes(6).toString('hex');
 }
 
 /** The result of a file operation, or nothing when the file is not there. */

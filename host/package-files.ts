@@ -7,3 +7,6 @@ const packageRoot = dirname(createRequire(import.meta.url).resolve('gilt/package
 export function packageFile(...segments: string[]): string {
   return join(packageRoot, ...segments);
 }
+
+/** The command line, bundled into one file: loading its modules one by one takes as long as starting Node. */
+export const CLI_FILE: string = packageFile('dist/gilt.cjs');

@@ -1,8 +1,8 @@
+import { createHash } from 'node:crypto';
 import { lstatSync, mkdirSync, realpathSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, isAbsolute, join } from 'node:path';
 import { GiltError } from './errors.js';
-import { sha256 } from './sha256.js';
 
 /** Where one store keeps things. docs/store.md describes each folder. */
 export class Paths {
@@ -19,7 +19,7 @@ export class Paths {
 
   /** Tells this store's containers, images and sockets from those of other stores. */
   get storeId(): string {
-    this.#storeId ??= sha256()
+    this.#storeId ??= createHash('sha256')
       .update(realpathSync(this.dataFolder('.')))
       .digest('hex')
       .slice(0, 12);

@@ -1,5 +1,5 @@
+import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
-import { sha256 } from '../host/sha256.js';
 
 export type Digest = `sha256:${string}`;
 
@@ -18,11 +18,11 @@ export function hexOf(digest: Digest): string {
 }
 
 export function digestOf(content: string | Uint8Array): Digest {
-  return `sha256:${sha256().update(content).digest('hex')}`;
+  return `sha256:${createHash('sha256').update(content).digest('hex')}`;
 }
 
 export async function hashFile(path: string): Promise<HashedFile> {
-  const hash = sha256();
+  const hash = createHash('sha256');
   for await (const chunk of createReadStream(path, { highWaterMark: 1 << 20 })) hash.update(chunk);
   return { path, digest: `sha256:${hash.digest('hex')}` };
 }

@@ -30,7 +30,7 @@ it('prints and sets exit codes only in cli/', () => {
 });
 
 it('loads no library but commander before a command needs it', () => {
-  const loaded = new Set(['cli/main.ts', ...sources.filter((file) => file.startsWith('cli/commands'))]);
+  const loaded = new Set(['cli/main.ts']);
   for (const file of loaded) {
     if (file.endsWith('.ts'))
       for (const target of importsOf(file, /^import (?!type )[^;]*? from '([^']+)'/gm)) loaded.add(target);

@@ -1,9 +1,9 @@
+import { createHash } from 'node:crypto';
 import { createWriteStream } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
 import type { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { GiltError } from '../../host/errors.js';
-import { sha256 } from '../../host/sha256.js';
 import { type ByteString, type TarHeader, type TarItem, tarStream } from '../../host/tar.js';
 import type { HashedFile } from '../../registry/digest.js';
 import { BLOCK, type Entry, XATTR_PREFIX } from './entries.js';
@@ -18,7 +18,7 @@ export function layerStream(entries: Entry[]): Readable {
 }
 
 export async function writeLayer(entries: Entry[], path: string, signal?: AbortSignal): Promise<HashedFile> {
-  const hash = sha256();
+  const hash = createHash('sha256');
   const source = layerStream(entries).on('data', (chunk) => hash.update(chunk));
   await pipeline(source, createWriteStream(path, { highWaterMark: 4 * READ_BYTES }), { signal });
   return { path, digest: `sha256:${hash.digest('hex')}` };

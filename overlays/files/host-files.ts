@@ -1,9 +1,9 @@
+import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { lstat, readdir, readlink, stat } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { GiltError } from '../../host/errors.js';
 import { ifExists } from '../../host/files.js';
-import { sha256 } from '../../host/sha256.js';
 import type { Digest } from '../../registry/digest.js';
 
 /** Something to put into a guest, at the absolute path `path`. */
@@ -20,7 +20,7 @@ export function textFile(path: string, content: string, mode = 0o644): GuestFile
 /** Fails if the host's file is no longer what was listed, which would otherwise be cached under the old content. */
 export async function* contentOf({ source, size }: GuestFile & { type: 'file' }): AsyncIterable<Buffer> {
   if ('content' in source) return yield Buffer.from(source.content);
-  const hash = sha256();
+  const hash = createHash('sha256');
   let seen = 0;
   for await (const chunk of createReadStream(source.hostPath, { highWaterMark: 1 << 20 })) {
     seen += chunk.length;

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { inject } from 'vitest';
-import { packageFile } from '../../host/package-files.js';
+import { CLI_FILE, packageFile } from '../../host/package-files.js';
 import { Paths } from '../../host/paths.js';
 import { Gilt } from '../../index.js';
 import { scratch } from './files.js';
@@ -9,7 +9,7 @@ import { storeEnv } from './stores.js';
 
 export const HELLO = packageFile('test/recipes/fixtures/hello.yaml');
 export const EDITOR = packageFile('test/recipes/fixtures/editor.yaml');
-export const CLI = packageFile('dist/cli/main.js');
+export const CLI = CLI_FILE;
 
 /**
  * A store on a real engine. All stores share one step cache, and the one named `shared` is used by tests that run at
