@@ -1,6 +1,15 @@
 import { defineConfig } from 'vitest/config';
+import { BaseSequencer } from 'vitest/node';
 
 const SYSTEM_TESTS = 'test/**/*.system.test.ts';
+
+/** The two files that boot VMs take the longest by far, so they start first. */
+class SlowFirst extends BaseSequencer {
+  async sort(files) {
+    const isSlow = ({ moduleId }) => Number(/(desktops|qemu)\.system/.test(moduleId));
+    return (await super.sort(files)).sort((a, b) => isSlow(b) - isSlow(a));
+  }
+}
 
 export default defineConfig({
   // Node 20 has no `await using`, so it must be compiled away.
@@ -8,6 +17,7 @@ export default defineConfig({
   test: {
     // An emulated guest keeps one core busy, and the tests must fit a machine with two.
     maxWorkers: 2,
+    sequence: { sequencer: SlowFirst },
     projects: [
       {
         extends: true,

@@ -62,11 +62,12 @@ export async function findQemu(host: Host): Promise<Qemu> {
 
 /** Opening /dev/kvm proves nothing: under some hypervisors QEMU accepts it and the guest then barely moves. */
 export async function guestRuns(host: Host, program: string, accelerator: Accelerator): Promise<boolean> {
-  const sector = Buffer.alloc(512);
-  sector.set(PROBE_CODE);
-  sector.writeUInt16LE(0xaa55, 510);
+  // SeaBIOS does not boot a disk smaller than one cylinder.
+  const disk = Buffer.alloc(1 << 20);
+  disk.set(PROBE_CODE);
+  disk.writeUInt16LE(0xaa55, 510);
   const cwd = host.paths.runtimeFolder();
-  await writeFile(join(cwd, 'probe.img'), sector);
+  await writeFile(join(cwd, 'probe.img'), disk);
   const machine = ['-accel', accelerator, '-nodefaults', '-no-user-config', '-display', 'none', '-m', '32'];
   const devices = ['-drive', 'file=probe.img,format=raw,if=virtio', '-device', 'isa-debug-exit,iobase=0xf4'];
   const probe = spawn(program, [...machine, ...devices], {

@@ -1,11 +1,9 @@
-import type { Readable } from 'node:stream';
-
 /** Reads a stream in pieces of known length. Not reading holds the sender back. */
 export class ByteReader {
   readonly #chunks: AsyncIterator<Buffer>;
   #rest: Buffer = Buffer.alloc(0);
 
-  constructor(stream: Readable) {
+  constructor(stream: AsyncIterable<Buffer>) {
     this.#chunks = stream[Symbol.asyncIterator]();
   }
 

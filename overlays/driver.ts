@@ -34,6 +34,8 @@ export interface Driver {
   prepare(spec: MachineSpec, call: CallOptions): Promise<void>;
   /** Resolves once the machine is ready for a task. After a failure the caller must still destroy it. */
   start(folder: string, spec: MachineSpec, call: CallOptions): Promise<Machine>;
+  /** Sets a machine up with none of the image's programs running, so that `start` in that folder has less to do. */
+  stage?(folder: string, spec: MachineSpec): Promise<void>;
   attach(folder: string, settings: Settings): Promise<Machine>;
   /** Stops the machine from running any further, in a time that does not depend on what it has written. */
   halt(folder: string): Promise<void>;

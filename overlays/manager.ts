@@ -16,8 +16,10 @@ import type { Driver, Drivers, MachineSpec } from './driver.js';
 import { type OverlayBackend, OverlayHandle } from './handle.js';
 import type { Machine } from './machine.js';
 import { noSuchOverlay, type OverlayRecord, Records } from './records.js';
+import { replaceMachine } from './reset.js';
 import type { ServiceClient } from './service-client.js';
 import { type Choices, resolveStartOptions } from './start-options.js';
+import { StatusReader } from './status.js';
 import { deleteFromTrash } from './trash.js';
 import type { Overlay, OverlayInfo, Overlays, StartOptions } from './types.js';
 
@@ -35,10 +37,12 @@ export interface ManagerParts {
 export class OverlayManager implements Overlays, OverlayBackend {
   readonly #parts: ManagerParts;
   readonly #records: Records;
+  readonly #status: StatusReader;
 
   constructor(parts: ManagerParts) {
     this.#parts = parts;
     this.#records = new Records(parts.host.paths);
+    this.#status = new StatusReader(this.#records, (record) => this.#attach(record));
   }
 
   async start(image: string, options: StartOptions = {}): Promise<Overlay> {
@@ -59,19 +63,11 @@ export class OverlayManager implements Overlays, OverlayBackend {
   async list(): Promise<OverlayInfo[]> {
     const ids = await this.#records.ids();
     if (ids.length > 0) await this.watchOver();
-    const describe = async (id: string): Promise<OverlayInfo | undefined> => {
-      const record = await this.#records.find(id);
-      const isStarting = record?.phase === 'starting' && record.owner && isRunning(record.owner);
-      return record && !isStarting ? this.#describe(record) : undefined;
-    };
-    const infos = ids.map((id) =>
-      describe(id).catch((error) => (hasCode(error, 'bad-store') ? unreadable(id) : Promise.reject(error))),
-    );
-    return (await Promise.all(infos)).filter((info) => info !== undefined);
+    return (await Promise.all(ids.map((id) => this.#status.describeForList(id)))).filter((info) => info !== undefined);
   }
 
   async info(id: string): Promise<OverlayInfo> {
-    return this.#describe(await this.#records.read(id));
+    return this.#status.describe(await this.#records.read(id));
   }
 
   async machine(id: string): Promise<Machine> {
@@ -90,27 +86,11 @@ export class OverlayManager implements Overlays, OverlayBackend {
 
   async reset(id: string, call: CallOptions): Promise<void> {
     using _lock = await this.#records.lock(id, call.signal);
-    const record: OverlayRecord = { ...(await this.#records.read(id)), machine: randomId(), phase: 'resetting' };
-    const [golden, driver, earlier] = await Promise.all([
-      this.#parts.findGolden(record.digest),
-      this.#parts.driverFor(record.platform),
-      this.#records.machineFolders(id),
-    ]);
-    await this.#records.write(record);
-    const folder = this.#records.machineFolder(record);
-    // An old machine that cannot be halted, as when its engine is gone, is left to the trash.
-    const halting = Promise.allSettled(earlier.map((old) => driver.halt(old)));
-    try {
-      await driver.start(folder, this.#spec(golden, record), call);
-      await this.#records.write({ ...record, phase: 'ready' });
-    } catch (error) {
-      earlier.push(folder);
-      throw error;
-    } finally {
-      await halting;
-      for (const old of earlier) await moveToTrash(this.#parts.host.paths, old);
-      await this.watchOver();
-    }
+    const record = await this.#records.read(id);
+    const [golden, driver] = await this.#partsOf(record);
+    await replaceMachine(this.#parts.host.paths, record, driver, this.#spec(golden, record), call).finally(() =>
+      this.watchOver(),
+    );
   }
 
   async remove(id: string): Promise<void> {
@@ -248,36 +228,13 @@ export class OverlayManager implements Overlays, OverlayBackend {
     await this.watchOver();
   }
 
-  async #describe(record: OverlayRecord): Promise<OverlayInfo> {
-    const { id, image, digest, platform, ports, created_at, expires_at } = record;
-    return { id, image, digest, platform, status: await this.#status(record), ports, created_at, expires_at };
-  }
-
-  async #status(record: OverlayRecord): Promise<OverlayInfo['status']> {
-    if (record.phase === 'ready') {
-      const status = await this.#attach(record)
-        .then((machine) => machine.status())
-        .catch((error) => {
-          if (!hasCode(error, 'engine', 'machine-died', 'bad-store')) throw error;
-          return 'failed' as const;
-        });
-      if (status === 'running') return status;
-      // A reset may have replaced that machine while we looked.
-      const now = await this.#records.find(record.id);
-      return now && now.machine !== record.machine ? this.#status(now) : status;
-    }
-    using idle = await this.#records.tryLock(record.id);
-    if (!idle) return 'running';
-    const now = await this.#records.find(record.id);
-    return now?.phase === 'ready' ? await this.#status(now) : 'failed';
-  }
-
   async #attach(record: OverlayRecord): Promise<Machine> {
-    const [golden, driver] = await Promise.all([
-      this.#parts.findGolden(record.digest),
-      this.#parts.driverFor(record.platform),
-    ]);
+    const [golden, driver] = await this.#partsOf(record);
     return driver.attach(this.#records.machineFolder(record), golden.settings);
+  }
+
+  #partsOf({ digest, platform }: OverlayRecord): Promise<[Golden, Driver]> {
+    return Promise.all([this.#parts.findGolden(digest), this.#parts.driverFor(platform)]);
   }
 
   #spec(golden: Golden, { options, resources }: Choices): MachineSpec {
@@ -290,11 +247,6 @@ export class OverlayManager implements Overlays, OverlayBackend {
       settings: { ...golden.settings, resources },
     };
   }
-}
-
-/** Only the id is known, which is enough to remove it. */
-function unreadable(id: string): OverlayInfo {
-  return { id, status: 'failed', ports: {} } as OverlayInfo;
 }
 
 function hasPorts({ ports }: OverlayRecord): boolean {

@@ -26,6 +26,8 @@ export interface OverlayRecord {
   ports: Record<string, number>;
   /** The subfolder of the current machine. */
   machine: string;
+  /** The subfolder of a machine that is staged for the next reset. */
+  spare?: string;
   /** The last two are under way only while the overlay's lock is held. Otherwise they failed. */
   phase: 'ready' | 'starting' | 'resetting';
   /** The overlay is removed when this process is gone. */

@@ -22,7 +22,9 @@ const SYSTEM_PACKAGES = [
 const DISPLAY_PACKAGES = ['xserver-xorg-core', 'xserver-xorg-input-evdev', 'xkb-data'];
 
 export const qemuBuilder: Builder = {
-  check({ base }, { env }) {
+  check({ base, settings }, { env }) {
+    if (settings.display?.depth === 16)
+      throw new GiltError('unsupported', "A VM's graphics card has no 16-bit mode; use depth 24");
     if (HOST_ARCHITECTURE !== 'amd64')
       throw new GiltError('unsupported', 'linux-qemu images are built on amd64 hosts only');
     for (const program of ['qemu-system-x86_64', 'qemu-img'] as const) requireProgram(program, env);

@@ -1,8 +1,11 @@
-# Starts a command in a container as the VM agent would. Arguments: its tag, then the command.
+# Starts a command in a container as the VM agent would. Arguments: its tag, the name for a pipe that brings its
+# input (or nothing), then the command.
+ulimit -S -m "$1"
+[ -z "$2" ] || command -p mkfifo -m 600 "$2" || exit
 # The first byte tells the host that the engine got this far.
 printf '\1'
-ulimit -S -m "$1"
-shift
+[ -z "$2" ] || { exec <"$2" && command -p rm "$2"; }
+shift 2
 while IFS=: read -r gilt_name _ _ _ _ gilt_home gilt_shell; do
   [ "$gilt_name" = "$GILT_USER" ] && break
 done </etc/passwd

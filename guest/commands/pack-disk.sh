@@ -10,7 +10,8 @@ LC_ALL=C.UTF-8 mke2fs -q -t ext4 -L gilt-root -U $uuid -m 1 -d root.tar \
 rm root.tar
 
 # GRUB's first stage loads the rest from sector 1, in the gap before the partition.
-grub-mkimage --format i386-pc --prefix '(hd0,msdos1)/boot/grub' --output core.img biosdisk part_msdos ext2 linux normal
+grub-mkimage --format i386-pc --prefix '(hd0,msdos1)/boot/grub' --output core.img \
+  biosdisk part_msdos ext2 linux normal smbios test
 dd if=/usr/lib/grub/i386-pc/boot.img of=disk.raw bs=440 count=1 conv=notrunc status=none
 dd if=core.img of=disk.raw bs=512 seek=1 conv=notrunc status=none
 

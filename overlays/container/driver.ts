@@ -10,6 +10,7 @@ import { envList, INIT_PATH } from '../../registry/golden.js';
 import { type Driver, type MachineRecord, type MachineSpec, readMachineRecord, writeMachineRecord } from '../driver.js';
 import { Machine, type MachineSettings } from '../machine.js';
 import { makeReady } from '../readiness.js';
+import { shell } from '../transport.js';
 import { ensureNetwork, taskHostConfig } from './host-config.js';
 import { ensureImage, STORE_LABEL } from './images.js';
 import { ContainerTransport } from './transport.js';
@@ -22,6 +23,13 @@ interface ContainerRecord extends MachineRecord {
 const HOSTNAME = 'gilt';
 /** Reaps orphans, and outlives the `kill -1` that ends a build step. */
 const IDLE_INIT = ['/bin/sh', '-c', 'while :; do sleep 86400 & wait; done'];
+const HELD_MARK = '/dev/gilt-held';
+/** Becomes the golden's init on SIGUSR1. */
+const HELD_INIT = [
+  '/bin/sh',
+  '-c',
+  `trap 'kill $!; exec ${INIT_PATH}' USR1; while :; do /bin/sleep 86400 & : >${HELD_MARK}; wait; done`,
+];
 
 export class ContainerDriver implements Driver {
   readonly #host: Host;
@@ -44,16 +52,21 @@ export class ContainerDriver implements Driver {
   }
 
   async start(folder: string, spec: MachineSpec, call: CallOptions): Promise<Machine> {
-    const engine = await this.engine(call);
-    const config = await taskHostConfig(engine, spec);
-    await ensureNetwork(this.#host, engine, config);
-    const machine = await this.#run(folder, spec.files, spec.settings, [INIT_PATH], config, call).catch((error) => {
-      if (spec.gpus === undefined || !(error instanceof GiltError)) throw error;
-      const hint = "--gpus needs NVIDIA's container toolkit, and for Podman its CDI file (nvidia-ctk cdi generate).";
-      throw new GiltError(error.code, error.message, { hint, cause: error });
-    });
+    const machine =
+      (await this.#release(folder, spec.settings)) ?? (await this.#runTask(folder, spec, [INIT_PATH], call));
     await makeReady(machine, spec.settings, call);
     return machine;
+  }
+
+  async stage(folder: string, spec: MachineSpec): Promise<void> {
+    const machine = await this.#runTask(folder, spec, HELD_INIT, {});
+    // A first process ignores a signal that comes before its handler is set.
+    const wait = shell(`until rm ${HELD_MARK} 2>/dev/null; do sleep 0.01; done`);
+    await machine.mustRun('Staging a container', wait, {
+      user: 'root',
+      env: { PATH: '/usr/bin:/bin' },
+      timeoutMs: 30_000,
+    });
   }
 
   /** A machine for build steps: no services, no limits, and the host's network, where its mirrors and proxies are. */
@@ -96,6 +109,33 @@ export class ContainerDriver implements Driver {
   async engine({ onProgress }: CallOptions): Promise<Engine> {
     this.#current ??= await Engine.find(this.#host, onProgress);
     return this.#current;
+  }
+
+  /** Lets a staged container go on. Nothing when there is none, or when it has not survived its wait. */
+  async #release(folder: string, settings: MachineSettings): Promise<Machine | undefined> {
+    const found = await this.#find(folder);
+    if (!found) return undefined;
+    try {
+      await found.engine.request('release the container', (docker) =>
+        docker.getContainer(found.name).kill({ signal: 'SIGUSR1' }),
+      );
+      return await this.attach(folder, settings);
+    } catch {
+      // If its engine is gone, so is the container.
+      await this.destroy(folder).catch(() => {});
+      return undefined;
+    }
+  }
+
+  async #runTask(folder: string, spec: MachineSpec, init: string[], call: CallOptions): Promise<Machine> {
+    const engine = await this.engine(call);
+    const config = await taskHostConfig(engine, spec);
+    await ensureNetwork(this.#host, engine, config);
+    return this.#run(folder, spec.files, spec.settings, init, config, call).catch((error) => {
+      if (spec.gpus === undefined || !(error instanceof GiltError)) throw error;
+      const hint = "--gpus needs NVIDIA's container toolkit, and for Podman its CDI file (nvidia-ctk cdi generate).";
+      throw new GiltError(error.code, error.message, { hint, cause: error });
+    });
   }
 
   async #run(

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { type Duplex, PassThrough, Writable } from 'node:stream';
+import { type Duplex, PassThrough, type Readable, type Writable } from 'node:stream';
 import { type Engine, ifFound } from '../../host/engine.js';
 import { GiltError, hasCode, messageOf } from '../../host/errors.js';
 import { OutputLines } from '../../host/output-lines.js';
@@ -12,6 +12,7 @@ import {
   MAX_LOG_BYTES,
   type MachineStatus,
   machineDied,
+  shell,
   type Transport,
 } from '../transport.js';
 import { connectByRelay, type EngineExec } from './relay.js';
@@ -33,7 +34,7 @@ export class ContainerTransport implements Transport {
     this.#name = name;
   }
 
-  async run({ argv, env, tag, ...command }: GuestCommand): Promise<number> {
+  async run({ argv, env, tag, stdin, ...command }: GuestCommand): Promise<number> {
     const { user } = command;
     // The engine may set these two itself, so launch.sh gets the caller's under other names.
     const { HOME, SHELL, ...others } = env;
@@ -41,11 +42,17 @@ export class ContainerTransport implements Transport {
       ...(HOME !== undefined && { GILT_HOME: HOME }),
       ...(SHELL !== undefined && { GILT_SHELL: SHELL }),
     };
-    const exitCode = await this.#exec(`Could not run ${argv[0]}`, {
-      ...command,
-      argv: ['/bin/sh', '-c', guestScript('launch.sh'), 'sh', `${tag}`, ...argv],
-      env: { USER: user, LOGNAME: user, GILT_USER: user, ...others, ...chosen },
-    });
+    const pipe = stdin ? `/dev/shm/gilt-input-${tag}` : '';
+    const ended = new AbortController();
+    const exitCode = await new Promise<number>((resolve, reject) => {
+      this.#exec(`Could not run ${argv[0]}`, {
+        ...command,
+        argv: ['/bin/sh', '-c', guestScript('launch.sh'), 'sh', `${tag}`, pipe, ...argv],
+        env: { USER: user, LOGNAME: user, GILT_USER: user, ...others, ...chosen },
+        stdin: undefined,
+        onStarted: () => stdin && this.#feed(pipe, user, stdin, ended.signal).catch(reject),
+      }).then(resolve, reject);
+    }).finally(() => ended.abort());
     if (exitCode === KILLED_EXIT_CODE) await this.#failIfDead();
     return exitCode;
   }
@@ -76,6 +83,29 @@ export class ContainerTransport implements Transport {
     return Buffer.concat(pieces).subarray(-MAX_LOG_BYTES).toString();
   }
 
+  /** Input has an exec of its own, because Podman cuts off the output of one that ends with input unread. */
+  async #feed(pipe: string, user: string, stdin: Readable, signal: AbortSignal): Promise<void> {
+    const ignored = new OutputLines();
+    let hasStarted = false;
+    const argv = shell('printf "\\1"; exec cat >"$1"', pipe);
+    const onStarted = (): void => {
+      hasStarted = true;
+    };
+    await this.#attachedExec({
+      argv,
+      user,
+      env: { PATH: '/usr/bin:/bin' },
+      stdin,
+      stdout: ignored,
+      stderr: ignored,
+      signal,
+      onStarted,
+    }).catch((error) => {
+      // Once it runs, it ends abruptly whenever the command stops reading.
+      if (!hasStarted) throw error;
+    });
+  }
+
   async #exec(failure: string, command: EngineExec): Promise<number> {
     try {
       return await this.#attachedExec(command);
@@ -95,20 +125,17 @@ export class ContainerTransport implements Transport {
     const attach = { AttachStdin: stdin !== undefined, AttachStdout: true, AttachStderr: true };
     const { exec, socket } = await this.#engine.request('start the command', async (docker) => {
       const exec = await docker.getContainer(this.#name).exec({ Cmd: argv, User: user, Env: envList(env), ...attach });
-      return { exec, socket: await exec.start({ hijack: true, stdin: true }) };
+      return { exec, socket: await exec.start({ hijack: true }) };
     });
     const hangUp = (): void => void socket.destroy();
     signal.addEventListener('abort', hangUp);
-    // A command may end without reading its input. That must not cost the output that is still unread.
-    const input = new Writable({
-      write: (chunk, _encoding, done) => void socket.write(chunk, () => done()),
-      final: (done) => void socket.end(() => done()),
-    });
+    // The loop below reports a failure, and one that comes after it no longer matters.
+    socket.on('error', () => {});
     const complaint = new OutputLines();
     let started = false;
     try {
       signal.throwIfAborted();
-      stdin?.pipe(input);
+      stdin?.pipe(socket);
       // The engine reads the two outputs apart, so the command's errors can overtake the first byte.
       const early: Buffer[] = [];
       for await (const { type, data } of frames(new ByteReader(socket))) {
@@ -124,7 +151,7 @@ export class ContainerTransport implements Transport {
       complaint.write(Buffer.concat(early));
     } finally {
       signal.removeEventListener('abort', hangUp);
-      stdin?.unpipe(input);
+      stdin?.unpipe(socket);
       socket.destroy();
     }
     if (!started) throw new GiltError('guest-failed', complaint.tail() || 'the engine did not start it');

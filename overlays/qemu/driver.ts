@@ -1,9 +1,10 @@
 import { chmod, copyFile, mkdir, rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { GiltError } from '../../host/errors.js';
+import { GiltError, hasCode } from '../../host/errors.js';
 import { ifExists } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
 import { lock } from '../../host/locks.js';
+import { lastLines } from '../../host/output-lines.js';
 import { type CallOptions, inStep } from '../../host/progress.js';
 import { findQemu } from '../../host/qemu.js';
 import { createStaging } from '../../host/staging.js';
@@ -124,7 +125,11 @@ export class QemuDriver implements Driver {
       spec.settings,
     );
     const deadline = { timeoutMs: BOOT_TIMEOUT_MS, signal: call.signal };
-    await running.agent.wake(deadline);
+    await running.agent.wake(deadline).catch(async (error) => {
+      throw hasCode(error, 'timeout')
+        ? new GiltError('timeout', error.message, { output: lastLines(await running.vm.logs()) })
+        : error;
+    });
     await running.machine.mustRun('Waiting for the boot', shell(guestScript('wait-for-boot.sh')), {
       user: 'root',
       ...deadline,

@@ -15,6 +15,11 @@ async function engineOf(env) {
   const filters = { label: [`gilt.store=${host.paths.storeId}`] };
   return {
     containers: () => engine.request('list', (docker) => docker.listContainers({ all: true, filters })),
+    removeContainers: () =>
+      engine.request('remove', async (docker) => {
+        for (const { Id } of await docker.listContainers({ filters }))
+          await docker.getContainer(Id).remove({ force: true });
+      }),
     pruneImages: () =>
       engine.request('prune', async (docker) => {
         for (const { Id } of await docker.listImages({ filters })) await docker.getImage(Id).remove({ force: true });
@@ -22,7 +27,9 @@ async function engineOf(env) {
   };
 }
 
-const TRICKY = `${head('tricky')}
+const TRICKY = `
+name: tricky
+from: { image: base }
 user: tester
 steps:
   - packages: [libcap2-bin]
@@ -64,6 +71,7 @@ describe.each(['podman', 'docker'])('building on %s', (engine) => {
     const recipe = recipeFile(TRICKY, { 'files/run me': 'x', 'files/sub/é': 'y' });
     await chmod(join(dirname(recipe), 'files/run me'), 0o700);
     await symlink('sub/é', join(dirname(recipe), 'files/link'));
+    await gilt.images.create(recipeFile(head('base')));
     // The other engine's results are in the cache, under the same keys.
     const seen = recorder();
     digests[engine] = (await gilt.images.create(recipe, { cache: false, ...seen })).digest;
@@ -167,13 +175,18 @@ describe.each(['podman', 'docker'])('building on %s', (engine) => {
     expect(await (await engineOf(env)).containers()).toEqual([]);
   });
 
-  it('leaves no container behind after resets', async () => {
+  it('keeps one spare container after resets, does without it when it is gone, and leaves none behind', async () => {
     const { gilt, env } = await open();
     await gilt.images.create(HELLO);
     const overlay = await gilt.overlays.start('hello');
     for (let count = 0; count < 3; count++) await overlay.reset();
-    const { containers } = await engineOf(env);
-    await expect.poll(containers).toHaveLength(1);
+    const { containers, removeContainers } = await engineOf(env);
+    await expect.poll(containers).toHaveLength(2);
+    await removeContainers();
+    await overlay.reset();
+    expect(await sh(overlay, 'cat /srv/task/state')).toBe('pristine');
+    await overlay.reset();
+    expect((await commandLines(overlay)).join()).not.toMatch(/sleep 86400|USR1/);
     await overlay.remove();
     expect(await containers()).toEqual([]);
   });

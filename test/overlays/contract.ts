@@ -12,7 +12,7 @@ import { scratch } from '../support/files.js';
 import { canReach, commandLines, HELLO, openStore, sh, startEcho, startServer } from '../support/system.js';
 
 /** What every driver must do. `die` is a script that makes the machine end by itself. */
-export function driverContract(title, { platform, engine, die }) {
+export function driverContract(title, { platform, engine, die, offline = { network: 'none' } }) {
   describe(title, async () => {
     const image = `hello-${platform}`;
     const store = await openStore({ engine });
@@ -137,7 +137,10 @@ export function driverContract(title, { platform, engine, die }) {
       });
       expect([stdout.equals(stdin), stderr.equals(stdin)]).toEqual([true, true]);
       expect(await sh(overlay, 'cat; echo no input')).toBe('no input');
-      expect(await sh(overlay, 'echo unread', { stdin })).toBe('unread');
+      for (let count = 0; count < 10; count++) {
+        const unread = await overlay.exec(['head', '-c', '300000', '/dev/zero'], { stdin });
+        expect([unread.exitCode, unread.stdout.length]).toEqual([0, 300_000]);
+      }
     });
 
     it('streams 100 MB to a reader that stalls', async () => {
@@ -277,7 +280,7 @@ export function driverContract(title, { platform, engine, die }) {
     });
 
     it('forwards a port with no network, and keeps it across a reset', async () => {
-      const overlay = await start({ network: 'none', ports: [{ guest: 7000 }] });
+      const overlay = await start({ ...offline, ports: [{ guest: 7000 }] });
       expect(await sh(overlay, 'tail -n +2 /proc/net/route; hostname -I')).toBe('');
       const { ports } = await overlay.info();
       const echoes = async (size) => {

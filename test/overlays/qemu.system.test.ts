@@ -12,6 +12,7 @@ import { hashFile } from '../../registry/digest.js';
 import { asRoot } from '../../scripts/private-docker.js';
 import { processesOf } from '../support/stores.js';
 import { CLI, HELLO, openStore, recipeFile, recorder, sh } from '../support/system.js';
+import { driverContract } from './contract.js';
 
 const IMAGE = 'hello-linux-qemu';
 const WARM_STEP = 'done: Boot once and save the warm state';
@@ -19,6 +20,16 @@ const store = await openStore();
 
 beforeAll(async () => {
   await store.gilt.images.create(HELLO, { platform: 'linux-qemu', name: IMAGE });
+});
+
+// Each kind of hardware costs a boot, so the contract's machine without a network is also the other one below.
+const OTHER_HARDWARE = { network: 'none', memory: 384 * MiB, cpus: 2 };
+
+driverContract('the contract', {
+  platform: 'linux-qemu',
+  engine: 'podman',
+  die: 'echo "<0>last words" >/dev/kmsg; echo o >/proc/sysrq-trigger',
+  offline: OTHER_HARDWARE,
 });
 
 async function machineOf(overlay) {
@@ -51,19 +62,29 @@ it('wakes each overlay with the right clock and a random stream of its own, and 
 it('gives other resources their own warm state, and makes a damaged one again', async () => {
   const seen = recorder();
   await using usual = await store.gilt.overlays.start(IMAGE);
-  await using overlay = await store.gilt.overlays.start(IMAGE, { memory: 384 * MiB, cpus: 2, ...seen });
+  await using overlay = await store.gilt.overlays.start(IMAGE, OTHER_HARDWARE);
   expect(await sh(overlay, 'nproc')).toBe('2');
   expect(Number(await sh(overlay, 'getconf _PHYS_PAGES')) * 4096).toBeLessThan(384 * MiB);
   const first = (await machineOf(overlay)).warm;
   expect(first).not.toBe((await machineOf(usual)).warm);
-  expect(seen.steps).toEqual([WARM_STEP]);
 
   const ram = await open(join(store.paths.data, 'warm', first, 'ram'), 'r+');
   await ram.write('x', 200 * MiB).finally(() => ram.close());
   await overlay.reset(seen);
-  expect(seen.steps).toEqual([WARM_STEP, WARM_STEP]);
+  expect(seen.steps).toEqual([WARM_STEP]);
   expect((await machineOf(overlay)).warm).not.toBe(first);
   expect(await sh(overlay, 'cat /srv/task/state')).toBe('pristine');
+});
+
+it('reports a kernel panic at once', async () => {
+  await using overlay = await store.gilt.overlays.start(IMAGE);
+  await expect(overlay.exec(['sh', '-c', 'echo c >/proc/sysrq-trigger'])).rejects.toMatchObject({
+    code: 'machine-died',
+  });
+  expect([(await overlay.info()).status, await overlay.logs()]).toEqual([
+    'failed',
+    expect.stringContaining('Kernel panic'),
+  ]);
 });
 
 it('reports a killed QEMU as failed, and leaves no process, socket or file after a reset and a removal', async () => {

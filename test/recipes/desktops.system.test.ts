@@ -31,8 +31,11 @@ describe.each([
 
     await sh(overlay, 'setsid -f thunar >/dev/null 2>&1; xdotool search --sync --onlyvisible --name Thunar');
     await expect.poll(async () => (await overlay.screenshot()).equals(first)).toBe(false);
-    await overlay.reset();
-    expect((await overlay.screenshot()).equals(first)).toBe(true);
+    // A container's second reset takes another path, through its spare.
+    for (let count = 0; count < 2; count++) {
+      await overlay.reset();
+      expect((await overlay.screenshot()).equals(first)).toBe(true);
+    }
   });
 
   it('has a user with sudo and a UTF-8 locale, whose terminal takes the mouse and keyboard', async () => {

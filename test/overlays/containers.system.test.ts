@@ -4,8 +4,3 @@ const endContainer = 'echo last words >/proc/1/fd/1; kill 1';
 
 driverContract('containers on Podman', { platform: 'linux-docker', engine: 'podman', die: endContainer });
 driverContract('containers on Docker', { platform: 'linux-docker', engine: 'docker', die: endContainer });
-driverContract('VMs', {
-  platform: 'linux-qemu',
-  engine: 'podman',
-  die: 'echo "<0>last words" >/dev/kmsg; echo c >/proc/sysrq-trigger',
-});
