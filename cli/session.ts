@@ -77,7 +77,9 @@ export function abortOnInterrupt(): AbortSignal {
 
 export function printError(error: unknown, verbose: boolean): void {
   const { output, hint } = error instanceof GiltError ? error : ({} as Partial<GiltError>);
-  const lines = [`gilt: ${messageOf(error)}`, output?.replace(/^/gm, '  | '), hint];
+  // A recipe's mistakes start with their file, where editors look for it.
+  const prefix = error instanceof GiltError && 'mistakes' in error ? '' : 'gilt: ';
+  const lines = [prefix + messageOf(error), output?.replace(/^/gm, '  | '), hint];
   console.error(lines.filter(Boolean).join('\n'));
   if (verbose) console.error(error);
 }

@@ -29,12 +29,7 @@ const TOOLS = installPackages('Install the disk tools', [
 const NETWORK_FILES = [
   textFile('/etc/hostname', 'gilt\n'),
   textFile('/etc/hosts', '127.0.0.1\tlocalhost\n127.0.1.1\tgilt\n::1\tlocalhost ip6-localhost ip6-loopback\n'),
-  {
-    type: 'symlink',
-    path: '/etc/resolv.conf',
-    mode: 0o777,
-    target: '../run/systemd/resolve/stub-resolv.conf',
-  } as const,
+  textFile('/etc/resolv.conf', 'nameserver 127.0.0.53\nnameserver 10.0.2.3\n'),
 ];
 
 /** Packs layers into a disk that boots by itself. The host's own tools are not used, so they cannot change it. */

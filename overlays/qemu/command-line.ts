@@ -92,9 +92,8 @@ function diskNode(file: string, index: number, count: number): object {
 function processorArguments(accelerator: Accelerator): string[] {
   if (accelerator !== 'tcg') return ['-accel', accelerator, '-cpu', 'host'];
   return [
-    // With a thread for each processor, QEMU 7.2 now and then loses an interrupt and the guest hangs.
     // The code cache would grow to 1 GB without a limit.
-    ...['-accel', 'tcg,thread=single,tb-size=256'],
+    ...['-accel', 'tcg,tb-size=256'],
     // x86-64-v2, which current software assumes.
     ...['-cpu', 'qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,-svm'],
     // Read by guest/vm/boot/grub/grub.cfg.

@@ -1,10 +1,9 @@
 import { chmod, copyFile, mkdir, rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { GiltError, hasCode } from '../../host/errors.js';
+import { GiltError } from '../../host/errors.js';
 import { ifExists } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
 import { lock } from '../../host/locks.js';
-import { lastLines } from '../../host/output-lines.js';
 import { type CallOptions, inStep } from '../../host/progress.js';
 import { findQemu } from '../../host/qemu.js';
 import { createStaging } from '../../host/staging.js';
@@ -17,12 +16,14 @@ import { guestScript, shell } from '../transport.js';
 import { Agent } from './agent.js';
 import { type Hardware, hardwareArguments, type Launch } from './command-line.js';
 import { createLayer } from './disks.js';
+import { waitForAgent } from './first-answer.js';
 import { restoreDevices, saveDevices } from './migration.js';
 import { chooseUplink, UPLINK_NOTICES } from './network.js';
 import { LOG_NAME, Vm } from './vm.js';
 import { findWarmState, publishWarmState, retireWarmState, WARM_FILES, type WarmState } from './warm-states.js';
 
 const BOOT_TIMEOUT_MS = 600_000;
+const BOOT_ATTEMPTS = 3;
 const WAKE_TIMEOUT_MS = 60_000;
 export const TASK_DISK = WARM_FILES.disk;
 
@@ -116,20 +117,17 @@ export class QemuDriver implements Driver {
   }
 
   async #boot(folder: string, spec: BootSpec, launch: Omit<Launch, 'disks'>, call: CallOptions): Promise<RunningVm> {
-    const lower = spec.files.map(({ path }) => path);
-    const top = join(folder, TASK_DISK);
-    await mkdir(folder, { recursive: true });
-    await createLayer(this.#host, top, basename(lower.at(-1) ?? ''), spec.settings.resources.disk);
-    const running = this.#handles(
-      await Vm.launch(this.#host, folder, { ...launch, disks: [...lower, top] }),
-      spec.settings,
-    );
     const deadline = { timeoutMs: BOOT_TIMEOUT_MS, signal: call.signal };
-    await running.agent.wake(deadline).catch(async (error) => {
-      throw hasCode(error, 'timeout')
-        ? new GiltError('timeout', error.message, { output: lastLines(await running.vm.logs()) })
-        : error;
-    });
+    let running: RunningVm | undefined;
+    for (let attempt = 1; !running; attempt++) {
+      const candidate = await this.#powerOn(folder, spec, launch);
+      if (await waitForAgent(candidate, deadline, { giveUpOnStall: attempt < BOOT_ATTEMPTS })) running = candidate;
+      else {
+        call.onProgress?.({ type: 'notice', message: 'The guest stalled while booting, so it is booted again.' });
+        await candidate.vm.destroy();
+        for (const file of [join(folder, LOG_NAME), launch.ram?.file]) if (file) await rm(file);
+      }
+    }
     await running.machine.mustRun('Waiting for the boot', shell(guestScript('wait-for-boot.sh')), {
       user: 'root',
       ...deadline,
@@ -137,6 +135,14 @@ export class QemuDriver implements Driver {
     using qmp = await running.vm.qmp();
     await qmp.execute('set-action', { reboot: 'reset' });
     return running;
+  }
+
+  async #powerOn(folder: string, spec: BootSpec, launch: Omit<Launch, 'disks'>): Promise<RunningVm> {
+    const lower = spec.files.map(({ path }) => path);
+    const top = join(folder, TASK_DISK);
+    await mkdir(folder, { recursive: true });
+    await createLayer(this.#host, top, basename(lower.at(-1) ?? ''), spec.settings.resources.disk);
+    return this.#handles(await Vm.launch(this.#host, folder, { ...launch, disks: [...lower, top] }), spec.settings);
   }
 
   async #wake(
