@@ -29,9 +29,9 @@ export function isRunning(identity: ProcessIdentity): boolean {
   return identity.boot === bootId() && identify(identity.pid)?.started === identity.started;
 }
 
-export function kill(identity: ProcessIdentity): void {
+export function kill(identity: ProcessIdentity, signal: NodeJS.Signals = 'SIGKILL'): void {
   try {
-    if (isRunning(identity)) process.kill(identity.pid, 'SIGKILL');
+    if (isRunning(identity)) process.kill(identity.pid, signal);
   } catch (error) {
     if (!hasCode(error, 'ESRCH')) throw error;
   }

@@ -1,4 +1,4 @@
-import { readdir, rm } from 'node:fs/promises';
+import { lstat, readdir, rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { hasCode } from '../host/errors.js';
 import { ifExists } from '../host/files.js';
@@ -16,10 +16,13 @@ export async function deleteFromTrash(paths: Paths, drivers: Drivers, entry: str
 }
 
 /** Returns the failures: one stubborn entry must not keep the others. */
-export async function emptyTrash(paths: Paths, drivers: Drivers): Promise<unknown[]> {
+export async function emptyTrash(paths: Paths, drivers: Drivers, { minAgeMs = 0 } = {}): Promise<unknown[]> {
   const trash = paths.dataFolder('trash');
   const failures: unknown[] = [];
   for (const name of await readdir(trash)) {
+    // The move to the trash set the change time.
+    const movedAt = (await ifExists(lstat(join(trash, name))))?.ctimeMs ?? 0;
+    if (Math.abs(Date.now() - movedAt) < minAgeMs) continue;
     await deleteFromTrash(paths, drivers, join(trash, name)).catch((error) => failures.push(error));
   }
   return failures;

@@ -15,6 +15,8 @@ import { PortForwarder } from './port-forwarder.js';
 
 const TICK_MS = 500;
 const IDLE_MS = 5000;
+/** Freeing a large machine would slow the first commands in the one that replaced it. */
+const TRASH_DELAY_MS = 1500;
 
 export interface ServiceOptions extends CallOptions {
   /** Return once the store has had no overlay and no build for a few seconds. */
@@ -87,7 +89,7 @@ class Service {
   async #tidy(): Promise<void> {
     const { host, drivers } = this.#context;
     await trashAbandonedStaging(host.paths);
-    for (const failure of await emptyTrash(host.paths, drivers)) this.#report(failure);
+    for (const failure of await emptyTrash(host.paths, drivers, { minAgeMs: TRASH_DELAY_MS })) this.#report(failure);
   }
 
   /** Returns whether there is still work. */

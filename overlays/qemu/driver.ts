@@ -90,7 +90,7 @@ export class QemuDriver implements Driver {
   }
 
   async halt(folder: string): Promise<void> {
-    await (await Vm.find(this.#host, folder))?.kill();
+    (await Vm.find(this.#host, folder))?.freeze();
   }
 
   async destroy(folder: string): Promise<void> {

@@ -97,7 +97,12 @@ export class Vm {
     return exited ? machineDied(await this.logs()) : new GiltError('machine-died', 'QEMU closed its connection');
   }
 
-  async kill(): Promise<void> {
+  /** Unlike a kill, this leaves the guest's memory to be freed later, which takes a core for a while. */
+  freeze(): void {
+    if (this.#record.process) kill(this.#record.process, 'SIGSTOP');
+  }
+
+  async #kill(): Promise<void> {
     if (this.#record.process) return kill(this.#record.process);
     // Its starter died between the launch and the record.
     const socket = await tryConnect(this.socketPath('qmp'));
@@ -108,7 +113,7 @@ export class Vm {
   }
 
   async destroy(): Promise<void> {
-    await this.kill();
+    await this.#kill();
     await this.#exit(60_000);
     await rm(this.#sockets, { recursive: true, force: true });
   }

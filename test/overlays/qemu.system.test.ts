@@ -145,7 +145,7 @@ ready: grep -qs 7001 /proc/[0-9]*/cmdline
     output: 'broken',
   });
   const seen = recorder();
-  await store.gilt.images.create(recipe('touch /last'), { warm: false, ...seen });
+  await store.gilt.images.create(recipe(`touch /last; true ${Date.now()}`), { warm: false, ...seen });
   expect(seen.steps.map((step) => step.split(':')[0])).toEqual([
     'cached',
     'cached',
