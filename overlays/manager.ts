@@ -20,7 +20,7 @@ import { replaceMachine } from './reset.js';
 import type { ServiceClient } from './service-client.js';
 import { type Choices, resolveStartOptions } from './start-options.js';
 import { StatusReader } from './status.js';
-import { deleteFromTrash } from './trash.js';
+import { deleteFromTrash, emptyTrash } from './trash.js';
 import type { Overlay, OverlayInfo, Overlays, StartOptions } from './types.js';
 
 export interface ManagerParts {
@@ -223,9 +223,10 @@ export class OverlayManager implements Overlays, OverlayBackend {
     const entry = await moveToTrash(host.paths, this.#records.folder(id));
     await deleteFromTrash(host.paths, drivers, entry);
     if (record && hasPorts(record)) await service.syncPorts(id);
-    if ([...(await store.names()).values()].some(({ digest }) => digest === record?.digest)) return;
-    await collectGarbage(host.paths, store);
-    await this.watchOver();
+    const isNamed = [...(await store.names()).values()].some(({ digest }) => digest === record?.digest);
+    if (!isNamed) await collectGarbage(host.paths, store);
+    // The machines from before its last resets may still wait there.
+    await emptyTrash(host.paths, drivers);
   }
 
   async #attach(record: OverlayRecord): Promise<Machine> {
