@@ -164,14 +164,14 @@ it('records runs with their log and outputs', async () => {
 
 it("never follows a guest's link when it keeps outputs", async () => {
   const host = scratch({ result: 'mine' });
-  const script = `mkdir -p ${host} /work; echo theirs >${host}/result; ln -s ${host} /work/latest`;
+  const script = `mkdir -p ${host} /data; echo theirs >${host}/result; ln -s ${host} /data/latest`;
   const { stdout } = await gilt(
     'run',
     'hello',
     '--output',
-    '/work',
+    '/data',
     '--output',
-    '/work/latest/result',
+    '/data/latest/result',
     '--format',
     'json',
     '--',
@@ -179,7 +179,7 @@ it("never follows a guest's link when it keeps outputs", async () => {
     '-c',
     script,
   );
-  expect(JSON.parse(stdout).missing_outputs).toEqual(['/work/latest/result']);
+  expect(JSON.parse(stdout).missing_outputs).toEqual(['/data/latest/result']);
   expect(await readFile(join(host, 'result'), 'utf8')).toBe('mine');
 });
 
