@@ -1,17 +1,32 @@
-export type { CreateOptions, CreateResult } from './api/create.js';
+export type { CreateOptions, CreateResult, LockOptions, LockResult } from './api/create.js';
+export type { DiffOptions } from './api/diff.js';
 export type { Check, PlatformInfo } from './api/doctor.js';
 export { Gilt, type OpenOptions } from './api/gilt.js';
 export type { ImageInfo, ImageSummary, Images } from './api/images.js';
 export type { Recipes } from './api/recipes.js';
 export type { RunInfo, RunOptions } from './api/runs.js';
+export type { Rebuild, VerifyOptions, VerifyResult } from './api/verify.js';
 export { type ErrorCode, GiltError } from './host/errors.js';
 export type { CallOptions, OnProgress, ProgressEvent } from './host/progress.js';
 export type { Network } from './overlays/driver.js';
 export type { TransferOptions } from './overlays/files/upload.js';
 export type { ExecOptions, ExecResult } from './overlays/machine.js';
 export type { MachineStatus } from './overlays/transport.js';
-export type { Overlay, OverlayInfo, Overlays, PortRequest, StartOptions } from './overlays/types.js';
+export type {
+  CommitOptions,
+  CommitResult,
+  Differences,
+  FileChange,
+  Overlay,
+  OverlayInfo,
+  Overlays,
+  PackageChange,
+  PortRequest,
+  StartOptions,
+} from './overlays/types.js';
+export type { LockEntry, PackageFile } from './recipes/lock.js';
 export { type Mistake, RecipeError } from './recipes/mistakes.js';
 export type { Recipe, Step } from './recipes/recipe.js';
+export type { GoldenPromise } from './registry/attachments.js';
 export type { Digest } from './registry/digest.js';
-export type { Display, PlatformName, Resources, Settings } from './registry/settings.js';
+export type { Display, Hardware, PlatformName, Resources, Settings } from './registry/settings.js';

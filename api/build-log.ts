@@ -5,6 +5,12 @@ import type { Paths } from '../host/paths.js';
 import type { OnProgress, ProgressEvent } from '../host/progress.js';
 import { formatDuration } from '../host/units.js';
 
+export function newLogFile(paths: Paths, name: string): string {
+  const folder = join(paths.state, 'logs');
+  mkdirSync(folder, { recursive: true });
+  return join(folder, `${name}-${new Date().toISOString().replace(/[-:.]/g, '')}.log`);
+}
+
 /** Keeps a build's progress in a file on its way to the caller, and knows which step failed. */
 export class BuildLog {
   readonly file: string;
@@ -12,9 +18,7 @@ export class BuildLog {
   #failedStep: string | undefined;
 
   constructor(paths: Paths, name: string, forward: OnProgress | undefined) {
-    const folder = join(paths.state, 'logs');
-    mkdirSync(folder, { recursive: true });
-    this.file = join(folder, `${name}-${new Date().toISOString().replace(/[-:.]/g, '')}.log`);
+    this.file = newLogFile(paths, name);
     this.#forward = forward;
   }
 
@@ -25,12 +29,14 @@ export class BuildLog {
   };
 
   /** `error` with the name of its step and the path of this log. */
-  explain(cause: unknown): GiltError {
+  explain(cause: unknown, more?: string): GiltError {
     const { code = 'step-failed', hint, output } = cause instanceof GiltError ? cause : ({} as Partial<GiltError>);
     const message = this.#failedStep ? `The step "${this.#failedStep}" failed. ${messageOf(cause)}` : messageOf(cause);
     this.#append(message);
     // The advice to reset an overlay does not fit a build.
-    const advice = [code !== 'machine-died' && hint, `The whole log is in ${this.file}`].filter(Boolean).join('\n');
+    const advice = [code !== 'machine-died' && hint, more, `The whole log is in ${this.file}`]
+      .filter(Boolean)
+      .join('\n');
     return new GiltError(code === 'guest-failed' ? 'step-failed' : code, message, { hint: advice, output, cause });
   }
 

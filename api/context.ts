@@ -10,6 +10,7 @@ import type { Lease } from '../registry/local/leases.js';
 import { Store } from '../registry/local/store.js';
 import type { PlatformName } from '../registry/settings.js';
 import { PLATFORMS } from './platforms.js';
+import type { Source } from './sources.js';
 
 /** The parts behind one `Gilt`. Those that a listing does not need are loaded on first use. */
 export class Context {
@@ -34,6 +35,24 @@ export class Context {
     const golden = (await this.store.find(image, lease)) ?? (await this.store.find(await this.#expand(image), lease));
     if (golden) return golden;
     throw await this.noSuchImage(image);
+  }
+
+  /** The recipe and lock of a name or digest, if it was built from one. */
+  async sourceOf(image: string): Promise<Source | undefined> {
+    const digest = (await this.store.entryOf(image))?.source;
+    return digest && this.store.attachments<Source>(digest);
+  }
+
+  /** For work that adds blobs. Those that it leaves without a name are freed afterwards. */
+  async withLease<T>(work: (lease: Lease) => Promise<T>): Promise<T> {
+    const lease = this.store.lease();
+    try {
+      return await work(lease);
+    } finally {
+      lease[Symbol.dispose]();
+      // What stays behind is found by the next collection, and must not change the outcome.
+      if (lease.hasAdded) await this.freeUnused().catch(() => {});
+    }
   }
 
   async noSuchImage(image: string): Promise<GiltError> {
@@ -89,6 +108,8 @@ export class Context {
       service: new ServiceClient(host, [CLI_FILE, 'serve', '--exit-when-idle']),
       driverFor: (platform) => this.#driverFor(platform),
       findGolden: (image, lease) => this.findGolden(image, lease),
+      commit: async (...args) => (await import('./commit.js')).commitOverlay(this, ...args),
+      diff: async (...args) => (await import('./diff.js')).diffOverlay(this, ...args),
     });
   }
 

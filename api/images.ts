@@ -2,11 +2,15 @@ import { GiltError } from '../host/errors.js';
 import type { Architecture } from '../host/host.js';
 import { checkName } from '../host/names.js';
 import { GiB, MiB } from '../host/units.js';
-import type { Digest } from '../registry/digest.js';
+import type { Differences } from '../overlays/types.js';
+import type { GoldenPromise } from '../registry/attachments.js';
+import { type Digest, hexOf } from '../registry/digest.js';
 import type { NameEntry } from '../registry/local/names.js';
 import type { PlatformName, Settings } from '../registry/settings.js';
 import type { Context } from './context.js';
 import type { CreateOptions, CreateResult } from './create.js';
+import type { DiffOptions } from './diff.js';
+import type { VerifyOptions, VerifyResult } from './verify.js';
 
 export interface ImageSummary {
   digest: Digest;
@@ -21,6 +25,9 @@ export interface ImageSummary {
   config: { memory: string; cpus: string; disk: string };
   /** For a clone, the name that it was cloned from. */
   parent?: string;
+  promise: GoldenPromise;
+  /** For a commit, the golden of its overlay. */
+  committed_from?: Digest;
 }
 
 export interface ImageInfo extends ImageSummary, Settings {
@@ -54,8 +61,7 @@ export class Images {
     const golden = await this.#context.findGolden(image);
     const names = await store.names();
     const name = names.has(image) ? image : [...names].find(([, { digest }]) => digest === golden.digest)?.[0];
-    const past = [...names.values()].flatMap(({ history }) => history).find(({ digest }) => digest === golden.digest);
-    const entry = names.get(name ?? '') ?? past ?? (await store.describe(golden, { description: '' }));
+    const entry = (await store.entryOf(image, golden.digest)) ?? (await store.describe(golden, { description: '' }));
     return { name, ...this.#summarise(entry), arch: golden.arch, ...golden.settings, files: golden.files };
   }
 
@@ -65,8 +71,55 @@ export class Images {
     if (source === target) throw new GiltError('usage', `"${source}" cannot be cloned onto itself`);
     using lease = this.#context.store.lease();
     const golden = await this.#context.findGolden(source, lease);
-    const details = { description: `Clone of ${source}`, parent: source };
+    const entry = await this.#context.store.entryOf(source, golden.digest);
+    if (entry?.source) await lease.add(entry.source);
+    const { promise, committed_from } = entry ?? {};
+    const details = {
+      description: `Clone of ${source}`,
+      parent: source,
+      promise,
+      committed_from,
+      source: entry?.source,
+    };
     return this.#summarise(await this.#context.store.setName(target, golden, details, { replace: force }));
+  }
+
+  /** What the name stands for now, and then what it stood for before, newest first. */
+  async history(name: string): Promise<ImageSummary[]> {
+    const entry = (await this.#context.store.names()).get(name);
+    if (!entry) throw await this.#context.noSuchImage(name);
+    return [entry, ...entry.history].map((past) => this.#summarise(past));
+  }
+
+  /** Points the name at an earlier golden: the last one, or the one whose digest starts with `digest`. */
+  async rollback(name: string, digest = ''): Promise<ImageSummary> {
+    const { store } = this.#context;
+    const [current, ...earlier] = await this.history(name);
+    const isMeant = (entry: ImageSummary): boolean => hexOf(entry.digest).startsWith(digest.replace(/^sha256:/, ''));
+    const matches = digest ? earlier.filter(isMeant) : earlier.slice(0, 1);
+    if (digest && current && matches.length === 0 && isMeant(current)) return current;
+    const [target] = matches;
+    if (target && matches.length === 1) {
+      store.checkWhole(await this.#context.findGolden(target.digest));
+      const entry = await store.rollBack(name, target.digest);
+      if (entry) return this.#summarise(entry);
+    }
+    const problem = digest
+      ? `${matches.length > 1 ? 'several goldens' : 'no golden'} like ${digest}`
+      : 'no earlier golden';
+    throw new GiltError('not-found', `The history of "${name}" has ${problem}`, {
+      hint: `See it with: gilt image history ${name}`,
+    });
+  }
+
+  /** The files and packages that differ, going from the first image to the second. VMs are booted for this. */
+  async diff(first: string, second: string, options: DiffOptions = {}): Promise<Differences> {
+    return (await import('./diff.js')).diffImages(this.#context, first, second, options);
+  }
+
+  /** A golden that fails the check is a result, not an error. */
+  async verify(image: string, options: VerifyOptions = {}): Promise<VerifyResult> {
+    return (await import('./verify.js')).verifyImage(this.#context, image, options);
   }
 
   /** Removes a name and its history. Files stay for as long as another name or an overlay uses them. */
@@ -76,7 +129,7 @@ export class Images {
   }
 
   #summarise(entry: Omit<NameEntry, 'history'>): ImageSummary {
-    const { digest, platform, size, created_at, description, main_file, resources, parent } = entry;
+    const { digest, platform, size, created_at, description, main_file, resources, parent, committed_from } = entry;
     const config = { memory: exactSize(resources.memory), cpus: `${resources.cpus}`, disk: exactSize(resources.disk) };
     return {
       digest,
@@ -87,6 +140,8 @@ export class Images {
       path: this.#context.store.blobPath(main_file),
       config,
       parent,
+      promise: entry.promise ?? 'pinned-inputs',
+      committed_from,
     };
   }
 }

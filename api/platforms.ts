@@ -1,11 +1,13 @@
 import type { Builder } from '../builders/build.js';
 import type { DriverName } from '../overlays/driver.js';
-import type { PlatformName } from '../registry/settings.js';
+import type { GoldenContent } from '../registry/golden.js';
+import { PLATFORM_NAMES, type PlatformName } from '../registry/settings.js';
 
 export interface Platform {
   description: string;
   os_type: 'linux';
   driver: DriverName;
+  medium: GoldenContent['medium'];
   builder(): Promise<Builder>;
   /** The names of the `doctor` checks that must pass to build and run it. */
   needs: string[];
@@ -17,6 +19,7 @@ export const PLATFORMS: Record<PlatformName, Platform> = {
     description: 'Linux in a container, on Docker or Podman',
     os_type: 'linux',
     driver: 'container',
+    medium: 'layers',
     builder: async () => (await import('../builders/container/builder.js')).containerBuilder,
     needs: ['engine', 'mmdebstrap'],
   },
@@ -24,7 +27,13 @@ export const PLATFORMS: Record<PlatformName, Platform> = {
     description: 'Linux in a QEMU virtual machine, woken from warm memory',
     os_type: 'linux',
     driver: 'qemu',
+    medium: 'disks',
     builder: async () => (await import('../builders/qemu/builder.js')).qemuBuilder,
     needs: ['engine', 'mmdebstrap', 'qemu', 'vm-network'],
   },
 };
+
+/** The platform that runs such files as they are. */
+export function platformOf(medium: Platform['medium']): PlatformName {
+  return PLATFORM_NAMES.find((name) => PLATFORMS[name].medium === medium) as PlatformName;
+}

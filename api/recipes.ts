@@ -2,6 +2,7 @@ import type { Builtin } from '../recipes/builtins.js';
 import type { LoadOptions } from '../recipes/load.js';
 import type { Recipe } from '../recipes/recipe.js';
 import type { Context } from './context.js';
+import type { LockOptions, LockResult } from './create.js';
 
 export class Recipes {
   readonly #context: Context;
@@ -22,6 +23,21 @@ export class Recipes {
     const base =
       (await this.#context.store.find(image)) ?? ((await isBuiltinRecipe(image)) ? await loadRecipe(image) : undefined);
     return { ...recipe, platform: base?.platform };
+  }
+
+  /** Completes the recipe's lock, or with `update` moves it on. It runs the steps, but not the tests. */
+  async lock(source: string, options: LockOptions = {}): Promise<LockResult> {
+    return (await import('./create.js')).lockRecipe(this.#context, source, options);
+  }
+
+  /** Writes a recipe to start from, on top of the image `from`. */
+  async init(path: string, { from = 'linux-docker' }: { from?: string } = {}): Promise<void> {
+    await (await import('../recipes/template.js')).writeTemplate(path, from);
+  }
+
+  /** A JSON Schema of recipes and fragments, for editors. */
+  async schema(): Promise<object> {
+    return (await import('../recipes/schema.js')).recipeJsonSchema();
   }
 
   /** The built-in recipes and fragments. */

@@ -1,32 +1,62 @@
 import type { Host } from '../host/host.js';
 import type { CallOptions } from '../host/progress.js';
 import type { Drivers } from '../overlays/driver.js';
+import type { Machine } from '../overlays/machine.js';
+import type { From } from '../recipes/recipe.js';
 import type { HashedFile } from '../registry/digest.js';
 import type { GoldenContent } from '../registry/golden.js';
+import type { Settings } from '../registry/settings.js';
+import type { Downloads } from './downloads.js';
+import type { Pins } from './pins.js';
 import type { Plan } from './plan.js';
 import type { StepCache } from './step-cache.js';
 
-/** What all parts of one build share. */
-export interface Build extends CallOptions {
+/** What any work on a golden's files needs. */
+export interface Workspace extends CallOptions {
   host: Host;
   drivers: Drivers;
   cache: StepCache;
-  /** A staging folder, deleted after the build. Machines go directly inside it, where the trash finds them. */
+  /** A staging folder, deleted after the work. Machines go directly inside it, where the trash finds them. */
   folder: string;
-  /** No file in a layer is newer than this, in seconds since 1970. */
-  epoch: number;
   emulate: boolean;
 }
 
-export interface BuiltFiles {
+/** What all parts of one build share. */
+export interface Build extends Workspace {
+  /** No file in a layer is newer than this, in seconds since 1970. */
+  epoch: number;
+  pins: Pins;
+  downloads: Downloads;
+  secrets: ReadonlyMap<string, Buffer>;
+  /** Takes over the running machine of a failed step, with the files that it started from. */
+  keepFailed?(folder: string, stack: Stack): Promise<void>;
+}
+
+export interface Stack {
   medium: GoldenContent['medium'];
   files: HashedFile[];
 }
 
+export interface Base extends Stack {
+  settings: Settings;
+  /** A disk from elsewhere, which has no agent yet. */
+  isForeign?: boolean;
+}
+
+/** An overlay's machine, and the golden that it runs. */
+export interface RunningOverlay {
+  folder: string;
+  files: HashedFile[];
+  settings: Settings;
+}
+
 export interface Builder {
-  /** Fails at once when this host or this base cannot give the platform's golden. */
-  check(plan: Plan, host: Host): void;
-  /** Whatever else of gilt's own goes into the golden, so that a change to it counts as a change of the recipe. */
-  fingerprint(): Promise<unknown>;
-  build(plan: Plan, build: Build): Promise<BuiltFiles>;
+  /** Fails at once when this host, or a base of this kind, cannot give the platform's golden. */
+  check(from: From, medium: Stack['medium'], host: Host): void;
+  /** `isExact` says that the same inputs give the same bytes, as far as the steps themselves do. */
+  build(plan: Plan, build: Build): Promise<Stack & { isExact: boolean }>;
+  /** The files of a golden that holds all that the overlay has on its disk. The overlay goes on. */
+  commit(overlay: RunningOverlay, workspace: Workspace): Promise<HashedFile[]>;
+  /** Starts a machine in `folder` with none of the golden's services, to read its files. */
+  open(golden: RunningOverlay, workspace: Workspace): Promise<Machine>;
 }

@@ -1,10 +1,10 @@
 import { packageFile } from '../host/package-files.js';
 import { type GuestFile, listHostFiles } from '../overlays/files/host-files.js';
-import { shell } from '../overlays/transport.js';
-import { hashFile } from '../registry/digest.js';
+import type { MachineSettings } from '../overlays/machine.js';
+import { type Digest, digestOf, hashFile } from '../registry/digest.js';
 
-/** Every step comes down to one of these two. Each platform's workbench knows how to apply them. */
-export type Operation = CommandOperation | FilesOperation;
+/** Every step comes down to one of these. */
+export type Operation = CommandOperation | FilesOperation | PackagesOperation | DownloadOperation | RebootOperation;
 
 interface Common {
   title: string;
@@ -14,8 +14,9 @@ interface Common {
 
 export interface CommandOperation extends Common {
   kind: 'command';
-  argv: string[];
+  script: string;
   env: Record<string, string>;
+  secrets: string[];
 }
 
 export interface FilesOperation extends Common {
@@ -23,55 +24,73 @@ export interface FilesOperation extends Common {
   files: GuestFile[];
 }
 
+export interface PackagesOperation extends Common {
+  kind: 'packages';
+  apt: string[];
+  /** The same names as for apt, when absent. */
+  dnf?: string[];
+  env: Record<string, string>;
+}
+
+export interface DownloadOperation extends Common {
+  kind: 'download';
+  url: string;
+  sha256?: Digest;
+  path: string;
+  mode: number;
+}
+
+export interface RebootOperation extends Common {
+  kind: 'reboot';
+}
+
 export const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
 export const STEP_TIMEOUT_MS = 3_600_000;
+export const ROOT_SETTINGS: MachineSettings = { user: 'root', env: { PATH: DEFAULT_PATH } };
 
-const INSTALL = `
-apt-get update --error-on=any -o Acquire::Languages=none -o Acquire::Retries=3
-apt-get install --yes --no-install-recommends -o Acquire::Retries=3 -o Dpkg::Use-Pty=0 \\
-  -o Dpkg::Options::=--force-unsafe-io -o Dpkg::Options::=--force-confold -- "$@"`;
-
-export function runScript(title: string, script: string, ...args: string[]): CommandOperation {
-  const env = { PATH: DEFAULT_PATH };
-  return { kind: 'command', title, argv: shell(script, ...args), env, user: 'root', timeoutMs: STEP_TIMEOUT_MS };
+export function asStep(title: string): Common {
+  return { title, user: 'root', timeoutMs: STEP_TIMEOUT_MS };
 }
 
-export function installPackages(title: string, packages: string[]): CommandOperation {
-  return runScript(title, INSTALL, ...packages);
+export function runScript(title: string, script: string): CommandOperation {
+  return { ...asStep(title), kind: 'command', script, env: { PATH: DEFAULT_PATH }, secrets: [] };
 }
 
-export async function addFiles(title: string, listed: GuestFile[]): Promise<FilesOperation> {
+export function installPackages(title: string, apt: string[], dnf?: string[]): PackagesOperation {
+  return { ...asStep(title), kind: 'packages', apt, dnf, env: { PATH: DEFAULT_PATH } };
+}
+
+export function addFiles(title: string, files: GuestFile[]): FilesOperation {
+  return { ...asStep(title), kind: 'files', files };
+}
+
+export async function withDigests(listed: GuestFile[]): Promise<GuestFile[]> {
   const files: GuestFile[] = [];
   for (const file of listed) {
     if (file.type !== 'file' || 'content' in file.source) files.push(file);
     else files.push({ ...file, source: { ...file.source, digest: (await hashFile(file.source.hostPath)).digest } });
   }
-  return { kind: 'files', title, files, user: 'root', timeoutMs: STEP_TIMEOUT_MS };
+  return files;
 }
 
-/** A host file or folder for a golden. Only the executable bit is kept: the rest depends on a checkout's umask. */
-export async function portableFiles(hostPath: string, guestPath: string, fileMode?: number): Promise<GuestFile[]> {
-  return (await listHostFiles(hostPath, guestPath)).map((file) => {
+/** Keeps only the executable bit of each mode: the rest depends on a checkout's umask. */
+export function portable(files: GuestFile[], fileMode?: number): GuestFile[] {
+  return files.map((file) => {
     const modes = { file: fileMode ?? (file.mode & 0o100 ? 0o755 : 0o644), directory: 0o755, symlink: 0o777 };
     return { ...file, mode: modes[file.type], mtime: undefined };
   });
 }
 
 /** One of the folders in guest/, laid over the guest's root. */
-export function guestFolder(name: 'runtime' | 'vm'): Promise<GuestFile[]> {
-  return portableFiles(packageFile('guest', name), '/');
+export async function guestFolder(name: 'runtime' | 'vm' | '.'): Promise<GuestFile[]> {
+  return withDigests(portable(await listHostFiles(packageFile('guest', name), '/')));
 }
 
-/** What decides an operation's result. */
-export function inputsOf(operation: Operation): unknown {
-  const { kind, user } = operation;
-  return kind === 'command'
-    ? { user, argv: operation.argv, env: operation.env }
-    : { user, files: operation.files.map(summarise) };
-}
-
-/** A file by its content, and not by where or when the host has it. */
-function summarise(file: GuestFile): unknown {
-  const source = file.type === 'file' ? file.source : file.type === 'symlink' ? file.target : undefined;
-  return [file.path, file.type, file.mode, typeof source === 'object' && 'hostPath' in source ? source.digest : source];
+/** Files by their content, and not by where or when the host has them. */
+export function summarise(files: GuestFile[]): Record<string, string> {
+  const contentOf = (file: GuestFile): string | undefined => {
+    if (file.type !== 'file') return file.type === 'symlink' ? file.target : '';
+    return 'content' in file.source ? digestOf(file.source.content) : file.source.digest;
+  };
+  return Object.fromEntries(files.map((file) => [file.path, `${file.type} ${file.mode} ${contentOf(file)}`]));
 }

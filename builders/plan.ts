@@ -2,20 +2,19 @@ import { GiltError } from '../host/errors.js';
 import { formatSize, GiB } from '../host/units.js';
 import { type GuestFile, textFile } from '../overlays/files/host-files.js';
 import type { Recipe, Step } from '../recipes/recipe.js';
-import type { HashedFile } from '../registry/digest.js';
-import type { Golden } from '../registry/golden.js';
-import type { Display, Settings } from '../registry/settings.js';
+import { DEFAULT_HARDWARE, type Display, type Settings } from '../registry/settings.js';
+import type { Base } from './build.js';
+import type { HostInputs } from './host-inputs.js';
 import {
   addFiles,
+  asStep,
   DEFAULT_PATH,
   guestFolder,
   installPackages,
   type Operation,
-  portableFiles,
+  portable,
   runScript,
 } from './operations.js';
-
-export type Base = { debian: string; mirror: string | undefined } | { golden: Golden; files: HashedFile[] };
 
 /** A recipe as builders see it. */
 export interface Plan {
@@ -28,7 +27,7 @@ export interface Plan {
   settings: Settings;
 }
 
-const DEFAULTS: Settings = {
+export const DEFAULT_SETTINGS: Settings = {
   user: 'root',
   env: { PATH: DEFAULT_PATH },
   services: [],
@@ -41,8 +40,8 @@ const DISPLAY_SERVICE = 'gilt-display';
 /** The socket is there a moment before the server takes clients, and they wait for it. */
 const DISPLAY_READY = 'test -S /tmp/.X11-unix/X0';
 
-export async function planBuild(recipe: Recipe, base: Base): Promise<Plan> {
-  const inherited = 'golden' in base ? base.golden.settings : DEFAULTS;
+export async function planBuild(recipe: Recipe, base: Base, { copied }: HostInputs): Promise<Plan> {
+  const inherited = base.settings;
   const display = (recipe.display ?? inherited.display) && {
     ...DEFAULT_DISPLAY,
     ...inherited.display,
@@ -51,47 +50,66 @@ export async function planBuild(recipe: Recipe, base: Base): Promise<Plan> {
   const env = { ...inherited.env };
   const services = new Set(inherited.services);
   const operations: Operation[] = [];
-  for (const step of recipe.steps) {
+  for (const [index, step] of recipe.steps.entries()) {
     if (step.kind === 'service') services.add(step.service);
     if (step.kind === 'env') Object.assign(env, step.variables);
     else {
-      const operation = await toOperation(step, { ...env });
+      const operation = toOperation(step, { ...env }, copied[index] ?? []);
       operations.push({ ...operation, timeoutMs: step.timeoutMs ?? operation.timeoutMs });
     }
   }
   if (display) services.add(DISPLAY_SERVICE);
 
+  // A cloud image comes as small as it can be.
+  const disk = Math.max(inherited.resources.disk, base.isForeign ? DEFAULT_SETTINGS.resources.disk : 0);
   const settings: Settings = {
     user: recipe.user ?? inherited.user,
     env: { ...(display && { DISPLAY: ':0' }), ...env },
     services: [...services].sort(),
     ports: [...new Set([...inherited.ports, ...recipe.ports])],
-    resources: { ...inherited.resources, ...recipe.resources },
+    resources: { ...inherited.resources, disk, ...recipe.resources },
     display,
+    hardware: base.medium === 'disks' ? { ...DEFAULT_HARDWARE, ...inherited.hardware, ...recipe.hardware } : undefined,
     ready: recipe.ready ?? inherited.ready ?? (display && DISPLAY_READY),
     warm: [...inherited.warm, ...recipe.warm],
   };
-  if ('golden' in base && base.golden.medium === 'disks' && settings.resources.disk < inherited.resources.disk) {
+  if (base.medium === 'disks' && settings.resources.disk < inherited.resources.disk) {
     throw new GiltError('bad-recipe', `The disk cannot shrink from the base's ${formatSize(inherited.resources.disk)}`);
   }
-  const runtime = await addFiles("Add gilt's files and the settings", await runtimeFiles(settings));
+  const runtime = addFiles("Add gilt's files and the settings", await runtimeFiles(settings));
   return { base, addsDisplay: display !== undefined && !inherited.display, operations, runtime, settings };
 }
 
-async function toOperation(step: Exclude<Step, { kind: 'env' }>, env: Record<string, string>): Promise<Operation> {
-  const { name, user = 'root' } = step;
+function toOperation(
+  step: Exclude<Step, { kind: 'env' }>,
+  env: Record<string, string>,
+  copied: GuestFile[],
+): Operation {
+  const { name, user = 'root', secrets = [] } = step;
   switch (step.kind) {
     case 'packages':
       // The recipe's PATH may lack the folders that dpkg needs.
-      return { ...installPackages(name, step.packages), env: { ...env, PATH: DEFAULT_PATH } };
+      return { ...installPackages(name, step.packages, step.dnf), env: { ...env, PATH: DEFAULT_PATH } };
     case 'run':
-      return { ...runScript(name, step.script), env, user };
+      return { ...runScript(name, step.script), env, user, secrets };
     case 'write':
-      return { ...(await addFiles(name, [textFile(step.path, step.content, step.mode)])), user };
+      return { ...addFiles(name, [textFile(step.path, step.content, step.mode)]), user };
     case 'copy':
-      return { ...(await addFiles(name, await portableFiles(step.from, step.to, step.mode))), user };
+      return { ...addFiles(name, portable(copied, step.mode)), user };
+    case 'download':
+      return {
+        ...asStep(name),
+        kind: 'download',
+        url: step.url,
+        sha256: step.sha256,
+        path: step.to,
+        mode: step.mode ?? 0o644,
+        user,
+      };
     case 'service':
       return addFiles(name, serviceFiles(step.service, step.command, user));
+    case 'reboot':
+      return { ...asStep(name), kind: 'reboot' };
   }
 }
 

@@ -5,81 +5,155 @@ import { lock } from '../host/locks.js';
 import type { Paths } from '../host/paths.js';
 import { type CallOptions, inStep, reportCached } from '../host/progress.js';
 import { type Digest, type HashedFile, hexOf, isDigest, keyOf } from '../registry/digest.js';
+import { explainMiss, type TitledInputs } from './cache-misses.js';
 import { type Entry, readEntries } from './layers/entries.js';
 
-interface StepRecord {
-  version: 1;
-  /** Not read back: it lets a person compare two keys. */
-  inputs: unknown;
-  digest: Digest;
-  size: number;
+type Inputs = Record<string, unknown>;
+
+interface Result<Facts> {
+  file: HashedFile;
+  /** Whatever else was learnt in making the file. Plain JSON. */
+  facts: Facts;
 }
 
-interface IndexRecord {
-  version: 1;
-  entries: Entry[];
+export interface CacheOptions {
+  reusesSteps: boolean;
+  /** Whether an answer from outside, such as which packages are current, may be an earlier one. */
+  reusesChoices: boolean;
+  /** The user's cache by default. */
+  folder?: string;
 }
 
 /** The file that each step made, found by all that went into it. */
 export class StepCache {
+  readonly reusesSteps: boolean;
+  readonly reusesChoices: boolean;
+  /** The steps of this build so far. */
+  readonly trail: (TitledInputs & { file: HashedFile })[] = [];
   readonly #paths: Paths;
   readonly #folder: string;
-  readonly #reuse: boolean;
-  /** Even with `reuse` off, one build makes a thing once. */
+  /** Even with reuse off, one build makes a thing once. */
   readonly #madeNow = new Set<string>();
+  readonly #entries = new Map<Digest, Promise<Entry[]>>();
+  #lastBuild: TitledInputs[] = [];
 
-  constructor(paths: Paths, { reuse }: { reuse: boolean }) {
+  constructor(paths: Paths, { reusesSteps, reusesChoices, folder }: CacheOptions) {
     this.#paths = paths;
-    this.#folder = join(paths.cache, 'steps');
-    this.#reuse = reuse;
+    this.#folder = folder ?? join(paths.cache, 'steps');
+    this.reusesSteps = reusesSteps;
+    this.reusesChoices = reusesChoices;
   }
 
   /** The cached result for `inputs`, or else what `make` gives. Of two builds that need it, one makes it. */
-  async step(title: string, inputs: unknown, call: CallOptions, make: () => Promise<HashedFile>): Promise<HashedFile> {
+  async step(title: string, inputs: Inputs, call: CallOptions, make: () => Promise<HashedFile>): Promise<HashedFile> {
+    return (await this.stepWithFacts(title, inputs, call, async () => ({ file: await make(), facts: null }))).file;
+  }
+
+  async stepWithFacts<Facts>(
+    title: string,
+    inputs: Inputs,
+    call: CallOptions,
+    make: () => Promise<Result<Facts>>,
+  ): Promise<Result<Facts>> {
     const key = keyOf(inputs);
     using _lock = await lock(this.#paths.lock(`step-${key}`), {
       what: `another build to finish "${title}"`,
       timeoutMs: 86_400_000,
       signal: call.signal,
     });
-    const cached = this.#reuse || this.#madeNow.has(key) ? await this.#find(key) : undefined;
-    if (!cached) return await inStep(title, call, async () => this.#keep(key, inputs, await make()));
-    reportCached(title, call);
-    return cached;
+    let result = this.reusesSteps || this.#madeNow.has(key) ? await this.#find<Facts>(key) : undefined;
+    if (result) reportCached(title, call);
+    else {
+      const miss =
+        this.reusesSteps && this.#lastBuild.length > 0 ? explainMiss({ title, inputs }, this.#lastBuild) : undefined;
+      if (miss?.isOwn) call.onProgress?.({ type: 'notice', message: `"${title}" is not cached: ${miss.reason}` });
+      result = await inStep(title, call, async () => {
+        if (miss && !miss.isOwn) call.onProgress?.({ type: 'output', line: `Not cached: ${miss.reason}` });
+        return this.#keep(key, await make());
+      });
+    }
+    this.trail.push({ title, inputs, file: result.file });
+    return result;
+  }
+
+  /** A file that follows from `inputs` alone, and is not worth a line of progress. */
+  async derived(inputs: Inputs, make: () => Promise<HashedFile>): Promise<HashedFile> {
+    const key = keyOf(inputs);
+    return ((await this.#find(key)) ?? (await this.#keep(key, { file: await make(), facts: null }))).file;
+  }
+
+  /** The last answer to `question`, or else a new one. */
+  async choice<T>(question: Inputs, choose: () => Promise<T>): Promise<T> {
+    const name = `${keyOf(question)}.choice`;
+    const known = this.reusesChoices || this.#madeNow.has(name) ? await this.#read<T>(name) : undefined;
+    if (known !== undefined) return known;
+    const answer = await choose();
+    await this.#write(name, answer);
+    this.#madeNow.add(name);
+    return answer;
   }
 
   /** The entries of a layer. They are kept, so that a small step does not read the whole image. */
-  async entriesOf({ digest, path }: HashedFile): Promise<Entry[]> {
-    const file = join(this.#folder, `${hexOf(digest)}.index.json`);
+  entriesOf(layer: HashedFile): Promise<Entry[]> {
+    const entries = this.#entries.get(layer.digest) ?? this.#index(layer);
+    this.#entries.set(layer.digest, entries);
+    return entries;
+  }
+
+  /** Explains each miss by what the last build of `subject` did, and when disposed of leaves this one in its place. */
+  async compareWithLast(subject: unknown): Promise<AsyncDisposable> {
+    const name = `${keyOf(subject)}.last`;
+    this.#lastBuild = (await this.#read<TitledInputs[]>(name)) ?? [];
+    return {
+      [Symbol.asyncDispose]: async () => {
+        const steps = this.trail.map(({ title, inputs }) => ({ title, inputs }));
+        // A failed build says nothing of the steps that it did not reach.
+        const unreached = this.#lastBuild.slice(steps.length);
+        await this.#write(name, [...steps, ...unreached]).catch(() => {});
+      },
+    };
+  }
+
+  async #index({ digest, path }: HashedFile): Promise<Entry[]> {
+    const name = `${hexOf(digest)}.index`;
     const withTar = (entries: Entry[], tar: string): Entry[] =>
       entries.map((entry) =>
         typeof entry.body === 'object' ? { ...entry, body: { offset: entry.body.offset, tar } } : entry,
       );
-    const known = await readDocument<IndexRecord>(file, 1).catch(() => undefined);
-    if (known) return withTar(known.entries, path);
+    const known = await this.#read<Entry[]>(name);
+    if (known) return withTar(known, path);
     const entries = await readEntries(path);
-    const record: IndexRecord = { version: 1, entries: withTar(entries, '') };
-    await mkdir(this.#folder, { recursive: true });
-    await writeDocument(file, record, { durable: false });
+    await this.#write(name, withTar(entries, ''));
     return entries;
   }
 
-  async #find(key: string): Promise<HashedFile | undefined> {
-    // Anything amiss in a cache is a miss.
-    const record = await readDocument<StepRecord>(join(this.#folder, `${key}.json`), 1).catch(() => undefined);
+  async #find<Facts>(key: string): Promise<Result<Facts> | undefined> {
+    const record = await this.#read<{ digest: Digest; size: number; facts: Facts }>(key);
     if (!isDigest(record?.digest)) return undefined;
     const path = join(this.#folder, hexOf(record.digest));
-    return (await ifExists(stat(path)))?.size === record.size ? { digest: record.digest, path } : undefined;
+    const isWhole = (await ifExists(stat(path)))?.size === record.size;
+    return isWhole ? { file: { digest: record.digest, path }, facts: record.facts } : undefined;
   }
 
-  async #keep(key: string, inputs: unknown, { digest, path: made }: HashedFile): Promise<HashedFile> {
+  async #keep<Facts>(key: string, { file: { digest, path: made }, facts }: Result<Facts>): Promise<Result<Facts>> {
     const path = join(this.#folder, hexOf(digest));
     await mkdir(this.#folder, { recursive: true });
     await chmod(made, 0o444);
     await publishFile(made, path);
-    const record: StepRecord = { version: 1, inputs, digest, size: (await stat(path)).size };
-    await writeDocument(join(this.#folder, `${key}.json`), record);
+    await this.#write(key, { digest, size: (await stat(path)).size, facts });
     this.#madeNow.add(key);
-    return { digest, path };
+    return { file: { digest, path }, facts };
+  }
+
+  /** Anything amiss in a cache is a miss. */
+  async #read<T>(name: string): Promise<T | undefined> {
+    const file = join(this.#folder, `${name}.json`);
+    return (await readDocument<{ version: 1; value: T }>(file, 1).catch(() => undefined))?.value;
+  }
+
+  async #write(name: string, value: unknown): Promise<void> {
+    const document = { version: 1, value };
+    await mkdir(this.#folder, { recursive: true });
+    await writeDocument(join(this.#folder, `${name}.json`), document, { durable: false, indent: 0 });
   }
 }

@@ -1,17 +1,51 @@
+import { stat } from 'node:fs/promises';
+import { GiltError } from '../host/errors.js';
+import { inStep } from '../host/progress.js';
 import type { Machine } from '../overlays/machine.js';
-import type { HashedFile } from '../registry/digest.js';
+import { shell } from '../overlays/transport.js';
+import { type Digest, type HashedFile, keyOf } from '../registry/digest.js';
 import type { Build } from './build.js';
-import { type CommandOperation, inputsOf, type Operation } from './operations.js';
+import {
+  addFiles,
+  type CommandOperation,
+  type DownloadOperation,
+  type FilesOperation,
+  type Operation,
+  type PackagesOperation,
+  summarise,
+} from './operations.js';
+import { choosePackages, installFiles, packageInputs, requestOf } from './packages/install.js';
+import type { PackagePins } from './pins.js';
+import { StepSecrets } from './secrets.js';
+import { stepOptions } from './step-options.js';
 
-/** Turns one operation into the next file of a stack: a layer, or a disk. */
+/** Turns one piece of work into the next file of a stack: a layer, or a disk. */
 export interface Workbench {
   /** Goes into cache keys. Change it when the same operation would give another file. */
   readonly format: string;
-  apply(stack: HashedFile[], operation: Operation): Promise<HashedFile>;
+  run(stack: HashedFile[], work: (machine: Machine) => Promise<void>): Promise<HashedFile>;
+  /** For work that leaves nothing behind. */
+  inspect<T>(stack: HashedFile[], work: (machine: Machine) => Promise<T>): Promise<T>;
+  add(stack: HashedFile[], operation: FilesOperation): Promise<HashedFile>;
+  /** Absent where every step starts on a new machine anyway. */
+  reboot?(stack: HashedFile[], timeoutMs: number): Promise<HashedFile>;
+  /** A stack with the same content that can take one more file. */
+  makeRoom?(stack: HashedFile[]): Promise<HashedFile[]>;
+  /** The path in the guest of what lies at `offset` in a file that `run` made. */
+  pathAt?(file: HashedFile, offset: number): Promise<string | undefined>;
 }
 
-/** These reach a step but no cache key and no golden. */
-const PROXY_VARIABLES = /^(https?|no)_proxy$/i;
+/** One operation on one stack. `inputs` decide the result, and their names explain a cache miss. */
+interface Task {
+  inputs: Record<string, unknown>;
+  make(): Promise<HashedFile>;
+}
+
+interface Place {
+  bench: Workbench;
+  stack: HashedFile[];
+  build: Build;
+}
 
 /** Applies each operation to the result of the one before, or takes its result from the cache. */
 export async function runSteps(
@@ -19,39 +53,100 @@ export async function runSteps(
   base: HashedFile[],
   operations: Operation[],
   build: Build,
+  pins: PackagePins = build.pins.packages,
 ): Promise<HashedFile[]> {
-  const stack = [...base];
+  let stack = base;
   for (const operation of operations) {
-    const inputs = {
-      format: bench.format,
-      on: stack.map(({ digest }) => digest),
-      epoch: build.epoch,
-      operation: inputsOf(operation),
-    };
-    stack.push(await build.cache.step(operation.title, inputs, build, () => bench.apply([...stack], operation)));
+    stack = (await bench.makeRoom?.(stack)) ?? stack;
+    const task = await taskFor(operation, { bench, stack, build }, pins);
+    if (!task) continue;
+    const inputs = { format: bench.format, on: keyOfStack(stack), epoch: build.epoch, ...task.inputs };
+    stack = [...stack, await build.cache.step(operation.title, inputs, build, task.make)];
   }
   return stack;
 }
 
-export function runCommand(
-  machine: Machine,
-  { argv, user, env, timeoutMs }: CommandOperation,
-  build: Build,
-): Promise<void> {
-  const proxies = Object.entries(build.host.env).filter(
-    (pair): pair is [string, string] => PROXY_VARIABLES.test(pair[0]) && !!pair[1],
+export function keyOfStack(stack: HashedFile[]): string {
+  return keyOf(stack.map(({ digest }) => digest));
+}
+
+/** The hash of a URL's content: as declared, as locked, as last seen, or else as it is now. */
+export function pinDownload(url: string, declared: Digest | undefined, build: Build): Promise<Digest> {
+  const fetch = async (): Promise<Digest> => (await build.downloads.fetch(url, undefined, build)).digest;
+  return build.pins.download(url, declared, () =>
+    build.cache.choice({ url }, () => inStep(`Download ${url}`, build, fetch)),
   );
-  return machine.mustRun('Its command', argv, {
-    user,
-    env: {
-      ...Object.fromEntries(proxies),
-      DEBIAN_FRONTEND: 'noninteractive',
-      SOURCE_DATE_EPOCH: `${build.epoch}`,
-      ...env,
-    },
-    timeoutMs,
-    killLeftovers: true,
-    onProgress: build.onProgress,
-    signal: build.signal,
-  });
+}
+
+async function taskFor(operation: Operation, place: Place, pins: PackagePins): Promise<Task | undefined> {
+  const { bench, stack } = place;
+  switch (operation.kind) {
+    case 'command':
+      return commandTask(operation, place);
+    case 'files':
+      return {
+        inputs: { user: operation.user, files: summarise(operation.files) },
+        make: () => bench.add(stack, operation),
+      };
+    case 'packages':
+      return packagesTask(operation, place, pins);
+    case 'download':
+      return downloadTask(operation, place);
+    case 'reboot': {
+      const reboot = bench.reboot?.bind(bench);
+      return reboot && { inputs: { script: 'reboot' }, make: () => reboot(stack, operation.timeoutMs) };
+    }
+  }
+}
+
+function commandTask(operation: CommandOperation, { bench, stack, build }: Place): Task {
+  const { script, user, env, secrets: names } = operation;
+  const make = async (): Promise<HashedFile> => {
+    const secrets = new StepSecrets(names, build.secrets);
+    const made = await bench.run(stack, (machine) =>
+      secrets.lend(machine, { argv: shell(script), user, onProgress: build.onProgress }, (argv, onProgress) =>
+        machine.mustRun('Its command', argv, { ...stepOptions(operation, build), onProgress, killLeftovers: true }),
+      ),
+    );
+    const leak = await secrets.findIn(made.path);
+    if (!leak) return made;
+    const where = (await bench.pathAt?.(made, leak.offset)) ?? 'the image';
+    throw new GiltError('guest-failed', `It left the secret ${leak.name} in ${where}`, {
+      hint: 'Write a secret only under /run or /dev/shm, which no image keeps.',
+    });
+  };
+  return { inputs: { user, script, variables: env, secrets: names }, make };
+}
+
+async function packagesTask(operation: PackagesOperation, place: Place, pins: PackagePins): Promise<Task> {
+  const { bench, stack, build } = place;
+  const request = requestOf(operation);
+  const question = { request, on: keyOfStack(stack), mirror: build.host.env.GILT_DEBIAN_MIRROR };
+  const files = await pins.next(request, () =>
+    build.cache.choice(question, () =>
+      inStep(`${operation.title} (choose and download)`, build, () =>
+        bench.inspect(stack, (machine) => choosePackages(machine, operation, build)),
+      ),
+    ),
+  );
+  return {
+    inputs: { ...packageInputs(files), request, variables: operation.env },
+    make: () => bench.run(stack, (machine) => installFiles(machine, operation, files, build)),
+  };
+}
+
+async function downloadTask(operation: DownloadOperation, { bench, stack, build }: Place): Promise<Task> {
+  const { title, url, path, mode, user, timeoutMs } = operation;
+  const limited = (): Build => {
+    const timeout = AbortSignal.timeout(timeoutMs);
+    return { ...build, signal: build.signal ? AbortSignal.any([build.signal, timeout]) : timeout };
+  };
+  const digest = await pinDownload(url, operation.sha256, limited());
+  const make = async (): Promise<HashedFile> => {
+    const { path: hostPath } = await build.downloads.fetch(url, digest, limited());
+    const { size } = await stat(hostPath);
+    const file = { type: 'file', path, mode, size, source: { hostPath, digest } } as const;
+    return bench.add(stack, { ...addFiles(title, [file]), user, timeoutMs });
+  };
+  return { inputs: { user, files: { [path]: `file ${mode} ${digest}` } }, make };
 }

@@ -1,7 +1,10 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { CreateOptions } from '../api/create.js';
 import { parseDuration, parseSize } from '../host/units.js';
 import type { ExecOptions } from '../overlays/machine.js';
 import type { PortRequest, StartOptions } from '../overlays/types.js';
+import type { LoadOptions } from '../recipes/load.js';
+import { readSecrets } from './secrets.js';
 
 export interface MachineFlags {
   name?: string;
@@ -22,11 +25,27 @@ export interface ExecFlags {
   stdin?: boolean;
 }
 
+export interface RecipeFlags {
+  platform?: string;
+  distro?: string;
+  var?: Record<string, string>;
+}
+
+export interface BuildFlags extends RecipeFlags {
+  name?: string;
+  lock?: string;
+  secret?: string[];
+  kvm: boolean;
+}
+
+export function withKvmFlag(command: Command): Command {
+  return command.option('--no-kvm', 'emulate a VM even where KVM works');
+}
+
 export function withMachineFlags(command: Command): Command {
-  return command
+  return withKvmFlag(command)
     .option('--name <id>', "the overlay's id")
     .option('--cold', 'boot a VM instead of waking it from warm state')
-    .option('--no-kvm', 'emulate a VM even where KVM works')
     .addOption(new Option('--network <mode>', 'whether it reaches the outside').choices(['nat', 'none']).default('nat'))
     .option('--port <guest[:host]>', 'forward a TCP port to 127.0.0.1 (repeatable)', addPort)
     .option('--memory <size>', 'such as 4G', size)
@@ -61,7 +80,31 @@ export function execOptions({ user, env, timeout, stdin }: ExecFlags): ExecOptio
 export function withRecipeFlags(command: Command): Command {
   return command
     .option('--platform <platform>', "build for this platform instead of the recipe's")
+    .option('--distro <name>', "start from the cloud image of ubuntu or fedora instead of the recipe's base")
     .option('--var <name=value>', 'set a recipe variable (repeatable)', addPair);
+}
+
+export function recipeOptions({ platform, distro, var: vars }: RecipeFlags): LoadOptions {
+  return { platform, distro, vars };
+}
+
+export function withBuildFlags(command: Command): Command {
+  return withSecretFlag(withKvmFlag(withRecipeFlags(command)))
+    .option('--name <name>', "name it this instead of the recipe's name")
+    .option('--lock <file>', 'use this lock file instead of the one beside the recipe');
+}
+
+export async function buildOptions(flags: BuildFlags): Promise<CreateOptions> {
+  const { name, lock, kvm, secret } = flags;
+  return { ...recipeOptions(flags), name, lockFile: lock, emulate: !kvm, secrets: await readSecrets(secret) };
+}
+
+export function withSecretFlag(command: Command): Command {
+  return command.option(
+    '--secret <name[=file]>',
+    'a build secret, from that variable or from a file (repeatable)',
+    addText,
+  );
 }
 
 export function size(text: string): number {

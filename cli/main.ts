@@ -1,6 +1,6 @@
 #!/usr/bin/env node
-import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
+import { VERSION } from '../host/package-files.js';
 import { addHostCommands } from './commands/host.js';
 import { addImageCommands } from './commands/image.js';
 import { addOverlayCommands } from './commands/overlay.js';
@@ -8,11 +8,9 @@ import { addRecipeCommands } from './commands/recipe.js';
 import { addRunCommands } from './commands/run.js';
 import { EXIT_USAGE } from './session.js';
 
-const { version } = createRequire(import.meta.url)('gilt/package.json') as { version: string };
-
 const program = new Command('gilt')
   .description('Golden desktop images from recipes, with throw-away overlays that reset in a moment')
-  .version(version)
+  .version(VERSION)
   .option('--verbose', 'show stack traces')
   // `image create` has a --version of its own.
   .enablePositionalOptions()

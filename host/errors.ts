@@ -12,6 +12,9 @@ export type ErrorCode =
   | 'step-failed'
   | 'machine-died'
   | 'guest-failed'
+  | 'download-failed'
+  | 'not-locked'
+  | 'mismatch'
   | 'timeout';
 
 export interface ErrorDetails {

@@ -55,10 +55,10 @@ export function damaged(source: string, reason: string): GiltError {
 export async function writeDocument(
   file: string,
   document: { version: number },
-  { durable = true } = {},
+  { durable = true, indent = 2 } = {},
 ): Promise<void> {
   const { default: writeFileAtomic } = await import('write-file-atomic');
-  await writeFileAtomic(file, `${JSON.stringify(document, null, 2)}\n`, { fsync: durable });
+  await writeFileAtomic(file, `${JSON.stringify(document, null, indent)}\n`, { fsync: durable });
 }
 
 /** Makes a finished read-only file appear at `target`, whole or not at all. It copies only across file systems. */
@@ -76,6 +76,12 @@ export async function publishFile(source: string, target: string): Promise<void>
 export async function syncFile(file: string): Promise<void> {
   const handle = await open(file);
   await handle.sync().finally(() => handle.close());
+}
+
+/** The start of a file, filled up with zeros if it is shorter. */
+export async function readHead(file: string, length: number): Promise<Buffer> {
+  const handle = await open(file);
+  return (await handle.read(Buffer.alloc(length), 0, length, 0).finally(() => handle.close())).buffer;
 }
 
 /** The end of a log that may be of any size. */

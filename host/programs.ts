@@ -6,7 +6,9 @@ import { OutputLines } from './output-lines.js';
 import type { CallOptions } from './progress.js';
 
 const PROGRAMS = {
-  mmdebstrap: { purpose: 'make a Debian base', apt: 'mmdebstrap debian-archive-keyring uidmap', brew: undefined },
+  mmdebstrap: { purpose: 'make a Debian base', apt: 'mmdebstrap debian-archive-keyring', brew: undefined },
+  'dpkg-deb': { purpose: 'make a Debian base', apt: 'dpkg', brew: 'dpkg' },
+  xz: { purpose: 'unpack a disk', apt: 'xz-utils', brew: 'xz' },
   podman: { purpose: 'run containers', apt: 'podman runc slirp4netns uidmap', brew: '--cask docker' },
   'qemu-system-x86_64': { purpose: 'run VMs', apt: 'qemu-system-x86', brew: 'qemu' },
   'qemu-img': { purpose: 'make VM disks', apt: 'qemu-utils', brew: 'qemu' },
@@ -37,23 +39,29 @@ export interface RunOptions extends CallOptions {
   env: NodeJS.ProcessEnv;
   cwd?: string;
   timeoutMs?: number;
+  /** The output goes to this new file instead. */
+  stdoutFile?: string;
 }
 
 /** Runs a program to its end and returns its standard output. Its standard error is reported as progress. */
 export async function runProgram(name: Program, args: string[], options: RunOptions): Promise<string> {
   const { execa } = await import('execa');
   const errors = new OutputLines(options.onProgress);
+  const output = options.stdoutFile === undefined ? undefined : openSync(options.stdoutFile, 'wx');
   const running = execa(requireProgram(name, options.env), args, {
     env: options.env,
     extendEnv: false,
     cwd: options.cwd,
     stdin: 'ignore',
+    // The program gets the file itself, in which xz then leaves holes. execa's types know only descriptors 1 to 9.
+    stdout: (output ?? 'pipe') as 'pipe',
     buffer: { stderr: false },
     timeout: options.timeoutMs ?? 3_600_000,
     cancelSignal: options.signal,
     forceKillAfterDelay: 30_000,
     reject: false,
   });
+  if (output !== undefined) closeSync(output);
   running.stderr.pipe(errors, { end: false });
   const result = await running;
   options.signal?.throwIfAborted();
@@ -65,17 +73,23 @@ export async function runProgram(name: Program, args: string[], options: RunOpti
 export interface DetachOptions {
   env: NodeJS.ProcessEnv;
   logFile: string;
+  /** The root by default, so that it keeps no folder busy. */
+  cwd?: string;
   /** What the program gets as file descriptor 3. */
   channel?: Exclude<StdioOptions, string>[number];
 }
 
 /** Starts a program that outlives this process. */
-export function startDetached(file: string, args: string[], { env, logFile, channel }: DetachOptions): ChildProcess {
+export function startDetached(
+  file: string,
+  args: string[],
+  { env, logFile, cwd = '/', channel }: DetachOptions,
+): ChildProcess {
   const log = openSync(logFile, 'a');
   try {
     const child = spawn(file, args, {
       env,
-      cwd: '/',
+      cwd,
       detached: true,
       stdio: ['ignore', log, log, channel ?? 'ignore'],
     });

@@ -1,3 +1,5 @@
+import { formatSize } from './units.js';
+
 /** Steps never overlap, and `output` belongs to the step that is open. */
 export type ProgressEvent =
   | { type: 'step-start'; title: string }
@@ -33,4 +35,35 @@ export async function inStep<T>(
 export function reportCached(title: string, { onProgress }: CallOptions): void {
   onProgress?.({ type: 'step-start', title });
   onProgress?.({ type: 'step-end', title, outcome: 'cached', elapsedMs: 0 });
+}
+
+const METER_INTERVAL_MS = 1000;
+
+/** Reports a long transfer once a second. */
+export class TransferMeter {
+  readonly #onProgress: OnProgress | undefined;
+  readonly #total: number | undefined;
+  readonly #had: number;
+  readonly #started = performance.now();
+  #gained = 0;
+  #reportedAt = this.#started;
+
+  constructor(onProgress: OnProgress | undefined, total: number | undefined, had = 0) {
+    this.#onProgress = onProgress;
+    this.#total = total;
+    this.#had = had;
+  }
+
+  add(bytes: number): void {
+    const now = performance.now();
+    this.#gained += bytes;
+    if (now - this.#reportedAt < METER_INTERVAL_MS) return;
+    this.#reportedAt = now;
+    const [done, total] = [this.#had + this.#gained, this.#total];
+    const rate = (this.#gained * 1000) / (now - this.#started);
+    const line = total
+      ? `${formatSize(done)} of ${formatSize(total)}, ${formatSize(rate)}/s, ${Math.ceil((total - done) / rate)} s left`
+      : `${formatSize(done)}, ${formatSize(rate)}/s`;
+    this.#onProgress?.({ type: 'output', line });
+  }
 }

@@ -1,8 +1,10 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { existsSync } from 'node:fs';
 import { access, constants, stat, writeFile } from 'node:fs/promises';
 import { cpus } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
+import { GiltError } from './errors.js';
 import { readDocument, writeDocument } from './files.js';
 import type { Host } from './host.js';
 import { lock } from './locks.js';
@@ -29,6 +31,12 @@ interface Verdict {
   qemu: Qemu;
 }
 
+/** Where Debian, Fedora and Arch keep it. */
+const UEFI_FILES = [
+  '/usr/share/OVMF/OVMF_CODE_4M.fd',
+  '/usr/share/edk2/ovmf/OVMF_CODE.fd',
+  '/usr/share/edk2/x64/OVMF_CODE.4m.fd',
+];
 const PROBE_TIMEOUT_MS = 4000;
 const PROBE_EXIT_CODE = 0x21 * 2 + 1;
 
@@ -58,6 +66,15 @@ export async function findQemu(host: Host): Promise<Qemu> {
   const verdict: Verdict = { version: 1, subject, qemu: (await recall()) ?? (await examine(host, program, obstacle)) };
   await writeDocument(file, verdict, { durable: false });
   return verdict.qemu;
+}
+
+/** OVMF's code. It gets no store for its variables, so a disk boots by its fallback loader. */
+export function findUefiFirmware({ program }: Qemu): string {
+  const found = [...UEFI_FILES, join(dirname(program), '../share/qemu/edk2-x86_64-code.fd')].find(existsSync);
+  if (found) return found;
+  throw new GiltError('missing-program', 'gilt needs OVMF to boot a disk by UEFI, and found none', {
+    hint: 'On Debian or Ubuntu, run: sudo apt-get install ovmf',
+  });
 }
 
 /** Opening /dev/kvm proves nothing: under some hypervisors QEMU accepts it and the guest then barely moves. */

@@ -3,12 +3,14 @@ import { hasCode } from '../host/errors.js';
 import type { CallOptions } from '../host/progress.js';
 import type { TransferOptions } from './files/upload.js';
 import type { ExecOptions, ExecResult, Machine } from './machine.js';
-import type { Overlay, OverlayInfo } from './types.js';
+import type { CommitOptions, CommitResult, Differences, Overlay, OverlayInfo } from './types.js';
 
 export interface OverlayBackend {
   machine(id: string): Promise<Machine>;
   info(id: string): Promise<OverlayInfo>;
   reset(id: string, call: CallOptions): Promise<void>;
+  diff(id: string, call: CallOptions): Promise<Differences>;
+  commit(id: string, name: string, options: CommitOptions): Promise<CommitResult>;
   remove(id: string): Promise<void>;
 }
 
@@ -55,6 +57,14 @@ export class OverlayHandle implements Overlay {
 
   async logs(): Promise<string> {
     return (await this.#machine()).logs();
+  }
+
+  diff(options: CallOptions = {}): Promise<Differences> {
+    return this.#backend.diff(this.id, options);
+  }
+
+  commit(name: string, options: CommitOptions = {}): Promise<CommitResult> {
+    return this.#backend.commit(this.id, name, options);
   }
 
   async reset(options: CallOptions = {}): Promise<{ elapsedMs: number }> {

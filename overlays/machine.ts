@@ -77,6 +77,18 @@ export class Machine {
     if (killLeftovers) await this.#killTree(tag);
   }
 
+  /** Runs a command that must succeed, and returns what it printed. */
+  async mustRead(
+    what: string,
+    argv: string[],
+    options: CheckedOptions,
+    encoding: BufferEncoding = 'utf8',
+  ): Promise<string> {
+    const stdout = new Collector();
+    await this.mustRun(what, argv, { ...options, stdout });
+    return stdout.bytes().toString(encoding);
+  }
+
   /** A connection to a port on the guest's loopback, or to its screen in the VNC protocol. It needs no network. */
   async connect(target: number | 'screen'): Promise<Duplex> {
     if (target === 'screen' && !this.settings.display) {

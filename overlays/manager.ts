@@ -4,7 +4,7 @@ import { GiltError, hasCode } from '../host/errors.js';
 import { randomId } from '../host/files.js';
 import type { Host } from '../host/host.js';
 import { checkName, NAME_PATTERN } from '../host/names.js';
-import { identify, isRunning } from '../host/processes.js';
+import { identify } from '../host/processes.js';
 import type { CallOptions } from '../host/progress.js';
 import { moveToTrash } from '../host/staging.js';
 import type { Golden } from '../registry/golden.js';
@@ -15,7 +15,15 @@ import { collectGarbage } from './collect.js';
 import type { Driver, Drivers, MachineSpec } from './driver.js';
 import { type OverlayBackend, OverlayHandle } from './handle.js';
 import type { Machine } from './machine.js';
-import { noSuchOverlay, type OverlayRecord, Records } from './records.js';
+import {
+  checkHasGolden,
+  checkReady,
+  hasPorts,
+  isExpired,
+  noSuchOverlay,
+  type OverlayRecord,
+  Records,
+} from './records.js';
 import { replaceMachine } from './reset.js';
 import type { ServiceClient } from './service-client.js';
 import { type Choices, resolveStartOptions } from './start-options.js';
@@ -23,7 +31,7 @@ import { StatusReader } from './status.js';
 import { deleteFromTrash, emptyTrash } from './trash.js';
 import type { Overlay, OverlayInfo, Overlays, StartOptions } from './types.js';
 
-export interface ManagerParts {
+export interface ManagerParts extends Pick<OverlayBackend, 'commit' | 'diff'> {
   host: Host;
   store: Store;
   drivers: Drivers;
@@ -33,13 +41,27 @@ export interface ManagerParts {
   findGolden(image: string, lease?: Lease): Promise<Golden>;
 }
 
+/** An overlay that nobody can reset or remove until this is disposed of. */
+export interface HeldOverlay extends Disposable {
+  record: OverlayRecord;
+  golden: Golden;
+  driver: Driver;
+  spec: MachineSpec;
+  /** Its current machine's. */
+  folder: string;
+}
+
 /** The overlays on this computer. It keeps no state of its own: each call starts from the records. */
 export class OverlayManager implements Overlays, OverlayBackend {
+  readonly commit: OverlayBackend['commit'];
+  readonly diff: OverlayBackend['diff'];
   readonly #parts: ManagerParts;
   readonly #records: Records;
   readonly #status: StatusReader;
 
   constructor(parts: ManagerParts) {
+    this.commit = parts.commit;
+    this.diff = parts.diff;
     this.#parts = parts;
     this.#records = new Records(parts.host.paths);
     this.#status = new StatusReader(this.#records, (record) => this.#attach(record));
@@ -76,21 +98,29 @@ export class OverlayManager implements Overlays, OverlayBackend {
       using _lock = await this.#records.lock(id);
       record = await this.#records.read(id);
     }
-    if (record.phase !== 'ready') {
-      throw new GiltError('machine-died', `The overlay ${id} failed while ${record.phase}`, {
-        hint: `Run: gilt overlay reset ${id}`,
-      });
-    }
-    return this.#attach(record);
+    return this.#attach(checkReady(record));
   }
 
   async reset(id: string, call: CallOptions): Promise<void> {
     using _lock = await this.#records.lock(id, call.signal);
-    const record = await this.#records.read(id);
+    const record = checkHasGolden(await this.#records.read(id));
     const [golden, driver] = await this.#partsOf(record);
     await replaceMachine(this.#parts.host.paths, record, driver, this.#spec(golden, record), call).finally(() =>
       this.watchOver(),
     );
+  }
+
+  async hold(id: string, signal?: AbortSignal): Promise<HeldOverlay> {
+    const lock = await this.#records.lock(id, signal);
+    try {
+      const record = checkHasGolden(checkReady(await this.#records.read(id)));
+      const [golden, driver] = await this.#partsOf(record);
+      const [spec, folder] = [this.#spec(golden, record), this.#records.machineFolder(record)];
+      return { record, golden, driver, spec, folder, [Symbol.dispose]: () => lock[Symbol.dispose]() };
+    } catch (error) {
+      lock[Symbol.dispose]();
+      throw error;
+    }
   }
 
   async remove(id: string): Promise<void> {
@@ -248,13 +278,4 @@ export class OverlayManager implements Overlays, OverlayBackend {
       settings: { ...golden.settings, resources },
     };
   }
-}
-
-function hasPorts({ ports }: OverlayRecord): boolean {
-  return Object.keys(ports).length > 0;
-}
-
-function isExpired(record: OverlayRecord | undefined): boolean {
-  if (record?.owner && !isRunning(record.owner)) return true;
-  return record?.expires_at !== undefined && Date.parse(record.expires_at) <= Date.now();
 }

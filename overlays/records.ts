@@ -5,7 +5,7 @@ import { ifExists, readDocument, writeDocument } from '../host/files.js';
 import { lock, tryLock } from '../host/locks.js';
 import { checkName, NAME_PATTERN } from '../host/names.js';
 import type { Paths } from '../host/paths.js';
-import type { ProcessIdentity } from '../host/processes.js';
+import { isRunning, type ProcessIdentity } from '../host/processes.js';
 import type { Digest } from '../registry/digest.js';
 import type { PlatformName, Resources } from '../registry/settings.js';
 import type { MachineOptions } from './driver.js';
@@ -32,6 +32,8 @@ export interface OverlayRecord {
   phase: 'ready' | 'starting' | 'resetting';
   /** The overlay is removed when this process is gone. */
   owner?: ProcessIdentity;
+  /** It is the machine of a failed step, and its golden is unfinished. */
+  from_build?: true;
 }
 
 const RECORD = 'overlay.json';
@@ -109,4 +111,27 @@ export function noSuchOverlay(id: string): GiltError {
   return new GiltError('not-found', `There is no overlay "${id}"`, {
     hint: 'See which there are with: gilt overlay list',
   });
+}
+
+export function checkReady(record: OverlayRecord): OverlayRecord {
+  if (record.phase === 'ready') return record;
+  throw new GiltError('machine-died', `The overlay ${record.id} failed while ${record.phase}`, {
+    hint: `Run: gilt overlay reset ${record.id}`,
+  });
+}
+
+export function checkHasGolden(record: OverlayRecord): OverlayRecord {
+  if (!record.from_build) return record;
+  throw new GiltError('unsupported', `${record.id} is the machine of a failed step, with no finished image below it`, {
+    hint: 'You can run commands in it, copy files and remove it.',
+  });
+}
+
+export function hasPorts({ ports }: OverlayRecord): boolean {
+  return Object.keys(ports).length > 0;
+}
+
+export function isExpired(record: OverlayRecord | undefined): boolean {
+  if (record?.owner && !isRunning(record.owner)) return true;
+  return record?.expires_at !== undefined && Date.parse(record.expires_at) <= Date.now();
 }

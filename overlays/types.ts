@@ -45,6 +45,36 @@ export interface OverlayInfo {
   expires_at?: string;
 }
 
+export interface FileChange {
+  path: string;
+  change: 'added' | 'removed' | 'changed';
+  /** For a changed file, which of `type`, `content`, `mode` and `owner`. */
+  what?: string[];
+}
+
+export interface PackageChange {
+  name: string;
+  change: 'added' | 'removed' | 'changed';
+  from?: string;
+  to?: string;
+}
+
+export interface Differences {
+  files: FileChange[];
+  packages: PackageChange[];
+}
+
+export interface CommitOptions extends CallOptions {
+  description?: string;
+}
+
+export interface CommitResult {
+  name: string;
+  digest: Digest;
+  /** What the name pointed at before, which a rollback returns to. */
+  previous?: Digest;
+}
+
 /** A stable id for a machine that `reset` replaces. Disposing of it removes it. */
 export interface Overlay extends AsyncDisposable {
   readonly id: string;
@@ -59,6 +89,10 @@ export interface Overlay extends AsyncDisposable {
   /** The screen as a PNG. */
   screenshot(): Promise<Buffer>;
   logs(): Promise<string>;
+  /** The files and packages that differ from a fresh overlay's. */
+  diff(options?: CallOptions): Promise<Differences>;
+  /** Seals its disk as a new golden and points `name` at that. The overlay goes on, and still resets to the old one. */
+  commit(name: string, options?: CommitOptions): Promise<CommitResult>;
   /** Discards all that the task did. The id, ports and golden stay. */
   reset(options?: CallOptions): Promise<{ elapsedMs: number }>;
   remove(): Promise<void>;

@@ -11,4 +11,5 @@ export const LIMITS = {
   expandedText: 8 * MiB,
   includeDepth: 16,
   fragments: 100,
+  lockBytes: 32 * MiB,
 } as const;

@@ -1,12 +1,14 @@
+import { basename } from 'node:path';
 import type { z } from 'zod';
 import { GiltError } from '../host/errors.js';
 import type { PlatformName } from '../registry/settings.js';
-import { builtinNames, builtinPath } from './builtins.js';
+import { builtinNames, builtinPath, isBuiltinRecipe } from './builtins.js';
+import { cloudImageOf } from './cloud-images.js';
 import { inspectPath, pathFrom, similarPath } from './host-paths.js';
 import { type Part, readParts } from './includes.js';
-import { mergeFragments } from './merge.js';
+import { lastWins, mergeFragments } from './merge.js';
 import { quote, RecipeError } from './mistakes.js';
-import type { Recipe } from './recipe.js';
+import type { From, Recipe } from './recipe.js';
 import { defaultName, fragmentSchema, recipeSchema } from './schema.js';
 import { paramsOf } from './shapes.js';
 import { closestTo } from './suggestions.js';
@@ -21,11 +23,26 @@ export interface LoadOptions {
   platform?: string;
   /** Replaces the recipe's name. */
   name?: string;
+  /** Replaces the recipe's base with the cloud image of `ubuntu` or `fedora`. */
+  distro?: string;
+}
+
+export interface RecipeFile {
+  recipe: Recipe;
+  /** Absent for a built-in recipe. */
+  path?: string;
+  /** The YAML of its fragments, and then its own. */
+  texts: { name: string; text: string }[];
 }
 
 /** Reads a built-in recipe or a file. A `RecipeError` lists every mistake in it and in its fragments. */
 export async function loadRecipe(source: string, options: LoadOptions = {}): Promise<Recipe> {
+  return (await readRecipeFile(source, options)).recipe;
+}
+
+export async function readRecipeFile(source: string, options: LoadOptions = {}): Promise<RecipeFile> {
   const platformOverride = options.platform === undefined ? undefined : checkPlatform(options.platform);
+  const cloudImage = options.distro === undefined ? undefined : cloudImageOf(options.distro);
   const path = await findRecipe(source);
   const overrides = new Map(Object.entries(options.vars ?? {}));
   const parts = await readParts(path, overrides);
@@ -51,14 +68,26 @@ export async function loadRecipe(source: string, options: LoadOptions = {}): Pro
     throw new GiltError('usage', undeclared.map((name) => unknownVariable(name, [...declared.keys()])).join('\n'));
   }
 
-  const platform = platformOverride ?? own.platform;
-  return {
+  const from = cloudImage ?? own.from;
+  const platform = platformOverride ?? own.platform ?? usualPlatform(from);
+  const recipe: Recipe = {
     name: options.name ?? own.name ?? defaultName(path),
     ...(own.description && { description: own.description }),
     ...(platform && { platform }),
-    from: own.from,
+    from,
+    ...(own.hardware && !cloudImage && { hardware: lastWins([own.hardware]) }),
     ...mergeFragments([...fragments, own]),
   };
+  const isBuiltin = await isBuiltinRecipe(source);
+  // A built-in's description names Debian.
+  if (isBuiltin && cloudImage) recipe.description = `${source} on the ${options.distro} cloud image`;
+  const texts = parts.map(({ file }) => ({ name: basename(file.path), text: file.text }));
+  return { recipe, path: isBuiltin ? undefined : path, texts };
+}
+
+function usualPlatform(from: From): PlatformName | undefined {
+  if ('disk' in from) return 'linux-qemu';
+  return 'dockerfile' in from ? 'linux-docker' : undefined;
 }
 
 function checkPlatform(text: string): PlatformName {

@@ -1,7 +1,7 @@
 import type { Recipe, Step } from './recipe.js';
 import type { Fragment } from './schema.js';
 
-type Merged = Omit<Recipe, 'name' | 'description' | 'platform' | 'from'>;
+type Merged = Omit<Recipe, 'name' | 'description' | 'platform' | 'from' | 'hardware'>;
 
 /** Lists append, and for anything else the last file that sets it wins. */
 export function mergeFragments(fragments: Fragment[]): Merged {
@@ -17,7 +17,7 @@ export function mergeFragments(fragments: Fragment[]): Merged {
   };
 }
 
-function lastWins<T extends object>(objects: T[]): Partial<T> {
+export function lastWins<T extends object>(objects: T[]): Partial<T> {
   const entries = objects.flatMap((object) => Object.entries(object));
   return Object.fromEntries(entries.filter(([, value]) => value !== undefined)) as Partial<T>;
 }

@@ -1,16 +1,18 @@
 import { basename, dirname, extname } from 'node:path';
 import { z } from 'zod';
 import { NAME_PATTERN, NAME_RULE } from '../host/names.js';
-import { type Display, PLATFORM_NAMES, RESOURCE_LIMITS } from '../registry/settings.js';
+import { isDigest } from '../registry/digest.js';
+import { type Display, HARDWARE_CHOICES, PLATFORM_NAMES, RESOURCE_LIMITS } from '../registry/settings.js';
+import { jsonSchemaOf } from './json-schema.js';
 import { quote } from './mistakes.js';
-import type { Recipe } from './recipe.js';
+import type { From, Recipe } from './recipe.js';
 import { Blank, dictionary, isMapping, listOf, mapping, oneOrMany, optional, scalar } from './shapes.js';
 import { stepSchema } from './steps.js';
 import * as values from './values.js';
 
 /** What one file says, before it is merged with others. */
-export type Fragment = Partial<Omit<Recipe, 'name' | 'platform' | 'from'>>;
-export type OwnRecipe = Fragment & Partial<Pick<Recipe, 'name' | 'platform'>> & Pick<Recipe, 'from'>;
+export type Fragment = Partial<Omit<Recipe, 'name' | 'platform' | 'from' | 'hardware'>>;
+export type OwnRecipe = Fragment & Partial<Pick<Recipe, 'name' | 'platform' | 'hardware'>> & Pick<Recipe, 'from'>;
 
 type FragmentShape = { [Key in keyof Required<Fragment>]: z.ZodOptional<z.ZodType<Fragment[Key]>> };
 
@@ -21,15 +23,33 @@ const vars = dictionary(/^[A-Za-z_][\w-]*$/, 'a name of letters, digits, dashes 
 /** Includes and variables are acted on before the schema runs, and only checked by it. */
 const DIRECTIVES = { include: optional(oneOrMany(includeEntry)), vars: optional(vars) };
 
-const base = mapping(
-  {
-    debian: values.matching(/^[a-z][a-z-]*$/, 'a Debian suite in lower case, such as trixie').optional(),
-    image: scalar("a golden's name or sha256: and 64 hex digits", (text) =>
-      NAME_PATTERN.test(text.trim()) || /^sha256:[0-9a-f]{64}$/.test(text.trim()) ? text.trim() : undefined,
-    ).optional(),
-  },
-  { oneOf: ['debian', 'image'] },
-).transform(({ debian, image }): Recipe['from'] => (image ? { image } : { debian: debian as string }));
+const BASE_KINDS = ['debian', 'image', 'dockerfile', 'disk'];
+
+function baseSchema(folder: string): z.ZodType<From> {
+  return mapping(
+    {
+      debian: values.matching(/^[a-z][a-z-]*$/, 'a Debian suite in lower case, such as trixie').optional(),
+      image: scalar("a golden's name or sha256: and 64 hex digits", (text) =>
+        NAME_PATTERN.test(text.trim()) || isDigest(text.trim()) ? text.trim() : undefined,
+      ).optional(),
+      dockerfile: values.dockerfile(folder).optional(),
+      disk: values.fileOrUrl(folder).optional(),
+      sha256: optional(values.sha256),
+    },
+    {
+      oneOf: BASE_KINDS,
+      check(fields, complain) {
+        if ('sha256' in fields && !('disk' in fields)) complain('sha256', 'goes only beside "disk"');
+      },
+    },
+  ) as z.ZodType<From>;
+}
+
+const hardware = mapping({
+  firmware: optional(values.choice(HARDWARE_CHOICES.firmware)),
+  disk_bus: optional(values.choice(HARDWARE_CHOICES.disk_bus)),
+  nic: optional(values.choice(HARDWARE_CHOICES.nic)),
+});
 
 const resources = mapping({
   memory: optional(values.size(RESOURCE_LIMITS.memory)),
@@ -51,15 +71,24 @@ export function recipeSchema(
   path: string,
   { platformGiven, nameGiven }: Record<'platformGiven' | 'nameGiven', boolean>,
 ): z.ZodType<OwnRecipe> {
-  const identity = { name: optional(values.name), platform: optional(values.platform), from: base };
+  const identity = {
+    name: optional(values.name),
+    platform: optional(values.platform),
+    from: baseSchema(dirname(path)),
+    hardware: optional(hardware),
+  };
   return mapping(
     { ...identity, ...DIRECTIVES, ...fragmentShape(path) },
     {
       missing: {
-        from: 'a recipe needs "debian: SUITE" or "image: NAME" here; a file without it is a fragment, for "include"',
+        from: 'a recipe needs a base here, such as "debian: SUITE" or "image: NAME"; a file without it is a fragment, for "include"',
       },
-      check({ name, platform, from }, complain) {
-        if (isUnset(platform) && !platformGiven && isMapping(from) && 'debian' in from && !('image' in from)) {
+      check({ name, platform, from, hardware }, complain) {
+        const kinds = BASE_KINDS.filter((kind) => isMapping(from) && kind in from);
+        if (!isUnset(hardware) && kinds.length > 0 && !kinds.includes('disk')) {
+          complain('hardware', 'describes a disk from elsewhere, so it goes only with "from.disk"');
+        }
+        if (isUnset(platform) && !platformGiven && kinds.join() === 'debian') {
           complain('platform', `a recipe that starts from Debian needs one of ${PLATFORM_NAMES.join(', ')}`);
         }
         if (isUnset(name) && !nameGiven && !NAME_PATTERN.test(defaultName(path))) {
@@ -74,8 +103,15 @@ export function fragmentSchema(path: string): z.ZodType<Fragment> {
   const refusal = 'only a recipe has this key, not an included fragment';
   return mapping(
     { ...DIRECTIVES, ...fragmentShape(path) },
-    { refused: new Map(['name', 'platform', 'from'].map((key) => [key, refusal])) },
+    { refused: new Map(['name', 'platform', 'from', 'hardware'].map((key) => [key, refusal])) },
   );
+}
+
+/** For editors. It takes fragments too, so it does not ask for `from`. */
+export function recipeJsonSchema(): object {
+  const recipe = jsonSchemaOf(recipeSchema('.', { platformGiven: true, nameGiven: true }));
+  const head = { $schema: 'http://json-schema.org/draft-07/schema#', title: 'A gilt recipe or fragment' };
+  return JSON.parse(JSON.stringify({ ...head, ...recipe, required: undefined, patternProperties: { '^x-': {} } }));
 }
 
 export function defaultName(path: string): string {

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { jsonSchemaOf, orNull, withJsonSchema } from './json-schema.js';
 import { quote } from './mistakes.js';
 import { closestTo, suggest } from './suggestions.js';
 import { QUOTE_COLON } from './syntax.js';
@@ -16,7 +17,7 @@ export class Blank {
 export const Reported: unique symbol = Symbol('reported');
 
 export type Fields = Record<string, unknown>;
-type Context = z.core.$RefinementCtx;
+export type Context = z.core.$RefinementCtx;
 type Shape = Record<string, z.ZodType>;
 
 /** What a schema adds to an issue for whoever turns it into a mistake. */
@@ -46,20 +47,37 @@ export function isMapping(input: unknown): input is Fields {
 }
 
 /** A scalar. `parse` returns undefined when the text is not what is `expected`. */
-export function scalar<T>(expected: string, parse: (text: string, context: Context) => T | undefined): z.ZodType<T> {
-  return z.unknown().transform((input, context): T => {
-    if (typeof input !== 'string') return mismatch(context, expected, input, quotingAdvice(input));
-    if (input.includes('\0')) return reject(context, `${quote(input)} contains a NUL character`);
-    return parse(input, context) ?? mismatch(context, expected, input);
-  });
+export function scalar<T>(
+  expected: string,
+  parse: (text: string, context: Context) => T | undefined,
+  forEditors: object = {},
+): z.ZodType<T> {
+  return shape(
+    () => ({ description: expected, type: ['string', 'number', 'boolean'], ...forEditors }),
+    (input, context): T => {
+      if (typeof input !== 'string') return mismatch(context, expected, input, quotingAdvice(input));
+      if (input.includes('\0')) return reject(context, `${quote(input)} contains a NUL character`);
+      return parse(input, context) ?? mismatch(context, expected, input);
+    },
+  );
+}
+
+/** `keyed` for a mapping, and `other` for anything else. */
+export function either<A, B>(keyed: z.ZodType<A>, other: z.ZodType<B>): z.ZodType<A | B> {
+  return shape(
+    () => ({ anyOf: [keyed, other].map(jsonSchemaOf) }),
+    (input, context) => nested<A | B>(isMapping(input) ? keyed : other, input, context),
+  );
 }
 
 export function optional<T>(schema: z.ZodType<T>): z.ZodOptional<z.ZodType<T | undefined>> {
-  return z.preprocess((input) => (input instanceof Blank ? undefined : input), schema.optional()).optional();
+  const unset = z.preprocess((input) => (input instanceof Blank ? undefined : input), schema.optional());
+  return orNull(unset, schema).optional();
 }
 
 export function listOf<T>(expected: string, item: z.ZodType<T>): z.ZodType<T[]> {
-  return z.unknown().transform((input, context): T[] => {
+  const json = (): object => ({ type: 'array', items: jsonSchemaOf(item) });
+  return shape(json, (input, context): T[] => {
     return Array.isArray(input) ? nested(z.array(item), input, context) : mismatch(context, expected, input);
   });
 }
@@ -67,14 +85,20 @@ export function listOf<T>(expected: string, item: z.ZodType<T>): z.ZodType<T[]> 
 /** Unlike a union, this says what is wrong with an item and not only that neither form fits. */
 export function oneOrMany<T>(item: z.ZodType<T>): z.ZodType<T[]> {
   const many = z.array(item);
-  return z.unknown().transform((input, context): T[] => {
+  const json = (): object => ({ anyOf: [jsonSchemaOf(item), { type: 'array', items: jsonSchemaOf(item) }] });
+  return shape(json, (input, context): T[] => {
     return Array.isArray(input) ? nested(many, input, context) : [nested(item, input, context)];
   });
 }
 
 /** Names of the author's choice, each with a value. */
 export function dictionary<T>(name: RegExp, nameRule: string, value: z.ZodType<T>): z.ZodType<Record<string, T>> {
-  return z.unknown().transform((input, context): Record<string, T> => {
+  const json = (): object => ({
+    type: 'object',
+    propertyNames: { pattern: name.source },
+    additionalProperties: jsonSchemaOf(value),
+  });
+  return shape(json, (input, context): Record<string, T> => {
     if (!isMapping(input)) return mismatch(context, '"NAME: value" pairs', input);
     const entries = Object.entries(input).map(([key, written]): [string, T] => {
       if (!name.test(key)) reject(context, `expected ${nameRule}, found ${quote(key)}`, [key], { atKey: true });
@@ -85,9 +109,16 @@ export function dictionary<T>(name: RegExp, nameRule: string, value: z.ZodType<T
 }
 
 /** Fixed keys. Every rule is applied whatever else fails, which zod's own refinements do not promise. */
-export function mapping<S extends Shape>(shape: S, rules: MappingRules = {}): z.ZodType<z.output<z.ZodObject<S>>> {
-  const known = Object.keys(shape);
-  return z.unknown().transform((input, context) => {
+export function mapping<S extends Shape>(keys: S, rules: MappingRules = {}): z.ZodType<z.output<z.ZodObject<S>>> {
+  const known = Object.keys(keys);
+  const json = (): object => ({
+    type: 'object',
+    properties: Object.fromEntries(Object.entries(keys).map(([key, schema]) => [key, jsonSchemaOf(schema)])),
+    required: known.filter((key) => !(keys[key] instanceof z.ZodOptional)),
+    additionalProperties: false,
+    oneOf: rules.oneOf?.map((key) => ({ required: [key] })),
+  });
+  return shape(json, (input, context) => {
     if (!isMapping(input)) return mismatch(context, `keys (${(rules.oneOf ?? known).join(', ')})`, input);
     const complain = (key: string, message: string): void => reject(context, message, [key], { atKey: true });
 
@@ -98,7 +129,7 @@ export function mapping<S extends Shape>(shape: S, rules: MappingRules = {}): z.
     const misspelt = unknown.map((key) => closestTo(key, known));
 
     const output: Fields = {};
-    for (const [key, schema] of Object.entries(shape)) {
+    for (const [key, schema] of Object.entries(keys)) {
       if (key in input) output[key] = nested(schema, input[key], context, [key]);
       else if (!(schema instanceof z.ZodOptional || misspelt.includes(key))) {
         complain(key, rules.missing?.[key] ?? 'this key is required');
@@ -116,6 +147,10 @@ export function mapping<S extends Shape>(shape: S, rules: MappingRules = {}): z.
     });
     return output as z.output<z.ZodObject<S>>;
   });
+}
+
+function shape<T>(json: () => object, parse: (input: unknown, context: Context) => T): z.ZodType<T> {
+  return withJsonSchema(z.unknown().transform(parse), json);
 }
 
 function nested<T>(schema: z.ZodType<T>, input: unknown, context: Context, prefix: PropertyKey[] = []): T {

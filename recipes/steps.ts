@@ -1,7 +1,9 @@
 import { basename, posix } from 'node:path';
-import type { z } from 'zod';
+import { unescape as unescapeUrl } from 'node:querystring';
+import { z } from 'zod';
+import { jsonSchemaOf, withJsonSchema } from './json-schema.js';
 import type { Step, StepAction } from './recipe.js';
-import { Blank, dictionary, mapping, optional } from './shapes.js';
+import { Blank, dictionary, either, mapping, oneOrMany, optional, reject } from './shapes.js';
 import * as values from './values.js';
 
 const MAX_SUMMARY_LENGTH = 60;
@@ -15,14 +17,16 @@ export function stepSchema(folder: string): z.ZodType<Step> {
     name: optional(values.oneLine),
     user: optional(values.account),
     timeout: optional(values.timeout),
+    secrets: optional(oneOrMany(values.matching(values.VARIABLE_NAME, values.VARIABLE_RULE))),
   };
-  return mapping(shape, {
+  const step = mapping(shape, {
     oneOf: kinds,
     check(fields, complain) {
-      const ownerless = ['packages', 'env'].find((kind) => kind in fields);
+      const ownerless = ['packages', 'env', 'reboot'].find((kind) => kind in fields);
       if (ownerless && 'user' in fields && !(fields.user instanceof Blank)) {
         complain('user', `means nothing beside "${ownerless}", which applies to the whole image`);
       }
+      if ('secrets' in fields && !('run' in fields)) complain('secrets', 'only a "run" step can have secrets');
     },
   }).transform((fields): Step => {
     const action = kinds.map((kind) => fields[kind]).find(Boolean) as StepAction;
@@ -30,20 +34,37 @@ export function stepSchema(folder: string): z.ZodType<Step> {
       name: fields.name || summarise(action),
       ...(fields.user && { user: fields.user }),
       ...(fields.timeout && { timeoutMs: fields.timeout }),
+      ...(fields.secrets && { secrets: fields.secrets }),
       ...action,
     };
   });
+  return withJsonSchema(
+    z.preprocess((input) => (input === 'reboot' ? { reboot: 'true' } : input), step),
+    () => ({ anyOf: [jsonSchemaOf(step), { const: 'reboot' }] }),
+  );
 }
 
 function actionSchemas(folder: string): Record<StepAction['kind'], z.ZodOptional<z.ZodType<StepAction>>> {
   const mode = optional(values.mode);
-  const env = dictionary(
-    /^[A-Za-z_]\w*$/,
-    'a name of letters, digits and underscores that starts with no digit',
-    values.literal,
+  const env = dictionary(values.VARIABLE_NAME, values.VARIABLE_RULE, values.literal);
+  const byManager = mapping({ apt: optional(values.packages), dnf: optional(values.packages) });
+  const download = mapping({ url: values.url, to: values.guestPath, sha256: optional(values.sha256), mode }).transform(
+    (fields, context) => {
+      if (!fields.to.endsWith('/')) return fields;
+      const name = posix.basename(unescapeUrl(new URL(fields.url).pathname));
+      if (/^\.{0,2}$|\p{Cc}/u.test(name)) return reject(context, 'the URL has no file name, so give one here', ['to']);
+      return { ...fields, to: fields.to + name };
+    },
+  );
+  const reboot = values.literal.transform((text, context) =>
+    /^(true|yes|)$/i.test(text) ? true : reject(context, 'expected true; to do without a reboot, remove the step'),
   );
   return {
-    packages: action(values.packages, (packages) => ({ kind: 'packages', packages })),
+    packages: action(either(byManager, values.packages), (names) =>
+      Array.isArray(names)
+        ? { kind: 'packages', packages: names }
+        : { kind: 'packages', packages: names.apt ?? [], dnf: names.dnf ?? [] },
+    ),
     run: action(values.command, (script) => ({ kind: 'run', script })),
     write: action(mapping({ path: values.guestFile, content: values.literal, mode }), ({ path, content, mode }) => ({
       kind: 'write',
@@ -57,12 +78,14 @@ function actionSchemas(folder: string): Record<StepAction['kind'], z.ZodOptional
       to: to.endsWith('/') ? posix.join(to, basename(from)) : to,
       ...(mode !== undefined && { mode }),
     })),
+    download: action(download, (fields) => ({ kind: 'download', ...fields })),
     env: action(env, (variables) => ({ kind: 'env', variables })),
     service: action(mapping({ name: values.name, command: values.command }), ({ name, command }) => ({
       kind: 'service',
       service: name,
       command,
     })),
+    reboot: action(reboot, () => ({ kind: 'reboot' })),
   };
 }
 
@@ -71,21 +94,23 @@ function action<T>(schema: z.ZodType<T>, build: (value: T) => StepAction): z.Zod
 }
 
 function summarise(action: StepAction): string {
+  if (action.kind === 'reboot') return 'reboot';
   const subject = subjectOf(action);
   const head = [...subject].slice(0, MAX_SUMMARY_LENGTH).join('');
   if (head === subject) return `${action.kind}: ${subject}`;
   return `${action.kind}: ${head.includes(' ') ? head.replace(/ +\S*$/, ' ') : head}…`;
 }
 
-function subjectOf(action: StepAction): string {
+function subjectOf(action: Exclude<StepAction, { kind: 'reboot' }>): string {
   switch (action.kind) {
     case 'packages':
-      return action.packages.join(', ');
+      return (action.packages.length > 0 ? action.packages : (action.dnf ?? [])).join(', ');
     case 'run':
       return firstCommand(action.script);
     case 'write':
       return action.path;
     case 'copy':
+    case 'download':
       return action.to;
     case 'env':
       return Object.keys(action.variables).join(', ');

@@ -1,11 +1,13 @@
-import { posix, resolve } from 'node:path';
+import { join, posix, resolve } from 'node:path';
 import { z } from 'zod';
 import { NAME_PATTERN, NAME_RULE } from '../host/names.js';
 import { formatSize, parseDuration, parseSize } from '../host/units.js';
+import type { Digest } from '../registry/digest.js';
 import { type Display, PLATFORM_NAMES, type PlatformName } from '../registry/settings.js';
 import { inspectPath, pathFrom, similarPath } from './host-paths.js';
+import { orNull } from './json-schema.js';
 import { quote } from './mistakes.js';
-import { Blank, oneOrMany, reject, scalar } from './shapes.js';
+import { Blank, type Context, oneOrMany, reject, scalar } from './shapes.js';
 import { suggest } from './suggestions.js';
 
 interface Range {
@@ -17,8 +19,16 @@ const MAX_TIMEOUT_MS = 24 * 3_600_000;
 const WIDTHS: Range = { min: 320, max: 8192 };
 const HEIGHTS: Range = { min: 200, max: 8192 };
 
-// No part ends in a dash, which tells apt to remove the package.
-const PACKAGE = /^[a-z0-9][a-z0-9+.-]*[a-z0-9+](:[a-z0-9-]*[a-z0-9])?(=\d[A-Za-z0-9.+:~-]*|\/[a-z][a-z0-9.-]*)?(?<!-)$/;
+// Upper case and underscores are for RPM names. No part ends in a dash, which tells apt to remove the package.
+const PACKAGE = /^[a-z0-9][\w+.-]*(?<![.-])(:[a-z0-9-]*[a-z0-9])?(=\d[\w.+:~-]*|\/[a-z][a-z0-9.-]*)?(?<!-)$/i;
+
+export const VARIABLE_NAME = /^[A-Za-z_]\w*$/;
+export const VARIABLE_RULE = 'a name of letters, digits and underscores that starts with no digit';
+
+export function choice<T extends string>(choices: readonly T[]): z.ZodType<T> {
+  const find = (text: string): T | undefined => choices.find((known) => known === text.trim().toLowerCase());
+  return scalar(`one of ${choices.join(', ')}`, find, { examples: choices });
+}
 
 export function matching(pattern: RegExp, expected: string): z.ZodType<string> {
   return scalar(expected, (text) => (pattern.test(text.trim()) ? text.trim() : undefined));
@@ -35,10 +45,12 @@ export function size(range: Range): z.ZodType<number> {
   return scalar(expected, (text) => within(range, parseSize(text)));
 }
 
+const anyText = scalar('text', (text) => text);
+
 /** Any text at all, kept as it was written. */
-export const literal: z.ZodType<string> = z.preprocess(
-  (input) => (input instanceof Blank ? input.text : input),
-  scalar('text', (text) => text),
+export const literal: z.ZodType<string> = orNull(
+  z.preprocess((input) => (input instanceof Blank ? input.text : input), anyText),
+  anyText,
 );
 
 export const oneLine: z.ZodType<string> = scalar('text', (text) => text.trim().replace(/\s+/g, ' '));
@@ -61,6 +73,7 @@ export const command: z.ZodType<string> = scalar('a command', (text, context) =>
 export const platform: z.ZodType<PlatformName> = scalar(
   'a platform',
   (text, context) => parsePlatform(text) ?? reject(context, unknownPlatform(text)),
+  { examples: PLATFORM_NAMES },
 );
 
 export function parsePlatform(text: string): PlatformName | undefined {
@@ -100,8 +113,8 @@ export const packages: z.ZodType<string[]> = oneOrMany(
     for (const word of words?.filter((candidate) => !PACKAGE.test(candidate)) ?? []) {
       const rule = word.includes(',')
         ? 'separate names with spaces, or put the list in [ ]'
-        : 'use lower-case NAME, NAME:ARCH, NAME=VERSION or NAME/SUITE';
-      reject(context, `${quote(word)} is not a Debian package name; ${rule}`);
+        : 'use NAME, NAME:ARCH, NAME=VERSION or NAME/SUITE';
+      reject(context, `${quote(word)} is not a package name; ${rule}`);
     }
     return words;
   }),
@@ -119,19 +132,56 @@ export const guestFile: z.ZodType<string> = guestPath.transform((path, context) 
   path.endsWith('/') ? reject(context, `expected the path of a file, found the folder ${quote(path)}`) : path,
 );
 
+export const sha256: z.ZodType<Digest> = scalar<Digest>('a SHA-256 of 64 hex digits', (text) => {
+  const [, hex] = /^(?:sha256:)?([0-9a-f]{64})$/.exec(text.trim().toLowerCase()) ?? [];
+  return hex ? `sha256:${hex}` : undefined;
+});
+
+export const url: z.ZodType<string> = scalar('an http or https URL', parseUrl);
+
 /** An existing file or folder on the host, written relative to `folder`. The result is absolute. */
 export function hostPath(folder: string): z.ZodType<string> {
-  return scalar('the path of a file or folder', (text, context) => {
-    if (!text.trim()) return undefined;
-    const path = resolve(pathFrom(folder, text));
-    const kind = inspectPath(path);
-    if (typeof kind === 'object') return reject(context, `${quote(text)} ${kind.problem}`);
-    // As for cp, `folder/.` stands for what is in the folder.
-    if (kind !== 'missing') return /(^|\/)\.$/.test(text) ? `${path}/.` : path;
-    const meant = similarPath(folder, text);
-    const advice = meant ? `did you mean ${quote(meant)}?` : `looked for ${JSON.stringify(path)}`;
-    return reject(context, `${quote(text)} does not exist; ${advice}`);
+  return scalar('the path of a file or folder', (text, context) => findPath(folder, text, context));
+}
+
+export function fileOrUrl(folder: string): z.ZodType<string> {
+  return scalar('the path of a file, or an http or https URL', (text, context) => {
+    if (/^\s*\w+:\/\//.test(text)) return parseUrl(text, context);
+    const path = findPath(folder, text, context);
+    return isFolder(path) ? reject(context, `${quote(text)} is a folder, not a file`) : path;
   });
+}
+
+export function dockerfile(folder: string): z.ZodType<string> {
+  return scalar('the path of a Dockerfile or of its folder', (text, context) => {
+    const path = findPath(folder, text, context);
+    if (!isFolder(path)) return path;
+    const file = join(path as string, 'Dockerfile');
+    return inspectPath(file) === 'file' ? file : reject(context, `the folder ${quote(text)} has no Dockerfile`);
+  });
+}
+
+function parseUrl(text: string, context: Context): string | undefined {
+  if (!/^https?:\/\//i.test(text.trim()) || !URL.canParse(text)) return undefined;
+  const { href, password } = new URL(text);
+  if (!password) return href;
+  return reject(context, 'a password in a URL would travel with the image; fetch it in a "run" step with "secrets"');
+}
+
+function findPath(folder: string, text: string, context: Context): string | undefined {
+  if (!text.trim()) return undefined;
+  const path = resolve(pathFrom(folder, text));
+  const kind = inspectPath(path);
+  if (typeof kind === 'object') return reject(context, `${quote(text)} ${kind.problem}`);
+  // As for cp, `folder/.` stands for what is in the folder.
+  if (kind !== 'missing') return /(^|\/)\.$/.test(text) ? `${path}/.` : path;
+  const meant = similarPath(folder, text);
+  const advice = meant ? `did you mean ${quote(meant)}?` : `looked for ${JSON.stringify(path)}`;
+  return reject(context, `${quote(text)} does not exist; ${advice}`);
+}
+
+function isFolder(path: string | undefined): boolean {
+  return typeof path === 'string' && inspectPath(path) === 'folder';
 }
 
 function within({ min, max }: Range, value: number | undefined): number | undefined {

@@ -1,7 +1,7 @@
 import { checkVersion, damaged, parseJson } from '../host/files.js';
 import type { Architecture } from '../host/host.js';
 import { canonicalJson, type Digest, isDigest } from './digest.js';
-import type { PlatformName, Settings } from './settings.js';
+import { DEFAULT_HARDWARE, type PlatformName, type Settings } from './settings.js';
 
 const FORMAT_VERSION = 1;
 const LABEL = 'gilt.golden';
@@ -30,7 +30,6 @@ interface GiltPart extends Settings {
 
 interface DiskDocument extends GiltPart {
   arch: Architecture;
-  hardware: { firmware: 'bios'; disk_bus: 'virtio'; nic: 'virtio' };
   control: 'gilt-agent-1';
   disks: Digest[];
 }
@@ -46,7 +45,7 @@ interface OciConfig {
 export function encodeGolden({ platform, arch, settings, medium, files }: GoldenContent): string {
   const part: GiltPart = { version: FORMAT_VERSION, platform, ...settings };
   if (medium === 'disks') {
-    const hardware = { firmware: 'bios', disk_bus: 'virtio', nic: 'virtio' } as const;
+    const { hardware = DEFAULT_HARDWARE } = settings;
     return canonicalJson({ ...part, arch, hardware, control: 'gilt-agent-1', disks: files } satisfies DiskDocument);
   }
   return canonicalJson({
@@ -69,7 +68,7 @@ export function decodeGolden(digest: Digest, text: string): Golden {
           document.rootfs.diff_ids,
         ] as const)
       : ([document, document.arch, 'disks', document.disks] as const);
-  const { platform, user, env, services, ports, resources, display, ready, warm } = checkVersion(
+  const { platform, user, env, services, ports, resources, display, hardware, ready, warm } = checkVersion(
     part,
     FORMAT_VERSION,
     source,
@@ -81,7 +80,7 @@ export function decodeGolden(digest: Digest, text: string): Golden {
     arch,
     medium,
     files,
-    settings: { user, env, services, ports, resources, display, ready, warm },
+    settings: { user, env, services, ports, resources, display, hardware, ready, warm },
   };
 }
 

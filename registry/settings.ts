@@ -22,6 +22,17 @@ export interface Display {
   depth: 16 | 24;
 }
 
+export const HARDWARE_CHOICES = {
+  firmware: ['bios', 'uefi'],
+  disk_bus: ['virtio', 'sata', 'scsi'],
+  nic: ['virtio', 'e1000', 'e1000e', 'rtl8139'],
+} as const;
+
+/** What a VM's disk needs in order to boot. */
+export type Hardware = { [Key in keyof typeof HARDWARE_CHOICES]: (typeof HARDWARE_CHOICES)[Key][number] };
+
+export const DEFAULT_HARDWARE: Hardware = { firmware: 'bios', disk_bus: 'virtio', nic: 'virtio' };
+
 /** All that running a golden needs, beside its files. */
 export interface Settings {
   /** Who commands run as, unless they name someone else. */
@@ -32,6 +43,8 @@ export interface Settings {
   resources: Resources;
   /** Absent in a headless image. */
   display?: Display;
+  /** Absent in a container. */
+  hardware?: Hardware;
   ready?: string;
   warm: string[];
 }

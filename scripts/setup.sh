@@ -4,7 +4,7 @@ set -eu
 cd "$(dirname "$0")/.."
 PATH=$PATH:/usr/sbin:/sbin
 
-# program, then its package on Debian, Fedora and Arch
+# A program or a folder, then its package on Debian, Fedora and Arch
 wanted='qemu-system-x86_64 qemu-system-x86 qemu-system-x86 qemu-system-x86
 qemu-img qemu-utils qemu-img qemu-img
 passt passt passt passt
@@ -17,13 +17,18 @@ if [ "${1-}" = --with-docker ]; then
   wanted="$wanted
 dockerd docker.io moby-engine docker
 iptables iptables iptables iptables
-ip iproute2 iproute iproute2"
+ip iproute2 iproute iproute2
+xz xz-utils xz xz
+zip zip zip zip
+gpg gpg gnupg2 gnupg
+gpg-agent gpg-agent gnupg2 gnupg
+/usr/share/OVMF ovmf edk2-ovmf edk2-ovmf"
 fi
 
 # Prints column $1 of each program that is not installed.
 missing() {
   echo "$wanted" | while read -r line; do
-    command -v "${line%% *}" >/dev/null || echo "$line" | cut -d ' ' -f "$1"
+    command -v "${line%% *}" >/dev/null || (cd / && [ -d "${line%% *}" ]) || echo "$line" | cut -d ' ' -f "$1"
   done | xargs
 }
 

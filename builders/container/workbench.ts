@@ -1,60 +1,74 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { randomId } from '../../host/files.js';
+import { toText } from '../../host/tar.js';
 import type { Machine } from '../../overlays/machine.js';
 import type { HashedFile } from '../../registry/digest.js';
 import type { Build } from '../build.js';
-import { captureChanges, listFiles } from '../layers/capture.js';
-import { FileTree } from '../layers/file-tree.js';
-import { normalise } from '../layers/normalise.js';
+import { captureChanges, endProcesses, listFiles } from '../layers/capture.js';
+import { readEntries } from '../layers/entries.js';
+import { isLeftOut, normalise } from '../layers/normalise.js';
 import { placeFiles } from '../layers/place-files.js';
+import { makeRoom, treeOf } from '../layers/stacks.js';
 import { writeLayer } from '../layers/write.js';
-import { DEFAULT_PATH, type Operation } from '../operations.js';
-import { runCommand, type Workbench } from '../step-runner.js';
+import { type FilesOperation, ROOT_SETTINGS } from '../operations.js';
+import { useMirror } from '../packages/mirrors.js';
+import type { Workbench } from '../step-runner.js';
 
 /** Makes one normalised layer for each operation. */
 export class ContainerWorkbench implements Workbench {
-  readonly format = 'layer-1';
+  readonly format = 'layer-2';
   readonly #build: Build;
 
   constructor(build: Build) {
     this.#build = build;
   }
 
-  async apply(stack: HashedFile[], operation: Operation): Promise<HashedFile> {
+  async run(stack: HashedFile[], work: (machine: Machine) => Promise<void>): Promise<HashedFile> {
     const { folder, epoch, signal } = this.#build;
-    const layer = join(folder, randomId());
-    if (operation.kind === 'files') {
-      return writeLayer(
-        await placeFiles(await this.treeOf(stack), operation.files, operation.user, epoch),
-        layer,
-        signal,
-      );
-    }
-    const spool = `${layer}.tar`;
-    const changes = await this.inContainer(stack, async (machine) => {
+    const spool = join(folder, randomId());
+    const changes = await this.inspect(stack, async (machine) => {
       const before = await listFiles(machine, signal);
-      await runCommand(machine, operation, this.#build);
-      return captureChanges(machine, before, spool, signal);
+      await work(machine);
+      await endProcesses(machine, signal);
+      return captureChanges(machine, before, spool, isLeftOut, signal);
     });
-    return writeLayer(normalise(changes, epoch), layer, signal).finally(() => rm(spool));
+    return writeLayer(normalise(changes, epoch), join(folder, randomId()), signal).finally(() => rm(spool));
   }
 
-  async treeOf(stack: HashedFile[]): Promise<FileTree> {
-    const tree = new FileTree();
-    for (const layer of stack) tree.apply(await this.#build.cache.entriesOf(layer));
-    return tree;
-  }
-
-  async inContainer<T>(stack: HashedFile[], work: (machine: Machine) => Promise<T>): Promise<T> {
-    const driver = await this.#build.drivers.container();
-    const folder = join(this.#build.folder, randomId());
+  async inspect<T>(stack: HashedFile[], work: (machine: Machine) => Promise<T>): Promise<T> {
+    const build = this.#build;
+    const driver = await build.drivers.container();
+    const folder = join(build.folder, randomId());
     try {
-      return await work(
-        await driver.startForBuild(folder, stack, { user: 'root', env: { PATH: DEFAULT_PATH } }, this.#build),
-      );
+      const machine = await driver.startForBuild(folder, stack, ROOT_SETTINGS, build);
+      await useMirror(machine, build);
+      return await work(machine).catch(async (error) => {
+        await build.keepFailed?.(folder, { medium: 'layers', files: stack });
+        throw error;
+      });
     } finally {
       await driver.destroy(folder);
     }
+  }
+
+  async add(stack: HashedFile[], { files, user }: FilesOperation): Promise<HashedFile> {
+    const { folder, epoch, cache, signal } = this.#build;
+    return writeLayer(
+      await placeFiles(await treeOf(stack, cache), files, user, epoch),
+      join(folder, randomId()),
+      signal,
+    );
+  }
+
+  makeRoom(stack: HashedFile[]): Promise<HashedFile[]> {
+    return makeRoom(stack, this.#build);
+  }
+
+  async pathAt({ path }: HashedFile, offset: number): Promise<string | undefined> {
+    const holder = (await readEntries(path)).find(
+      ({ body, size }) => typeof body === 'object' && body.offset <= offset && offset < body.offset + size,
+    );
+    return holder && `/${toText(holder.path)}`;
   }
 }

@@ -1,17 +1,17 @@
 import { createWriteStream } from 'node:fs';
 import { posix } from 'node:path';
 import { finished } from 'node:stream/promises';
-import { GiltError } from '../../host/errors.js';
 import type { ByteString } from '../../host/tar.js';
 import { foldersAbove } from '../../overlays/files/host-files.js';
 import type { Machine } from '../../overlays/machine.js';
 import { shell } from '../../overlays/transport.js';
 import { type Entry, readEntries } from './entries.js';
-import { WHITEOUT } from './file-tree.js';
-import { isLeftOut } from './normalise.js';
+import { whiteoutOf } from './file-tree.js';
 
 /** Path to type and change time. */
 export type Listing = Map<ByteString, string>;
+
+type Filter = (path: ByteString, isFile: boolean) => boolean;
 
 const AS_ROOT = { user: 'root', env: { PATH: '/usr/bin:/bin', LC_ALL: 'C', TAR_OPTIONS: '' }, timeoutMs: 3_600_000 };
 const LIST = 'find / -xdev -mindepth 1 ! -type s -printf "%y%C@ %P\\0"';
@@ -22,15 +22,14 @@ const PACK = ['tar', '-c', '-C', '/', '--format=posix', '--numeric-owner', '--xa
  * only with the whole image. A change time moves with every change.
  */
 export async function listFiles(machine: Machine, signal?: AbortSignal): Promise<Listing> {
-  // Processes that the step left running must not write while the layer is read.
-  const { exitCode, stdout, stderr } = await machine.exec(shell(`kill -KILL -1 2>/dev/null || true; ${LIST}`), {
-    ...AS_ROOT,
-    signal,
-  });
-  if (exitCode !== 0)
-    throw new GiltError('guest-failed', "Could not list the image's files", { output: stderr.toString().slice(-2000) });
-  const lines = stdout.toString('latin1').split('\0').slice(0, -1);
+  const text = await machine.mustRead("Listing the image's files", shell(LIST), { ...AS_ROOT, signal }, 'latin1');
+  const lines = text.split('\0').slice(0, -1);
   return new Map(lines.map((line) => [line.slice(line.indexOf(' ') + 1), line.slice(0, line.indexOf(' '))]));
+}
+
+/** Processes that a step left running must not write while its layer is read. */
+export async function endProcesses(machine: Machine, signal?: AbortSignal): Promise<void> {
+  await machine.exec(shell('kill -KILL -1'), { ...AS_ROOT, signal });
 }
 
 /** What changed in the container since `before`, with the bodies in the file `spool`. */
@@ -38,9 +37,10 @@ export async function captureChanges(
   machine: Machine,
   before: Listing,
   spool: string,
+  isLeftOut: Filter,
   signal?: AbortSignal,
 ): Promise<Entry[]> {
-  const { changed, deleted } = compareListings(before, await listFiles(machine, signal));
+  const { changed, deleted } = compareListings(before, await listFiles(machine, signal), isLeftOut);
   const stdin = Buffer.from(changed.map((path) => `${path}\0`).join(''), 'latin1');
   const stdout = createWriteStream(spool, { highWaterMark: 4 << 20 });
   const command = [...PACK, '--no-recursion', '--null', '--verbatim-files-from', '--files-from=-'];
@@ -48,14 +48,14 @@ export async function captureChanges(
     .mustRun('Reading the changed files', command, { ...AS_ROOT, stdin, stdout, signal })
     .finally(() => stdout.end());
   await finished(stdout);
-  const whiteouts = deleted.map((path): Entry => {
-    const marker = posix.join(posix.dirname(path), WHITEOUT + posix.basename(path));
-    return { path: marker, type: 'file', mode: 0, uid: 0, gid: 0, mtime: 0, size: 0 };
-  });
-  return [...(await readEntries(spool)), ...whiteouts];
+  return [...(await readEntries(spool)), ...deleted.map(whiteoutOf)];
 }
 
-export function compareListings(before: Listing, after: Listing): { changed: ByteString[]; deleted: ByteString[] } {
+export function compareListings(
+  before: Listing,
+  after: Listing,
+  isLeftOut: Filter,
+): { changed: ByteString[]; deleted: ByteString[] } {
   const isKept = ([path, state]: [ByteString, string]): boolean => !isLeftOut(path, state.startsWith('f'));
   const isFolderNow = (path: ByteString): boolean => path === '.' || after.get(path)?.startsWith('d') === true;
   const changed = [...after].filter((item) => before.get(item[0]) !== item[1] && isKept(item)).map(([path]) => path);

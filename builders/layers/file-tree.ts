@@ -14,6 +14,12 @@ interface TreeNode {
   children: Map<ByteString, TreeNode>;
 }
 
+/** The entry that deletes `path` from the layers below. */
+export function whiteoutOf(path: ByteString): Entry {
+  const marker = posix.join(posix.dirname(path), WHITEOUT + posix.basename(path));
+  return { path: marker, type: 'file', mode: 0, uid: 0, gid: 0, mtime: 0, size: 0 };
+}
+
 /** The file system that a stack of layers makes. */
 export class FileTree {
   readonly #root: TreeNode = { children: new Map() };

@@ -6,14 +6,15 @@ import { randomId } from '../../host/files.js';
 import { formatSize, MiB } from '../../host/units.js';
 import { textFile } from '../../overlays/files/host-files.js';
 import { guestScript, shell } from '../../overlays/transport.js';
-import { type HashedFile, hashFile } from '../../registry/digest.js';
+import { type HashedFile, hashFile, keyOf } from '../../registry/digest.js';
+import { bootstrapDebian } from '../bases/debian.js';
 import type { Build } from '../build.js';
 import { ContainerWorkbench } from '../container/workbench.js';
-import { bootstrapDebian } from '../debian.js';
 import { placeFiles } from '../layers/place-files.js';
+import { treeOf } from '../layers/stacks.js';
 import { layerStream } from '../layers/write.js';
 import { installPackages, STEP_TIMEOUT_MS } from '../operations.js';
-import { runSteps } from '../step-runner.js';
+import { keyOfStack, runSteps } from '../step-runner.js';
 
 /** The first suite whose mke2fs reads a tar. */
 const TOOLS_SUITE = 'trixie';
@@ -36,17 +37,17 @@ const NETWORK_FILES = [
 export async function packDisk(layers: HashedFile[], size: number, build: Build): Promise<HashedFile> {
   const { epoch, signal, onProgress } = build;
   const bench = new ContainerWorkbench(build);
-  const toolsBase = await bootstrapDebian(TOOLS_SUITE, build.host.env.GILT_DEBIAN_MIRROR, build);
-  const tools = await runSteps(bench, [toolsBase], [TOOLS], build);
-  const command = shell(guestScript('pack-disk.sh'), `${Math.ceil(size / MiB)}`);
-  const [toolDigests, on] = [tools, layers].map((stack) => stack.map(({ digest }) => digest));
+  const toolsBase = await bootstrapDebian(TOOLS_SUITE, build, build.pins.tools);
+  const tools = await runSteps(bench, [toolsBase], [TOOLS], build, build.pins.tools);
+  const script = guestScript('pack-disk.sh');
+  const command = shell(script, `${Math.ceil(size / MiB)}`);
 
   return build.cache.step(
     'Pack the disk',
-    { command, tools: toolDigests, on, epoch, NETWORK_FILES },
+    { format: keyOf([script, NETWORK_FILES]), on: keyOfStack(layers), tools: keyOfStack(tools), size, epoch },
     build,
     async () => {
-      const tree = await bench.treeOf(layers);
+      const tree = await treeOf(layers, build.cache);
       tree.apply(
         await placeFiles(
           tree,
@@ -67,7 +68,7 @@ export async function packDisk(layers: HashedFile[], size: number, build: Build)
         );
       }
       const disk = join(build.folder, randomId());
-      await bench.inContainer(tools, async (machine) => {
+      await bench.inspect(tools, async (machine) => {
         const [stdin, stdout] = [layerStream(entries), createWriteStream(disk, { highWaterMark: 4 << 20 })];
         const options = {
           stdin,

@@ -3,34 +3,18 @@ import type { ImageInfo } from '../../api/images.js';
 import { GiltError } from '../../host/errors.js';
 import { formatSize } from '../../host/units.js';
 import { PLATFORM_NAMES } from '../../registry/settings.js';
-import { size, wholeNumber, withRecipeFlags } from '../flags.js';
-import { onRun, type Session } from '../session.js';
+import { describeDifferences, describeVerdict, PROMISE_WORDS } from '../changes.js';
+import { withKvmFlag, withSecretFlag } from '../flags.js';
+import { readSecrets } from '../secrets.js';
+import { EXIT_FAILURE, onRun, type Session } from '../session.js';
 import { fields, localTime, shortDigest, table } from '../text.js';
-
-interface CreateFlags {
-  name?: string;
-  platform?: string;
-  var?: Record<string, string>;
-  cache: boolean;
-  warm: boolean;
-  kvm: boolean;
-  force?: boolean;
-  memory?: number;
-  cpus?: number;
-  disk?: number;
-}
-
-/** cua-bench's flags that change nothing in a Linux build from a recipe. */
-const IDLE_FLAGS = ['--skip-pull', '--vnc-port <port>', '--api-port <port>', '--version <version>'];
-/** These would change the result, so they are refused and not ignored. */
-const UNAVAILABLE_FLAGS = [
-  ...['--iso <file>', '--download-iso', '--winarena-apps', '--docker-image <reference>', '--distro <name>'],
-  ...['--locked', '-d, --detach'],
-];
+import { addCreate } from './image-create.js';
 
 export function addImageCommands(program: Command): void {
   const image = program.command('image').description('build and manage goldens');
   addCreate(image);
+  addHistory(image);
+  addChecks(image);
 
   const list = image.command('list', { isDefault: true }).description('list the named images');
   list.addOption(new Option('--platform <platform>', 'only this platform').choices(PLATFORM_NAMES));
@@ -69,35 +53,44 @@ export function addImageCommands(program: Command): void {
   });
 }
 
-function addCreate(image: Command): void {
-  const create = withRecipeFlags(
-    image.command('create <recipe>').description('build a recipe: a YAML file or a built-in name'),
-  )
-    .option('--name <name>', "name it this instead of the recipe's name")
-    .option('--memory <size>', 'default memory of its overlays', size)
-    .option('--cpus <count>', 'default processor count of its overlays', wholeNumber)
-    .option('--disk <size>', "size of a VM's disk", size)
-    .option('--no-cache', 'run every step again')
-    .option('--no-warm', "leave a VM's warm state to its first start")
-    .option('--no-kvm', 'emulate a VM even where KVM works')
-    .option('--force', 'build even when the recipe is unchanged');
-  for (const flags of [...IDLE_FLAGS, ...UNAVAILABLE_FLAGS]) create.addOption(new Option(flags).hideHelp());
+function addHistory(image: Command): void {
+  const history = image.command('history <name>').description('list the goldens that a name has stood for');
+  onRun(history, async ({ gilt, report }, name: string) => {
+    const entries = await gilt.images.history(name);
+    const rows = entries.map(({ digest, size, created_at, promise, description }, index) => [
+      index === 0 ? '*' : '',
+      ...[shortDigest(digest), formatSize(size), localTime(created_at), PROMISE_WORDS[promise], description],
+    ]);
+    await report(entries, table([['', 'DIGEST', 'SIZE', 'CREATED', 'PROMISE', 'DESCRIPTION'], ...rows]));
+  });
 
-  onRun(create, async ({ gilt, call, report }, recipe: string, flags: CreateFlags) => {
-    const unavailable = UNAVAILABLE_FLAGS.map((text) => new Option(text)).find(
-      (option) => option.attributeName() in flags,
-    );
-    if (unavailable) throw new GiltError('unsupported', `This version of gilt cannot build with ${unavailable.long}`);
-    const { platform, cache, warm, force, memory, cpus, disk } = flags;
-    const options = { name: flags.name, platform, vars: flags.var, cache, warm, force, emulate: !flags.kvm };
-    const { name, digest, log } = await gilt.images.create(recipe, {
-      ...options,
-      ...call,
-      resources: { memory, cpus, disk },
-    });
-    call.onProgress({ type: 'notice', message: log ? `The log is in ${log}` : `${name} is up to date.` });
+  const rollback = image.command('rollback <name> [digest]').description('point a name at an earlier golden again');
+  onRun(rollback, async ({ gilt, report }, name: string, wanted?: string) => {
+    const { digest } = await gilt.images.rollback(name, wanted);
     await report({ name, digest }, `${name} ${digest}`);
   });
+}
+
+function addChecks(image: Command): void {
+  const diff = withKvmFlag(
+    image.command('diff <first> <second>').description('list the files and packages that differ'),
+  );
+  onRun(diff, async ({ gilt, call, report }, first: string, second: string, { kvm }: { kvm: boolean }) => {
+    const differences = await gilt.images.diff(first, second, { ...call, emulate: !kvm });
+    await report(differences, describeDifferences(differences));
+  });
+
+  const verify = withSecretFlag(withKvmFlag(image.command('verify <image>').description('hash its files')));
+  verify.option('--rebuild', 'also build it again from its recipe and lock, and compare');
+  onRun(
+    verify,
+    async ({ gilt, call, report }, name: string, flags: { rebuild?: boolean; kvm: boolean; secret?: string[] }) => {
+      const options = { rebuild: flags.rebuild, emulate: !flags.kvm, secrets: await readSecrets(flags.secret) };
+      const result = await gilt.images.verify(name, { ...options, ...call });
+      await report(result, describeVerdict(name, result));
+      if (!result.ok) process.exitCode = EXIT_FAILURE;
+    },
+  );
 }
 
 function describe(info: ImageInfo): string {
@@ -107,12 +100,17 @@ function describe(info: ImageInfo): string {
     Description: info.description,
     Digest: info.digest,
     Platform: `${info.platform} (${info.arch})`,
+    Promise: PROMISE_WORDS[info.promise],
     'Cloned from': info.parent,
+    'Committed from': info.committed_from,
     Created: localTime(info.created_at),
     Size: `${formatSize(info.size)} in ${info.files.length} ${info.files.length === 1 ? 'file' : 'files'}`,
     Path: info.path,
     Resources: `memory ${config.memory}, cpus ${config.cpus}, disk ${config.disk}`,
     Display: display ? `${display.width}x${display.height}, depth ${display.depth}` : 'none',
+    Hardware: Object.entries(info.hardware ?? {})
+      .map((pair) => pair.join(' '))
+      .join(', '),
     User: info.user,
     Services: info.services.join(', '),
     Ports: info.ports.join(', '),

@@ -5,6 +5,7 @@ import { GiltError } from '../../host/errors.js';
 import { NAME_PATTERN } from '../../host/names.js';
 import { formatDuration } from '../../host/units.js';
 import type { OverlayInfo } from '../../overlays/types.js';
+import { describeDifferences } from '../changes.js';
 import {
   type ExecFlags,
   execOptions,
@@ -27,6 +28,9 @@ export function addOverlayCommands(program: Command): void {
   onRun(execCommand, exec, { failureCode: EXIT_GILT_FAILED, plain: true });
   onRun(command('cp <source> <target>', 'copy a file or folder; one side is ID:PATH'), copy);
   onRun(command('reset <id>', 'discard all that the task did'), reset);
+  onRun(command('diff <id>', 'list the files and packages that the task changed'), diff);
+  const commitCommand = command('commit <id> <name>', "seal the overlay's disk as a new golden");
+  onRun(commitCommand.option('-m, --message <text>', 'its description'), commit);
   onRun(command('list', 'list the overlays'), list);
   onRun(command('logs <id>', "print the machine's console and its services' output"), logs);
   onRun(command('screenshot <id> <file>', 'save the screen as a PNG'), screenshot);
@@ -79,6 +83,22 @@ async function reset({ gilt, call, report }: Session, id: string): Promise<void>
     { ...(await overlay.info()), elapsed_ms: Math.round(elapsedMs) },
     `Reset ${id} in ${formatDuration(elapsedMs)}`,
   );
+}
+
+async function diff({ gilt, call, report }: Session, id: string): Promise<void> {
+  const differences = await (await gilt.overlays.get(id)).diff(call);
+  await report(differences, describeDifferences(differences));
+}
+
+async function commit(
+  { gilt, call, report }: Session,
+  id: string,
+  name: string,
+  { message }: { message?: string },
+): Promise<void> {
+  const result = await (await gilt.overlays.get(id)).commit(name, { ...call, description: message });
+  if (result.previous) call.onProgress({ type: 'notice', message: `To undo this, run: gilt image rollback ${name}` });
+  await report(result, `${name} ${result.digest}`);
 }
 
 async function list({ gilt, report }: Session): Promise<void> {

@@ -1,21 +1,58 @@
 import type { Command } from 'commander';
-import { withRecipeFlags } from '../flags.js';
+import { describeLockChanges } from '../changes.js';
+import {
+  type BuildFlags,
+  buildOptions,
+  type RecipeFlags,
+  recipeOptions,
+  withBuildFlags,
+  withRecipeFlags,
+} from '../flags.js';
 import { onRun } from '../session.js';
 import { table } from '../text.js';
 
 export function addRecipeCommands(program: Command): void {
-  const recipe = program.command('recipe').description('check recipes and read the built-in ones');
+  const recipe = program.command('recipe').description('write, check and lock recipes, and read the built-in ones');
+
+  const init = recipe
+    .command('init')
+    .description('write a recipe to start from')
+    .argument('[file]', 'where', 'my-image.yaml');
+  init.option('--from <image>', 'its base', 'linux-docker');
+  onRun(init, async ({ gilt, report }, path: string, { from }: { from: string }) => {
+    await gilt.recipes.init(path, { from });
+    await report({ path }, `Wrote ${path}. Build it with: gilt image create ${path}`);
+  });
 
   const check = withRecipeFlags(
     recipe.command('check <recipe>').description('report all mistakes; as JSON, print the resolved recipe'),
   );
-  onRun(check, async ({ gilt, report }, source: string, flags: { platform?: string; var?: Record<string, string> }) => {
-    const resolved = await gilt.recipes.check(source, { platform: flags.platform, vars: flags.var });
+  onRun(check, async ({ gilt, report }, source: string, flags: RecipeFlags) => {
+    const resolved = await gilt.recipes.check(source, recipeOptions(flags));
     const { name, platform = "its base's platform", steps } = resolved;
     await report(
       resolved,
       `${name} is valid: ${steps.length} ${steps.length === 1 ? 'step' : 'steps'} for ${platform}`,
     );
+  });
+
+  const lock = withBuildFlags(recipe.command('lock <recipe>').description('add to the lock what it lacks'));
+  lock.option('--update', 'move on to the current packages and downloads');
+  onRun(lock, async ({ gilt, call, report }, source: string, flags: BuildFlags & { update?: boolean }) => {
+    const { previous, ...result } = await gilt.recipes.lock(source, {
+      ...(await buildOptions(flags)),
+      ...call,
+      update: flags.update,
+    });
+    const { path = 'The lock, kept with the golden,', key, entry } = result;
+    const count = entry.packages.flatMap(({ files }) => files).length;
+    const changes = previous ? describeLockChanges(previous, entry) : [];
+    await report(result, [`${path} pins ${count} packages for ${key}`, ...changes].join('\n'));
+  });
+
+  onRun(recipe.command('schema').description('print a JSON Schema for editors'), async ({ gilt, report }) => {
+    const schema = await gilt.recipes.schema();
+    await report(schema, JSON.stringify(schema, null, 2));
   });
 
   onRun(recipe.command('list').description('list the built-in recipes and fragments'), async ({ gilt, report }) => {

@@ -1,7 +1,4 @@
-# Drops what belongs to this one boot, and leaves the root file system frozen with all of it on the disk.
+# Drops what belongs to this one boot.
 rm -rf /var/lib/systemd/random-seed /var/log/journal
-find /var/cache/apt /var/lib/apt/lists -type f -delete
+[ ! -d /var/lib/apt ] || find /var/cache/apt /var/lib/apt/lists -type f -delete
 : >/etc/machine-id
-sync
-fstrim /
-fsfreeze --freeze /

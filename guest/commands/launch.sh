@@ -1,6 +1,8 @@
 # Starts a command in a container as the VM agent would. Arguments: its tag, the name for a pipe that brings its
 # input (or nothing), then the command.
 ulimit -S -m "$1"
+# An engine may pass on the umask of whoever started it.
+umask 022
 [ -z "$2" ] || command -p mkfifo -m 600 "$2" || exit
 # The first byte tells the host that the engine got this far.
 printf '\1'

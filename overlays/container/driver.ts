@@ -69,9 +69,27 @@ export class ContainerDriver implements Driver {
     });
   }
 
-  /** A machine for build steps: no services, no limits, and the host's network, where its mirrors and proxies are. */
-  startForBuild(folder: string, layers: HashedFile[], settings: MachineSettings, call: CallOptions): Promise<Machine> {
-    return this.#run(folder, layers, settings, IDLE_INIT, { NetworkMode: 'host' }, call);
+  /**
+   * A machine for build steps: no services, no limits, and the host's network, where its mirrors and proxies are.
+   * With `beside`, it runs on the engine of the machine in that folder.
+   */
+  async startForBuild(
+    folder: string,
+    layers: HashedFile[],
+    settings: MachineSettings,
+    call: CallOptions,
+    beside?: string,
+  ): Promise<Machine> {
+    const engine = (beside && (await this.#find(beside))?.engine) || (await this.engine(call));
+    return this.#run(engine, folder, layers, settings, IDLE_INIT, { NetworkMode: 'host' }, call);
+  }
+
+  /** Attaches, after starting the container again if it has stopped. Its files are as it left them. */
+  async revive(folder: string, settings: MachineSettings): Promise<Machine> {
+    const [machine, found] = await Promise.all([this.attach(folder, settings), this.#find(folder)]);
+    if ((await machine.status()) !== 'running')
+      await found?.engine.request('start the container again', (docker) => docker.getContainer(found.name).start());
+    return machine;
   }
 
   async attach(folder: string, settings: MachineSettings): Promise<Machine> {
@@ -131,7 +149,7 @@ export class ContainerDriver implements Driver {
     const engine = await this.engine(call);
     const config = await taskHostConfig(engine, spec);
     await ensureNetwork(this.#host, engine, config);
-    return this.#run(folder, spec.files, spec.settings, init, config, call).catch((error) => {
+    return this.#run(engine, folder, spec.files, spec.settings, init, config, call).catch((error) => {
       if (spec.gpus === undefined || !(error instanceof GiltError)) throw error;
       const hint = "--gpus needs NVIDIA's container toolkit, and for Podman its CDI file (nvidia-ctk cdi generate).";
       throw new GiltError(error.code, error.message, { hint, cause: error });
@@ -139,6 +157,7 @@ export class ContainerDriver implements Driver {
   }
 
   async #run(
+    engine: Engine,
     folder: string,
     layers: HashedFile[],
     settings: MachineSettings,
@@ -146,7 +165,6 @@ export class ContainerDriver implements Driver {
     config: Docker.HostConfig,
     call: CallOptions,
   ): Promise<Machine> {
-    const engine = await this.engine(call);
     const record: ContainerRecord = { version: 1, driver: 'container', id: randomId(), engine: engine.address };
     const [image] = await Promise.all([
       ensureImage(this.#host, engine, layers, call.signal),

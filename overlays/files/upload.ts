@@ -75,7 +75,7 @@ export function asRoot({
   return { user: 'root', timeoutMs, signal };
 }
 
-function toTarItem(file: GuestFile, { uid, gid }: Owner): TarItem {
+export function toTarItem(file: GuestFile, { uid, gid }: Owner): TarItem {
   const header = { name: file.path, type: file.type, mode: file.mode | 0o100000, mtime: file.mtime, uid, gid };
   if (file.type === 'file') return { header: { ...header, size: file.size }, body: () => contentOf(file) };
   return { header: file.type === 'symlink' ? { ...header, linkname: file.target } : header };

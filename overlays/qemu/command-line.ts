@@ -1,10 +1,20 @@
+import { GiltError } from '../../host/errors.js';
 import type { Accelerator, Qemu } from '../../host/qemu.js';
 import { MiB } from '../../host/units.js';
-import type { Display } from '../../registry/settings.js';
+import type { Hardware as Devices, Display } from '../../registry/settings.js';
 import { type Uplink, uplinkArguments } from './network.js';
+import { QEMU_AGENT_SOCKET } from './qemu-agent.js';
 
 export const LANE_COUNT = 16;
 export const TOP_NODE = 'top';
+
+const DISK_BUSES: Record<Devices['disk_bus'], { controller: string[]; disk(index: number): string }> = {
+  virtio: { controller: [], disk: () => 'virtio-blk-pci' },
+  sata: { controller: ['-device', 'ich9-ahci,id=disks'], disk: (index) => `ide-hd,bus=disks.${index}` },
+  scsi: { controller: ['-device', 'virtio-scsi-pci,id=disks'], disk: () => 'scsi-hd,bus=disks.0' },
+};
+/** The limits of Linux's driver for the Cirrus card, which is QEMU's only one that it runs at 16 bits. */
+const CIRRUS = { widthStep: 8, maxWidth: 2040, maxHeight: 1024 };
 
 /** All that a saved machine must find unchanged when it wakes. */
 export interface Hardware {
@@ -13,6 +23,17 @@ export interface Hardware {
   cpus: number;
   display: Display | undefined;
   uplink: Uplink;
+  devices: Devices;
+  /** The file of the UEFI firmware, where the disk needs that. */
+  uefi: string | undefined;
+}
+
+/** Two ways for a disk from elsewhere to get a script that installs gilt's agent. */
+export interface Adoption {
+  /** A folder that cloud-init finds as a disk. */
+  seed: string;
+  /** For QEMU's guest agent. */
+  script: string;
 }
 
 export interface Launch {
@@ -23,26 +44,30 @@ export interface Launch {
   ram?: { file: string; shared: boolean };
   /** Tells the guest not to start its services. */
   forBuild?: boolean;
+  adoption?: Adoption;
 }
 
 /** The devices alone. They are part of a warm state's key, so a change here makes new warm states. */
-export function hardwareArguments({ qemu, memory, cpus, display, uplink }: Hardware): string[] {
+export function hardwareArguments({ qemu, memory, cpus, display, uplink, devices, uefi }: Hardware): string[] {
   const lanes = Array.from({ length: LANE_COUNT }, (_, index) => LANE_COUNT - 1 - index);
   return [
     ...['-nodefaults', '-no-user-config', '-display', 'none'],
     ...['-machine', 'q35,sata=off,smbus=off,vmport=off', ...processorArguments(qemu.accelerator)],
     ...['-smp', `${cpus}`, '-m', `${mebibytes(memory)}`],
-    ...['-device', `virtio-blk-pci,drive=${TOP_NODE},bootindex=0,werror=report,rerror=report`],
+    ...(uefi ? ['-drive', `if=pflash,format=raw,readonly=on,file=${uefi.replaceAll(',', ',,')}`] : []),
+    ...DISK_BUSES[devices.disk_bus].controller,
+    ...['-device', `${DISK_BUSES[devices.disk_bus].disk(0)},drive=${TOP_NODE},bootindex=0,werror=report,rerror=report`],
     ...['-device', 'virtio-rng-pci', '-device', 'pvpanic', '-serial', 'chardev:console'],
-    ...['-device', `virtio-serial-pci,max_ports=${LANE_COUNT + 1}`],
+    ...['-device', `virtio-serial-pci,max_ports=${LANE_COUNT + 2}`],
     ...lanes.flatMap((lane) => ['-device', `virtserialport,chardev=lane${lane},name=gilt.${lane}`]),
-    ...(display ? ['-device', graphicsCard(display), '-device', 'virtio-tablet-pci'] : []),
-    ...uplinkArguments(uplink),
+    // A boot loader may be set up for a screen, and fail without one.
+    ...(display ? ['-device', graphicsCard(display), '-device', 'virtio-tablet-pci'] : ['-device', 'VGA,vgamem_mb=1']),
+    ...uplinkArguments(uplink, devices.nic),
   ];
 }
 
 export function commandLine(
-  { hardware, disks, ram, forBuild }: Launch,
+  { hardware, disks, ram, forBuild, adoption }: Launch,
   socketPath: (name: string) => string,
   logFile: string,
 ): string[] {
@@ -59,6 +84,7 @@ export function commandLine(
     ...Array.from({ length: LANE_COUNT }, (_, lane) => listener(`lane${lane}`, `${lane}`)).flat(),
     ...(hardware.display ? ['-vnc', `unix:${socketPath('screen')}`] : []),
     ...(forBuild ? ['-smbios', 'type=1,serial=gilt-build'] : []),
+    ...(adoption ? [...listener('qga', QEMU_AGENT_SOCKET), ...adoptionArguments(adoption, hardware)] : []),
     // Until the guest is up, a reboot means that its boot failed.
     ...['-no-reboot', '-boot', 'reboot-timeout=0'],
   ];
@@ -101,8 +127,28 @@ function processorArguments(accelerator: Accelerator): string[] {
   ];
 }
 
-function graphicsCard({ width, height }: Display): string {
-  return `virtio-vga,xres=${width},yres=${height}`;
+export function checkDisplay({ width, height, depth }: Display): void {
+  const { widthStep, maxWidth, maxHeight } = CIRRUS;
+  if (depth === 24 || (width % widthStep === 0 && width <= maxWidth && height <= maxHeight)) return;
+  throw new GiltError(
+    'bad-recipe',
+    `At depth 16 a VM's screen can be at most ${maxWidth}x${maxHeight}, with a width that ${widthStep} divides, not ${width}x${height}`,
+  );
+}
+
+function graphicsCard({ width, height, depth }: Display): string {
+  return depth === 16 ? 'cirrus-vga' : `virtio-vga,xres=${width},yres=${height}`;
+}
+
+/** These come last, so that the other devices have the addresses that they will have in later boots. */
+function adoptionArguments({ seed }: Adoption, { devices }: Hardware): string[] {
+  const folder = { driver: 'vvfat', dir: seed, label: 'CIDATA', 'read-only': true };
+  // A SATA disk cannot be read-only, so the seed gets a layer that is thrown away.
+  const drive = `if=none,id=seed,snapshot=on,file=json:${JSON.stringify(folder).replaceAll(',', ',,')}`;
+  return [
+    ...['-device', 'virtserialport,chardev=qga,name=org.qemu.guest_agent.0'],
+    ...['-drive', drive, '-device', `${DISK_BUSES[devices.disk_bus].disk(1)},drive=seed`],
+  ];
 }
 
 function memoryArguments({ qemu, memory }: Hardware, { file, shared }: NonNullable<Launch['ram']>): string[] {

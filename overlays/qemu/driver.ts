@@ -5,20 +5,21 @@ import { ifExists } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
 import { lock } from '../../host/locks.js';
 import { type CallOptions, inStep } from '../../host/progress.js';
-import { findQemu } from '../../host/qemu.js';
+import { findQemu, findUefiFirmware } from '../../host/qemu.js';
 import { createStaging } from '../../host/staging.js';
 import { keyOf } from '../../registry/digest.js';
-import type { Settings } from '../../registry/settings.js';
+import { DEFAULT_HARDWARE, type Settings } from '../../registry/settings.js';
 import type { Driver, MachineSpec } from '../driver.js';
 import { Machine } from '../machine.js';
 import { makeReady } from '../readiness.js';
 import { guestScript, shell } from '../transport.js';
 import { Agent } from './agent.js';
-import { type Hardware, hardwareArguments, type Launch } from './command-line.js';
+import { type Adoption, type Hardware, hardwareArguments, type Launch } from './command-line.js';
 import { createLayer } from './disks.js';
 import { waitForAgent } from './first-answer.js';
 import { restoreDevices, saveDevices } from './migration.js';
 import { chooseUplink, UPLINK_NOTICES } from './network.js';
+import { runByQemuAgent } from './qemu-agent.js';
 import { LOG_NAME, Vm } from './vm.js';
 import { findWarmState, publishWarmState, retireWarmState, WARM_FILES, type WarmState } from './warm-states.js';
 
@@ -75,8 +76,8 @@ export class QemuDriver implements Driver {
   }
 
   /** Boots a machine for build steps, without its services. */
-  async startForBuild(folder: string, spec: BootSpec, call: CallOptions): Promise<RunningVm> {
-    return this.#boot(folder, spec, { hardware: await this.#hardware(spec, call), forBuild: true }, call);
+  async startForBuild(folder: string, spec: BootSpec, call: CallOptions, adoption?: Adoption): Promise<RunningVm> {
+    return this.#boot(folder, spec, { hardware: await this.#hardware(spec, call), forBuild: true, adoption }, call);
   }
 
   async attach(folder: string, settings: Settings): Promise<Machine> {
@@ -107,12 +108,15 @@ export class QemuDriver implements Driver {
       found.emulationReason && `Using TCG, QEMU's slower software emulation, because ${found.emulationReason}.`;
     for (const message of [emulation, UPLINK_NOTICES[uplink]]) if (message) onProgress?.({ type: 'notice', message });
     const { memory, cpus } = settings.resources;
+    const devices = settings.hardware ?? DEFAULT_HARDWARE;
     return {
       qemu: emulate ? { ...found, accelerator: 'tcg' } : found,
       memory,
       cpus,
       display: settings.display,
       uplink,
+      devices,
+      uefi: devices.firmware === 'uefi' ? findUefiFirmware(found) : undefined,
     };
   }
 
@@ -121,7 +125,15 @@ export class QemuDriver implements Driver {
     let running: RunningVm | undefined;
     for (let attempt = 1; !running; attempt++) {
       const candidate = await this.#powerOn(folder, spec, launch);
-      if (await waitForAgent(candidate, deadline, { giveUpOnStall: attempt < BOOT_ATTEMPTS })) running = candidate;
+      const answered = new AbortController();
+      // If this fails, the wait for gilt's agent tells of it.
+      if (launch.adoption) runByQemuAgent(candidate.vm, shell(launch.adoption.script), answered.signal).catch(() => {});
+      if (
+        await waitForAgent(candidate, deadline, { giveUpOnStall: attempt < BOOT_ATTEMPTS }).finally(() =>
+          answered.abort(),
+        )
+      )
+        running = candidate;
       else {
         call.onProgress?.({ type: 'notice', message: 'The guest stalled while booting, so it is booted again.' });
         await candidate.vm.destroy();

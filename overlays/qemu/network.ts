@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import type { Host } from '../../host/host.js';
 import { requireProgram, startDetached } from '../../host/programs.js';
+import type { Hardware } from '../../registry/settings.js';
 import type { Network } from '../driver.js';
 
 /** What stands behind the guest's network card. */
@@ -21,10 +22,11 @@ export function chooseUplink({ env }: Host, network: Network): Uplink {
   return 'passt';
 }
 
-export function uplinkArguments(uplink: Uplink): string[] {
+export function uplinkArguments(uplink: Uplink, nic: Hardware['nic']): string[] {
   if (uplink === 'none') return [];
   const backend = { passt: 'socket,fd=3', slirp: 'user,ipv6=off', offline: 'user,ipv6=off,restrict=on' }[uplink];
-  return ['-netdev', `${backend},id=uplink`, '-device', 'virtio-net-pci,netdev=uplink,mac=52:54:00:67:69:6c,romfile='];
+  const card = nic === 'virtio' ? 'virtio-net-pci' : nic;
+  return ['-netdev', `${backend},id=uplink`, '-device', `${card},netdev=uplink,mac=52:54:00:67:69:6c,romfile=`];
 }
 
 /** Starts passt and returns QEMU's end of its socket. passt exits when that closes, so nothing has to stop it. */

@@ -13,7 +13,7 @@ interface Message {
 
 const TIMEOUT_MS = 120_000;
 
-/** QEMU's control protocol. The socket takes one client, so only the process that starts a machine uses it. */
+/** QEMU's control protocol. The socket takes one client, so use it only while starting a machine, or with its overlay's lock. */
 export class Qmp implements Disposable {
   readonly #socket: Socket;
   readonly #lines: AsyncIterator<string>;
@@ -30,11 +30,16 @@ export class Qmp implements Disposable {
     this.#lines = lines[Symbol.asyncIterator]();
   }
 
-  async execute(command: string, args: object = {}): Promise<unknown> {
-    this.#socket.write(`${JSON.stringify({ execute: command, arguments: args })}\n`);
-    const reply = await this.#readUntil(command, (message) => 'return' in message || 'error' in message);
-    if (reply.error) throw new GiltError('program-failed', `QEMU refused ${command}: ${reply.error.desc}`);
-    return reply.return;
+  execute(command: string, args: object = {}): Promise<unknown> {
+    this.#send(command, args);
+    return this.#reply(command);
+  }
+
+  /** Has QEMU write all that it holds back to the disks' files, as it does whenever it pauses. */
+  async flush(): Promise<void> {
+    // Both are sent first, so that the guest goes on even if this process does not.
+    for (const command of ['stop', 'cont']) this.#send(command, {});
+    for (const command of ['stop', 'cont']) await this.#reply(command);
   }
 
   /** Needs the migration capability `events`. */
@@ -51,6 +56,16 @@ export class Qmp implements Disposable {
 
   [Symbol.dispose](): void {
     this.#socket.destroy();
+  }
+
+  #send(command: string, args: object): void {
+    this.#socket.write(`${JSON.stringify({ execute: command, arguments: args })}\n`);
+  }
+
+  async #reply(command: string): Promise<unknown> {
+    const reply = await this.#readUntil(command, (message) => 'return' in message || 'error' in message);
+    if (reply.error) throw new GiltError('program-failed', `QEMU refused ${command}: ${reply.error.desc}`);
+    return reply.return;
   }
 
   #readUntil(what: string, isLast: (message: Message) => boolean): Promise<Message> {

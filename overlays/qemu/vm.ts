@@ -13,6 +13,7 @@ import { MAX_LOG_BYTES, type MachineStatus, machineDied } from '../transport.js'
 import { commandLine, type Launch } from './command-line.js';
 import { startPasst } from './network.js';
 import { Qmp } from './qmp.js';
+import { WARM_FILES } from './warm-states.js';
 
 interface VmRecord extends MachineRecord {
   process?: ProcessIdentity;
@@ -22,11 +23,14 @@ export const LOG_NAME = 'console.log';
 
 /** One QEMU process, with its sockets and its log. */
 export class Vm {
+  /** The layer between the golden and the task's, in a machine that woke from a warm state. */
+  readonly warmDisk: string | undefined;
   readonly #record: VmRecord;
   readonly #sockets: string;
   readonly #logFile: string;
 
   private constructor(host: Host, folder: string, record: VmRecord) {
+    this.warmDisk = record.warm && join(host.paths.data, 'warm', record.warm, WARM_FILES.disk);
     this.#record = record;
     this.#sockets = join(host.paths.runtimeFolder(), record.id);
     this.#logFile = join(folder, LOG_NAME);

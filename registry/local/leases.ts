@@ -12,6 +12,8 @@ export function lockStore(paths: Paths): Promise<Disposable> {
 
 /** Keeps blobs from collection for as long as this process holds it. It is a locked file that lists them. */
 export class Lease implements Disposable {
+  /** Whether blobs were put into the store under it, and not only read. */
+  hasAdded = false;
   readonly #paths: Paths;
   readonly #file: string;
   #held: Disposable | undefined;

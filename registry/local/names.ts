@@ -2,6 +2,7 @@ import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { damaged, readDocument, writeDocument } from '../../host/files.js';
 import type { Paths } from '../../host/paths.js';
+import type { GoldenPromise } from '../attachments.js';
 import { type Digest, isDigest } from '../digest.js';
 import type { PlatformName, Resources } from '../settings.js';
 
@@ -19,6 +20,11 @@ export interface NameEntry {
   parent?: string;
   /** A hash of all that went into the build, to tell an unchanged recipe. */
   build_key?: string;
+  promise?: GoldenPromise;
+  /** The blob with the recipe, the lock and the rest of what a rebuild needs. */
+  source?: Digest;
+  /** The golden of the overlay that was committed. */
+  committed_from?: Digest;
   /** What the name pointed at before, newest first. */
   history: Omit<NameEntry, 'history'>[];
 }
@@ -49,4 +55,12 @@ export async function writeNames(paths: Paths, names: Map<string, NameEntry>): P
   await mkdir(paths.state, { recursive: true });
   const document: NamesDocument = { version: 1, images: Object.fromEntries(names) };
   await writeDocument(namesFile(paths), document);
+}
+
+/** Gives `name` a new entry. The old one goes to the front of its history, which lists each golden once. */
+export function repoint(names: Map<string, NameEntry>, name: string, next: Omit<NameEntry, 'history'>): NameEntry {
+  const { history = [], ...current } = names.get(name) ?? (next as NameEntry);
+  const entry = { ...next, history: [current, ...history].filter(({ digest }) => digest !== next.digest) };
+  names.set(name, entry);
+  return entry;
 }

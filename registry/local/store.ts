@@ -2,15 +2,19 @@ import { existsSync } from 'node:fs';
 import { chmod, readdir, readFile, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { GiltError } from '../../host/errors.js';
-import { ifExists, publishFile } from '../../host/files.js';
+import { checkVersion, ifExists, parseJson, publishFile, readHead } from '../../host/files.js';
 import type { Paths } from '../../host/paths.js';
 import { createStaging, moveToTrash } from '../../host/staging.js';
-import { type Digest, digestOf, type HashedFile, hexOf, isDigest } from '../digest.js';
+import { type Attachments, isAttachments } from '../attachments.js';
+import { canonicalJson, type Digest, digestOf, type HashedFile, hexOf, isDigest } from '../digest.js';
 import { decodeGolden, encodeGolden, type Golden, type GoldenContent } from '../golden.js';
 import { Lease, leasedDigests, lockStore } from './leases.js';
-import { type NameEntry, namesFile, readNames, writeNames } from './names.js';
+import { type NameEntry, namesFile, readNames, repoint, writeNames } from './names.js';
 
-export type NameDetails = Pick<NameEntry, 'description' | 'parent' | 'build_key'>;
+export type NameDetails = Pick<
+  NameEntry,
+  'description' | 'parent' | 'build_key' | 'promise' | 'source' | 'committed_from'
+>;
 
 /** Whatever else keeps goldens from collection. */
 export interface Users {
@@ -19,7 +23,8 @@ export interface Users {
   sweep(inUse: Set<Digest>): Promise<void>;
 }
 
-const MAX_DOCUMENT_BYTES = 8 * 1024 * 1024;
+const SMALL_BYTES = 64 * 1024;
+const MAX_DOCUMENT_BYTES = 64 * 1024 * 1024;
 
 /** Goldens and their names in the XDG folders. */
 export class Store {
@@ -68,17 +73,25 @@ export class Store {
   /** Adds a golden and its files. Only `lease` keeps it until it gets a name. */
   async add(content: Omit<GoldenContent, 'files'>, files: HashedFile[], lease: Lease): Promise<Golden> {
     const text = encodeGolden({ ...content, files: files.map(({ digest }) => digest) });
-    await using staging = await createStaging(this.#paths);
-    const document = { digest: digestOf(text), path: join(staging.folder, 'golden.json') };
-    await writeFile(document.path, text);
-    await this.#createNamesFile();
-    await lease.add(...[...files, document].map(({ digest }) => digest));
-    for (const { digest, path } of [...files, document]) {
-      if (existsSync(this.blobPath(digest))) continue;
-      await chmod(path, 0o444);
-      await publishFile(path, this.blobPath(digest));
-    }
-    return decodeGolden(document.digest, text);
+    return decodeGolden(await this.#addDocument(text, files, lease), text);
+  }
+
+  /** Adds attachments and their files. Only `lease` keeps them until a name's entry lists them. */
+  attach(attachments: Attachments, files: HashedFile[], lease: Lease): Promise<Digest> {
+    return this.#addDocument(canonicalJson(attachments), files, lease);
+  }
+
+  async attachments<T extends Attachments>(digest: Digest): Promise<T | undefined> {
+    const text = await this.#readDocument(digest);
+    const source = `The attachments ${digest}`;
+    return text && isAttachments(text) ? checkVersion(parseJson<T>(text, source), 1, source) : undefined;
+  }
+
+  /** The entry of a name, or else the newest one with that digest in any name or history. */
+  async entryOf(image: string, digest: string = image): Promise<Omit<NameEntry, 'history'> | undefined> {
+    const names = await this.names();
+    const entries = [...names.values(), ...[...names.values()].flatMap(({ history }) => history)];
+    return names.get(image) ?? entries.find((entry) => entry.digest === digest);
   }
 
   async describe(golden: Golden, details: NameDetails): Promise<NameEntry> {
@@ -97,19 +110,22 @@ export class Store {
 
   /** Points `name` at a leased golden. What it pointed at before goes into its history. */
   async setName(name: string, golden: Golden, details: NameDetails, { replace = true } = {}): Promise<NameEntry> {
-    const entry = await this.describe(golden, details);
-    await this.#changeNames((names) => {
+    const described = await this.describe(golden, details);
+    return this.#changeNames((names) => {
       const existing = names.get(name);
       if (existing && !replace) {
         throw new GiltError('conflict', `The image "${name}" already exists`, { hint: 'Pass --force to replace it.' });
       }
-      if (existing) {
-        const { history, ...previous } = existing;
-        entry.history = previous.digest === entry.digest ? history : [previous, ...history];
-      }
-      names.set(name, entry);
+      return repoint(names, name, described);
     });
-    return entry;
+  }
+
+  /** Points `name` at a golden in its history again. Nothing when it has no such name or golden. */
+  rollBack(name: string, digest: Digest): Promise<NameEntry | undefined> {
+    return this.#changeNames((names) => {
+      const past = names.get(name)?.history.find((entry) => entry.digest === digest);
+      return past && repoint(names, name, past);
+    });
   }
 
   /** Returns whether there was such a name. */
@@ -129,7 +145,11 @@ export class Store {
     const users = await findUsers();
     if (!users) return;
     const inUse = new Set([...leased, ...users.goldens, ...entries.map(({ digest }) => digest)]);
-    const roots = new Set([...inUse, ...entries.flatMap(({ history }) => history.map(({ digest }) => digest))]);
+    const recorded = entries.flatMap((entry) => [entry, ...entry.history]);
+    const roots = new Set([
+      ...inUse,
+      ...recorded.flatMap(({ digest, source }) => (source ? [digest, source] : digest)),
+    ]);
     const marked = new Set<Digest>(roots);
     for (const root of roots) for (const file of await this.#filesListedBy(root)) marked.add(file);
 
@@ -141,22 +161,44 @@ export class Store {
     await users.sweep(inUse);
   }
 
+  async #addDocument(text: string, files: HashedFile[], lease: Lease): Promise<Digest> {
+    await using staging = await createStaging(this.#paths);
+    const document = { digest: digestOf(text), path: join(staging.folder, 'document.json') };
+    await writeFile(document.path, text);
+    await this.#createNamesFile();
+    lease.hasAdded = true;
+    await lease.add(...[...files, document].map(({ digest }) => digest));
+    for (const { digest, path } of [...files, document]) {
+      if (existsSync(this.blobPath(digest))) continue;
+      await chmod(path, 0o444);
+      await publishFile(path, this.blobPath(digest));
+    }
+    return document.digest;
+  }
+
   async #filesListedBy(digest: Digest): Promise<Digest[]> {
-    return (await this.#read(digest))?.files ?? [];
+    return (await this.#read(digest))?.files ?? (await this.attachments(digest))?.blobs ?? [];
   }
 
   /** Nothing when the blob is missing or is not a golden's document. */
   async #read(digest: Digest): Promise<Golden | undefined> {
+    const text = await this.#readDocument(digest);
+    return text && !isAttachments(text) ? decodeGolden(digest, text) : undefined;
+  }
+
+  async #readDocument(digest: Digest): Promise<string | undefined> {
     const path = this.blobPath(digest);
     const size = (await ifExists(stat(path)))?.size;
     if (size === undefined || size > MAX_DOCUMENT_BYTES) return undefined;
+    // A lease also lists layers, which are not worth reading. Whatever is small is checked, as it may be damaged.
+    if (size > SMALL_BYTES && `${await readHead(path, 2)}` !== '{"') return undefined;
     const bytes = await readFile(path);
     if (digestOf(bytes) !== digest) {
       throw new GiltError('bad-store', `${path} does not match its digest`, {
         hint: 'Delete that file, and build the image again with: gilt image create RECIPE --force',
       });
     }
-    return bytes.subarray(0, 2).toString() === '{"' ? decodeGolden(digest, bytes.toString()) : undefined;
+    return bytes.subarray(0, 2).toString() === '{"' ? bytes.toString() : undefined;
   }
 
   /** images.json exists before the first blob does, so blobs without it can only mean that it was lost. */

@@ -45,6 +45,8 @@ steps:
       rm -r gone
       mv moved renamed
       touch gone "$(printf 'latin\\351')"
+      perl -e 'syscall(188, my $file = "one", my $name = "user.raw", my $value = "\\xff\\0\\n", 3, 0) == 0 or die $!'
+      mkdir -p /etc/ssh && touch /etc/ssh/ssh_host_rsa_key
       cp /bin/true capable && setcap cap_setuid+ep capable
       chmod 000 gone
       sleep 7000 &
@@ -102,9 +104,10 @@ describe.each(['podman', 'docker'])('building on %s', (engine) => {
     const entries = (
       await Promise.all(files.map((digest) => readEntries(join(paths.data, 'blobs/sha256', hexOf(digest)))))
     ).flat();
+    expect(entries.findLast(({ path }) => path === 'data/linked').xattrs).toEqual({ 'user.raw': '\xff\0\n' });
     expect(
       entries.filter(
-        ({ path, mtime }) => mtime > 1_735_689_600 || /^var\/lib\/apt\/lists\/.*_|^etc\/hostname$/.test(path),
+        ({ path, mtime }) => mtime > 1_735_689_600 || /^var\/lib\/apt\/lists\/.*_|^etc\/hostname$|ssh_host/.test(path),
       ),
     ).toEqual([]);
   });
@@ -120,14 +123,16 @@ describe.each(['podman', 'docker'])('building on %s', (engine) => {
       return {
         ...(await gilt.images.create(recipe, { ...options, ...seen })),
         outcomes: seen.steps.map((step) => step.split(':')[0]),
+        misses: seen.notices.filter((notice) => notice.includes('not cached')),
       };
     };
     const first = await build();
-    expect(await build()).toEqual({ name: 'cached', digest: first.digest, outcomes: [] });
+    expect(await build()).toEqual({ name: 'cached', digest: first.digest, outcomes: [], misses: [] });
     expect(await build({ force: true })).toMatchObject({ digest: first.digest, outcomes: Array(5).fill('cached') });
     await writeFile(join(dirname(recipe), 'note'), `two ${Date.now()}`);
     const changed = await build();
     expect(changed.outcomes).toEqual(['cached', 'cached', 'done', 'done', 'done']);
+    expect(changed.misses).toEqual(['"copy: /note" is not cached: changed: the file /note']);
     expect(changed.digest).not.toBe(first.digest);
     expect((await gilt.images.info(first.digest)).digest).toBe(first.digest);
   });
@@ -148,7 +153,7 @@ describe.each(['podman', 'docker'])('building on %s', (engine) => {
     [
       'a package',
       'steps: [{ packages: [no-such-package] }]',
-      'The step "packages: no-such-package" failed',
+      'The step "packages: no-such-package (choose and download)" failed',
       'Unable to locate package',
     ],
     ['a test', 'test: [cat /nothing]', 'The step "test: cat /nothing" failed', 'No such file'],

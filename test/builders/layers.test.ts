@@ -6,11 +6,12 @@ import { describe, expect, it } from 'vitest';
 import { compareListings } from '../../builders/layers/capture.js';
 import { readEntries } from '../../builders/layers/entries.js';
 import { FileTree } from '../../builders/layers/file-tree.js';
-import { normalise } from '../../builders/layers/normalise.js';
+import { isLeftOut, normalise } from '../../builders/layers/normalise.js';
 import { placeFiles } from '../../builders/layers/place-files.js';
+import { layerBetween } from '../../builders/layers/stacks.js';
 import { layerStream, writeLayer } from '../../builders/layers/write.js';
-import { addFiles, portableFiles } from '../../builders/operations.js';
-import { textFile } from '../../overlays/files/host-files.js';
+import { withDigests } from '../../builders/operations.js';
+import { listHostFiles, textFile } from '../../overlays/files/host-files.js';
 import { scratch } from '../support/files.js';
 
 const plain = { mode: 0o644, uid: 0, gid: 0, mtime: 100, size: 0 };
@@ -90,15 +91,20 @@ describe('a layer', () => {
     expect(listing).toContain(' 8589934592 ');
   });
 
-  it('is normalised to lose its times, logs, caches and machine id', () => {
+  it('is normalised to lose its times, logs, caches, machine id and host keys', () => {
     const entries = [
       file('etc/old', 'x'),
       file('etc/new', 'x', { mtime: 900, xattrs: { 'security.selinux': 'x', 'user.mine': 'y' } }),
       file('etc/machine-id', 'abc'),
       folder('var/lib/apt/lists/partial'),
-      ...['etc/resolv.conf', 'var/log/dpkg.log', 'var/lib/apt/lists/x_InRelease', 'run/x.pid'].map((path) =>
-        file(path),
-      ),
+      ...[
+        'etc/resolv.conf',
+        'var/log/dpkg.log',
+        'var/lib/apt/lists/x_InRelease',
+        'run/x.pid',
+        'etc/ssh/ssh_host_ed25519_key',
+        'etc/ssh/ssh_host_rsa_key.pub',
+      ].map((path) => file(path)),
     ];
     expect(normalise(entries, 500)).toMatchObject([
       { path: 'etc/old', mtime: 100 },
@@ -115,6 +121,17 @@ it('stacks layers with whiteouts, opaque folders and changes of type', () => {
   expect([...tree.entries()].map(({ path }) => path)).toEqual(['b', 'b/!new', 'c']);
 });
 
+it('merges upper layers into one that leaves the same file system', () => {
+  const lower = ['a', 'b', 'c', 'd'].flatMap((name) => [folder(name), file(`${name}/old`)]);
+  const upper = [
+    [file('.wh.a'), file('.wh.b'), folder('d'), file('d/passing')],
+    [folder('b'), file('b/new'), file('c'), folder('d'), file('d/.wh.passing')],
+  ];
+  const merged = layerBetween(treeOf(lower), treeOf(lower, ...upper));
+  expect(merged.map(({ path }) => path).sort()).toEqual(['.wh.a', 'b', 'b/.wh.old', 'b/new', 'c', 'd']);
+  expect(new Set(treeOf(lower, merged).entries())).toEqual(new Set(treeOf(lower, ...upper).entries()));
+});
+
 it('finds changes and deletions, with their parents and one whiteout for a folder', () => {
   const before = {
     same: 'f1',
@@ -128,7 +145,7 @@ it('finds changes and deletions, with their parents and one whiteout for a folde
     'etc/hosts': 'f1',
   };
   const after = { same: 'f1', a: 'd1', 'a/edited': 'f2', swapped: 'f2', etc: 'd1', 'etc/hosts': 'f2' };
-  expect(compareListings(new Map(Object.entries(before)), new Map(Object.entries(after)))).toEqual({
+  expect(compareListings(new Map(Object.entries(before)), new Map(Object.entries(after)), isLeftOut)).toEqual({
     changed: ['a', 'a/edited', 'swapped'],
     deleted: ['gone'],
   });
@@ -161,7 +178,7 @@ describe('placing files', () => {
 
   it.each(['v=2', 'v=22'])('refuses a file that became %s after it was hashed', async (text) => {
     const source = join(scratch({ note: 'v=1' }), 'note');
-    const { files } = await addFiles('copy', await portableFiles(source, '/note'));
+    const files = await withDigests(await listHostFiles(source, '/note'));
     writeFileSync(source, text);
     await expect(writeLayer(await placeFiles(tree, files, 'me', 5), `${source}.tar`)).rejects.toThrow(
       `${source} changed`,

@@ -37,6 +37,48 @@ export function driverContract(title, { platform, engine, die, offline = { netwo
       expect(await sh(await start(), script)).toBe('hello\n644\npristine\n42\nroot\n/root');
     });
 
+    it('tells what a task changed, commits it as one more file, and goes on', async () => {
+      const { images } = store.gilt;
+      const name = `committed-${engine}-${platform}`;
+      const overlay = await start();
+      await sh(
+        overlay,
+        `cd /srv/task; cp -p state /tmp/was; echo PRISTINE >state; touch -r /tmp/was state; rm /tmp/was /etc/greeting
+        echo new >'né w'; ln -s state link; chmod 700 .; touch /etc/passwd; dpkg --remove jq >/dev/null
+        setsid -f sh -c 'while sleep 0.1; do echo >>/dev/shm/ticks; done' >/dev/null 2>&1`,
+      );
+      const expected = {
+        files: [
+          { path: '/etc/greeting', change: 'removed' },
+          { path: '/srv/task', change: 'changed', what: ['mode'] },
+          { path: '/srv/task/link', change: 'added' },
+          { path: '/srv/task/né w', change: 'added' },
+          { path: '/srv/task/state', change: 'changed', what: ['content'] },
+          { path: '/usr/bin/jq', change: 'removed' },
+        ],
+        packages: [{ name: 'jq', change: 'removed', from: expect.stringMatching(/^1\./) }],
+      };
+      const withoutDpkg = ({ files, packages }) => ({
+        packages,
+        files: files.filter(({ path }) => !/^\/(usr\/share|var\/l.*dpkg)/.test(path)),
+      });
+      expect(withoutDpkg(await overlay.diff())).toEqual(expected);
+
+      const parent = await images.info(image);
+      await images.clone(image, name);
+      expect(await overlay.commit(name)).toMatchObject({ name, previous: parent.digest });
+      const ticks = await sh(overlay, 'touch /after; wc -l </dev/shm/ticks');
+      await expect.poll(() => sh(overlay, 'wc -l </dev/shm/ticks')).not.toBe(ticks);
+      await overlay.remove();
+
+      const child = await images.info(name);
+      expect(child).toMatchObject({ promise: 'changed-by-hand', files: [...parent.files, expect.any(String)] });
+      expect(child.size - parent.size).toBeLessThan(20 * 2 ** 20);
+      expect(withoutDpkg(await images.diff(image, name))).toEqual(expected);
+      await expect(images.verify(name, { rebuild: true })).rejects.toThrow('changed by hand');
+      expect(await images.rollback(name)).toMatchObject({ digest: parent.digest, promise: 'bit-identical' });
+    });
+
     it('forgets at a reset what a task wrote, deleted and started', async () => {
       const overlay = await start();
       const before = await overlay.info();

@@ -1,15 +1,21 @@
 import { readFile } from 'node:fs/promises';
+import { Ajv } from 'ajv';
 import { expect, test } from 'vitest';
+import { parse } from 'yaml';
 import { packageFile } from '../../host/package-files.js';
 import { builtinText, isBuiltinRecipe, listBuiltins } from '../../recipes/builtins.js';
 import { loadRecipe } from '../../recipes/load.js';
+import { recipeJsonSchema } from '../../recipes/schema.js';
+import { BASE, load } from './scratch.js';
+
+const FRAGMENTS = 'blender chromium desktop-user firefox gimp gnome libreoffice thunderbird vlc vscode xfce'.split(' ');
 
 test('lists recipes, then fragments, each with a description', async () => {
   const description = expect.stringMatching(/^.+$/);
   expect(await listBuiltins()).toEqual([
     { name: 'linux-docker', kind: 'recipe', description },
     { name: 'linux-qemu', kind: 'recipe', description },
-    { name: 'xfce', kind: 'fragment', description },
+    ...FRAGMENTS.map((name) => ({ name, kind: 'fragment', description })),
   ]);
 });
 
@@ -28,4 +34,43 @@ test('gives the text of a built-in, or a suggestion', async () => {
     code: 'not-found',
     message: 'no built-in recipe or fragment is named "xfce4"; did you mean "xfce"?',
   });
+});
+
+test.each(FRAGMENTS)('the fragment %s loads', async (name) => {
+  expect((await load(`${BASE}include: ${name}`)).steps).not.toEqual([]);
+});
+
+test.each([
+  ['ubuntu', /^https:.*ubuntu.*amd64\.img$/],
+  ['Fedora', /^https:.*Fedora-Cloud.*x86_64\.qcow2$/],
+])('the distro %s replaces the base with its cloud image, and invents no hash', async (distro, url) => {
+  expect((await loadRecipe('linux-qemu', { distro })).from).toEqual({ disk: expect.stringMatching(url) });
+});
+
+test('the JSON Schema takes every built-in and every kind of step, and refuses what gilt refuses', async () => {
+  const isValid = new Ajv({ allowUnionTypes: true, strictTypes: false }).compile(recipeJsonSchema());
+  const problemsIn = (text) => (isValid(parse(text)) ? [] : isValid.errors);
+  for (const { name } of await listBuiltins()) expect(problemsIn(await builtinText(name))).toEqual([]);
+  const good = `
+x-anchors: {}
+from: { disk: "http://h/d.qcow2" }
+hardware: { firmware: uefi }
+display:
+ports: 80
+steps:
+  - reboot
+  - { run: make, secrets: [TOKEN], timeout: 5m }
+  - packages: { apt: a, dnf: [b] }
+  - download: { url: "http://h/a", to: /a, mode: 0644 }
+  - env: { A: 1, B: true, C: }`;
+  await load(good);
+  expect(problemsIn(good)).toEqual([]);
+  const bad = [
+    'form: {}',
+    'from: { debian: sid, image: a }',
+    'steps: [rnu: a]',
+    'steps: [write: { path: /a }]',
+    'steps: [env: { 1A: b }]',
+  ];
+  expect(bad.filter((text) => problemsIn(text).length === 0)).toEqual([]);
 });

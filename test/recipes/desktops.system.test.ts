@@ -82,6 +82,19 @@ it('draws a container at any size, and with 16 bits', async () => {
   expect(looksOf(await overlay.screenshot())).toEqual({ width: 1366, height: 700, hasPanel: true, hasWallpaper: true });
 });
 
+it('draws a VM with 16 bits', async () => {
+  const { gilt } = await openStore();
+  const recipe = (size) =>
+    recipeFile(
+      `{ name: shallow, platform: linux-qemu, from: { debian: trixie }, include: xfce, display: { size: ${size}, depth: 16 } }`,
+    );
+  await expect(gilt.images.create(recipe('1366x700'))).rejects.toThrow('a width that 8 divides');
+  await gilt.images.create(recipe('1280x720'));
+  await using overlay = await gilt.overlays.start('shallow');
+  expect(looksOf(await overlay.screenshot())).toEqual({ width: 1280, height: 720, hasPanel: true, hasWallpaper: true });
+  expect(await sh(overlay, 'grep -ho "Depth 16.*bpp 16" /var/log/Xorg.0.log')).toContain('Depth 16');
+});
+
 it('wakes the editor image with its document open', async () => {
   const { gilt } = await openStore();
   await gilt.images.create(EDITOR);

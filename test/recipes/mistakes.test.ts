@@ -31,7 +31,7 @@ steps:
     'r.yaml:3:36: resources.cpus: duplicate key; it is already set on line 3',
     'r.yaml:5:19: steps[0].copy.from: "note.txt" does not exist; did you mean "notes.txt"?',
     'r.yaml:5:33: steps[0].copy.to: expected an absolute path in the guest, found "srv"',
-    'r.yaml:6:5: steps[0].run: cannot go with "copy"; give only one of packages, run, write, copy, env, service',
+    'r.yaml:6:5: steps[0].run: cannot go with "copy"; give only one of packages, run, write, copy, download, env, service, reboot',
     'r.yaml:6:10: steps[0].run: unknown variable "nope"; there are no declared variables',
     'r.yaml:7:14: steps[0].timeout: expected a duration such as 90s or 10m, above 0 and at most 24h, found "soon"',
     'a.yaml:1:13: ports[1]: expected a whole number from 1 to 65535, found "70000"',
@@ -46,11 +46,25 @@ test.each([
     'from: { debian: sid }\nplatform: docker',
     '2:11: platform: unknown platform "docker"; did you mean "linux-docker"?',
   ],
-  ['from: { debian: sid, image: a }', '1:22: from.image: cannot go with "debian"; give only one of debian, image'],
-  ['from: trixie', '1:7: from: expected keys (debian, image), found "trixie"'],
+  [
+    'from: { debian: sid, image: a }',
+    '1:22: from.image: cannot go with "debian"; give only one of debian, image, dockerfile, disk',
+  ],
+  ['from: { dockerfile: . }', '1:21: from.dockerfile: the folder "." has no Dockerfile'],
+  ['from: { disk: . }', '1:15: from.disk: "." is a folder, not a file'],
+  [`from: { image: a, sha256: ${'a'.repeat(64)} }`, '1:19: from.sha256: goes only beside "disk"'],
+  [
+    `${BASE}hardware: { nic: e1000 }`,
+    '2:1: hardware: describes a disk from elsewhere, so it goes only with "from.disk"',
+  ],
+  [
+    'from: { disk: "http://h/d" }\nhardware: { firmware: efi }',
+    '2:23: hardware.firmware: expected one of bios, uefi, found "efi"',
+  ],
+  ['from: trixie', '1:7: from: expected keys (debian, image, dockerfile, disk), found "trixie"'],
   [
     'steps: []',
-    '1:1: from: a recipe needs "debian: SUITE" or "image: NAME" here; a file without it is a fragment, for "include"',
+    '1:1: from: a recipe needs a base here, such as "debian: SUITE" or "image: NAME"; a file without it is a fragment, for "include"',
   ],
 ])('%j is one mistake', async (text, mistake) => {
   expect(await mistakesIn(text)).toEqual([`r.yaml:${mistake}`]);

@@ -12,9 +12,33 @@ test('packages are a list or one string', async () => {
   expect(await loadStep(`packages: [${packages.join(', ')}]`)).toMatchObject({ packages });
 });
 
-test.each(['--purge', 'jq-', 'jq=1-', 'jq;id', '$(id)', 'lib*', './x.deb', 'JQ'])('%s is no package', async (word) => {
+test('packages can differ between apt and dnf', async () => {
+  expect(await loadStep('packages: { apt: imagemagick, dnf: [ImageMagick, mod_ssl] }')).toMatchObject({
+    packages: ['imagemagick'],
+    dnf: ['ImageMagick', 'mod_ssl'],
+  });
+});
+
+test.each(['reboot', 'reboot: true', 'reboot:'])('%s is a reboot', async (step) => {
+  expect(await loadStep(step)).toEqual({ name: 'reboot', kind: 'reboot' });
+});
+
+test.each([`sha256:${'ab'.repeat(32)}`, 'AB'.repeat(32)])(
+  'a download takes its name from its URL, and %s',
+  async (hash) => {
+    expect(
+      await loadStep(`download: { url: "https://example.test/a/naïve file.tgz?v=1", to: /opt/, sha256: "${hash}" }`),
+    ).toMatchObject({
+      url: 'https://example.test/a/na%C3%AFve%20file.tgz?v=1',
+      to: '/opt/naïve file.tgz',
+      sha256: `sha256:${'ab'.repeat(32)}`,
+    });
+  },
+);
+
+test.each(['--purge', 'jq-', 'jq=1-', 'jq;id', '$(id)', 'lib*', './x.deb', 'jq.'])('%s is no package', async (word) => {
   expect(await mistakesIn(withStep(`packages: ["${word}"]`))).toEqual([
-    `r.yaml:3:16: steps[0].packages[0]: "${word}" is not a Debian package name; use lower-case NAME, NAME:ARCH, NAME=VERSION or NAME/SUITE`,
+    `r.yaml:3:16: steps[0].packages[0]: "${word}" is not a package name; use NAME, NAME:ARCH, NAME=VERSION or NAME/SUITE`,
   ]);
 });
 
@@ -75,18 +99,33 @@ test.each([
   expect((await loadStep(step))?.name).toBe(name);
 });
 
-const ACTIONS = 'packages, run, write, copy, env, service';
+const ACTIONS = 'packages, run, write, copy, download, env, service, reboot';
 
 test.each([
   ['name: idle', `3:5: steps[0]: needs one of ${ACTIONS}`],
   ['apt install jq', `3:5: steps[0]: expected keys (${ACTIONS}), found "apt install jq"`],
   ['{ run: a, env: {} }', `3:15: steps[0].env: cannot go with "run"; give only one of ${ACTIONS}`],
   ['rnu: a', '3:5: steps[0].rnu: unknown key; did you mean "run"?'],
+  ['reboot: false', '3:13: steps[0].reboot: expected true; to do without a reboot, remove the step'],
+  ['{ packages: jq, secrets: A }', '3:21: steps[0].secrets: only a "run" step can have secrets'],
+  [
+    'download: { url: ftp://h/a, to: /a }',
+    '3:22: steps[0].download.url: expected an http or https URL, found "ftp://h/a"',
+  ],
+  ['download: { url: http://h/, to: /a/ }', '3:37: steps[0].download.to: the URL has no file name, so give one here'],
+  [
+    'download: { url: "http://me:pw@h/a", to: /a }',
+    '3:22: steps[0].download.url: a password in a URL would travel with the image; fetch it in a "run" step with "secrets"',
+  ],
+  [
+    'download: { url: http://h/a, to: /a, sha256: abc }',
+    '3:50: steps[0].download.sha256: expected a SHA-256 of 64 hex digits, found "abc"',
+  ],
   ['run:', '3:5: steps[0].run: expected a command, found nothing'],
   ['packages: []', '3:15: steps[0].packages: the list is empty'],
   [
     'packages: jq, curl',
-    '3:15: steps[0].packages: "jq," is not a Debian package name; separate names with spaces, or put the list in [ ]',
+    '3:15: steps[0].packages: "jq," is not a package name; separate names with spaces, or put the list in [ ]',
   ],
   [
     '{ packages: jq, user: me }',

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { Context } from '../../api/context.js';
 import { Images } from '../../api/images.js';
+import { ATTACHMENTS_TYPE } from '../../registry/attachments.js';
 import { digestOf, hashFile } from '../../registry/digest.js';
 import { decodeGolden, encodeGolden } from '../../registry/golden.js';
 import { scratch } from '../support/files.js';
@@ -52,13 +53,50 @@ it('writes the documents of format 1 byte for byte, and reads them back', () => 
     config: { Env: ['A=1', 'B=2'] },
     rootfs: { diff_ids: files },
   });
-  for (const golden of [{ ...content, files }, container]) {
+  const hardware = { disk_bus: 'sata', firmware: 'uefi', nic: 'e1000' };
+  for (const golden of [{ ...content, settings: { ...settings, hardware }, files }, container]) {
     expect(decodeGolden(files[0], encodeGolden(golden))).toEqual({ ...golden, digest: files[0] });
   }
   expect(() =>
     decodeGolden(files[0], encodeGolden({ ...content, files }).replace('"version":1', '"version":2')),
   ).toThrow('format version 2');
   expect(() => decodeGolden(files[0], encodeGolden({ ...content, files: ['../../etc/passwd'] }))).toThrow('damaged');
+});
+
+it('rolls a name back and forth through its history, and keeps what each entry has attached', async () => {
+  const { create, add, images, context } = open();
+  const { store } = context;
+  const first = await create('a', 'one');
+  await context.withLease(async (lease) => {
+    const file = await hashFile(join(scratch({ copied: 'copied' }), 'copied'));
+    const source = await store.attach({ mediaType: ATTACHMENTS_TYPE, version: 1, blobs: [file.digest] }, [file], lease);
+    await store.setName('a', await add(lease, 'two'), { description: 'second', source, promise: 'bit-identical' });
+  });
+  await create('a', 'three');
+  const contents = async () => (await images.history('a')).map(({ path }) => readFileSync(path, 'utf8')).join();
+  expect(await images.rollback('a')).toMatchObject({ description: 'second', promise: 'bit-identical' });
+  expect(await contents()).toBe('two,three,one');
+  await images.rollback('a', first.digest.slice(7, 19));
+  await images.rollback('a', first.digest);
+  await context.freeUnused();
+  expect(await contents()).toBe('one,two,three');
+  expect(existsSync(store.blobPath(digestOf('copied')))).toBe(true);
+
+  await expect(images.rollback('a', 'f'.repeat(12))).rejects.toThrow('has no golden like ffffffffffff');
+  await create('b', 'one');
+  await expect(images.rollback('b')).rejects.toThrow('has no earlier golden');
+  await images.delete('a');
+  expect(existsSync(store.blobPath(digestOf('copied')))).toBe(false);
+});
+
+it('names a file with a flipped byte', async () => {
+  const { create, images } = open();
+  await create('a', 'disk');
+  expect(await images.verify('a')).toMatchObject({ ok: true, damaged: [] });
+  const { path } = await images.info('a');
+  rmSync(path);
+  writeFileSync(path, 'dusk');
+  expect(await images.verify('a')).toMatchObject({ ok: false, damaged: [path] });
 });
 
 it('clones without a new blob, and keeps blobs read-only', async () => {

@@ -1,11 +1,13 @@
-import { mkdtemp, readdir, rm } from 'node:fs/promises';
+import { cp, mkdtemp, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { packageFile } from '../../host/package-files.js';
 import { startPrivateDocker } from '../../scripts/private-docker.js';
 import { deleteStore } from './stores.js';
 
 /** One Docker engine and one folder for all stores. GILT_TEST_CACHE keeps the step cache between runs. */
 export default async function setup({ provide }) {
   const root = await mkdtemp('/var/tmp/gilt-test-');
+  await cp(packageFile('test/recipes/fixtures'), join(root, 'fixtures'), { recursive: true });
   const docker = await startPrivateDocker();
   provide('root', root);
   provide('cache', process.env.GILT_TEST_CACHE ?? join(root, 'cache'));

@@ -1,28 +1,35 @@
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { inject } from 'vitest';
-import { CLI_FILE, packageFile } from '../../host/package-files.js';
+import { CLI_FILE } from '../../host/package-files.js';
 import { Paths } from '../../host/paths.js';
 import { Gilt } from '../../index.js';
 import { scratch } from './files.js';
 import { storeEnv } from './stores.js';
 
-export const HELLO = packageFile('test/recipes/fixtures/hello.yaml');
-export const EDITOR = packageFile('test/recipes/fixtures/editor.yaml');
+/** Copies, since a build writes its lock beside the recipe. */
+export const HELLO = join(inject('root'), 'fixtures/hello.yaml');
+export const EDITOR = join(inject('root'), 'fixtures/editor.yaml');
 export const CLI = CLI_FILE;
 
 /**
  * A store on a real engine. All stores share one step cache, and the one named `shared` is used by tests that run at
  * the same time. The folder's name has a space and a comma, and is too long for a socket's path.
  */
-export async function openStore({ name = 'shared', engine = 'podman' } = {}) {
+export async function openStore({ name = 'shared', engine = 'podman', env: more = {} } = {}) {
   const env = {
     ...storeEnv(join(inject('root'), `store ${name}, ${'long'.repeat(25)}`)),
     XDG_CACHE_HOME: inject('cache'),
     ...(engine === 'docker' ? { DOCKER_HOST: inject('docker'), GILT_ENGINE: '' } : { GILT_ENGINE: 'podman' }),
+    ...more,
   };
   const cli = (args, options = {}) => execa(process.execPath, [CLI, ...args], { env, reject: false, ...options });
   return { gilt: await Gilt.open({ env }), env, paths: new Paths(env), cli };
+}
+
+/** A store with a cache of its own, as on another machine. */
+export function openLoneStore(name, { env, ...options } = {}) {
+  return openStore({ name, ...options, env: { XDG_CACHE_HOME: join(inject('root'), `cache ${name}`), ...env } });
 }
 
 export function recipeFile(text, files = {}) {

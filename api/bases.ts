@@ -1,0 +1,96 @@
+import { notLocked } from '../builders/pins.js';
+import { GiltError } from '../host/errors.js';
+import { createStaging } from '../host/staging.js';
+import { isBuiltinRecipe } from '../recipes/builtins.js';
+import type { LockEntry, LockedBase } from '../recipes/lock.js';
+import type { Golden } from '../registry/golden.js';
+import type { Lease } from '../registry/local/leases.js';
+import { runJob } from './build.js';
+import type { Context } from './context.js';
+import type { CreateOptions } from './create.js';
+import type { GivenBase, Job } from './job.js';
+import { jobOf, type Source } from './sources.js';
+
+export interface BaseSearch {
+  context: Context;
+  lease: Lease;
+  options: Pick<CreateOptions, 'onProgress' | 'signal' | 'emulate' | 'warm' | 'secrets'>;
+  /** Builds a built-in recipe, from the lock's entry for it if there is one. It is named unless the name is taken. */
+  buildBuiltin(name: string, lock: LockEntry | undefined, isExact: boolean): Promise<Golden>;
+}
+
+/** The golden that the name stands for now. A built-in one is built if need be. */
+export async function currentBase(
+  image: string,
+  locked: LockedBase | undefined,
+  search: BaseSearch,
+): Promise<GivenBase> {
+  const { context, lease, options } = search;
+  if (!(await context.store.find(image)) && (await isBuiltinRecipe(image))) {
+    options.onProgress?.({ type: 'notice', message: `Building the base ${image} first.` });
+    await search.buildBuiltin(image, locked?.image === image ? locked.lock : undefined, false);
+  }
+  const golden = await context.findGolden(image, lease);
+  const source = await context.sourceOf(image);
+  return asBase(context, golden, { image, digest: golden.digest, lock: source?.lock });
+}
+
+/** The very golden that the lock names. One that the store lacks is built again from the lock's entry for it. */
+export async function lockedBase(
+  image: string,
+  locked: LockedBase | undefined,
+  search: BaseSearch,
+): Promise<GivenBase> {
+  const { context, lease, options } = search;
+  if (locked?.image !== image || !locked.digest) throw notLocked(`the base ${image}`);
+  const stored = await context.store.find(locked.digest, lease);
+  if (stored && !context.store.missingFile(stored)) return asBase(context, stored, locked);
+
+  const source = await context.sourceOf(image);
+  const isBuiltin = await isBuiltinRecipe(image);
+  if (!locked.lock || !(isBuiltin || source)) {
+    throw new GiltError('not-found', `The lock needs the base ${image} as ${locked.digest}, which this store lacks`, {
+      hint: locked.lock
+        ? `Build ${image} from its recipe first. gilt can then make the locked version of it.`
+        : 'It was not built from a recipe, so it has to come from the store that has it.',
+    });
+  }
+  options.onProgress?.({ type: 'notice', message: `Building the base ${image} first, as the lock has it.` });
+  const golden = isBuiltin
+    ? await search.buildBuiltin(image, locked.lock, true)
+    : await rebuild(source as Source, locked.lock, search, (job) =>
+        runJob(context, job, lease, options, async (built) => built.golden),
+      );
+  if (golden.digest === locked.digest) return asBase(context, golden, locked);
+  throw new GiltError(
+    'mismatch',
+    `The base ${image} came out as ${golden.digest}, and the lock needs ${locked.digest}`,
+    {
+      hint: 'Its recipe or gilt has changed, or it is not bit-identical. To take the base as it is now, build without --locked.',
+    },
+  );
+}
+
+/** Hands `run` the job that builds `source` again with `lock`. */
+export async function rebuild<T>(
+  source: Source,
+  lock: LockEntry,
+  search: BaseSearch,
+  run: (job: Job) => Promise<T>,
+): Promise<T> {
+  const { host, store } = search.context;
+  await using staging = await createStaging(host.paths);
+  const job = await jobOf(store, source, lock, staging.folder);
+  const { from } = job.recipe;
+  return await run('image' in from ? { ...job, base: await lockedBase(from.image, lock.base, search) } : job);
+}
+
+async function asBase({ store }: Context, golden: Golden, locked: LockedBase): Promise<GivenBase> {
+  store.checkWhole(golden);
+  const { digest, medium, settings } = golden;
+  // Only a build that has just reproduced a locked base leaves one with no entry.
+  const promise =
+    (await store.entryOf(digest))?.promise ??
+    (locked.lock && !locked.lock.base.digest ? 'bit-identical' : 'pinned-inputs');
+  return { digest, medium, settings, files: store.filesOf(golden), promise, locked };
+}

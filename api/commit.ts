@@ -1,0 +1,33 @@
+import { checkName } from '../host/names.js';
+import type { CommitOptions, CommitResult } from '../overlays/types.js';
+import type { Context } from './context.js';
+import { PLATFORMS } from './platforms.js';
+import { openWorkspace } from './workspace.js';
+
+/** Seals what an overlay has on its disk as a new golden, and points `name` at it. */
+export function commitOverlay(
+  context: Context,
+  id: string,
+  name: string,
+  options: CommitOptions,
+): Promise<CommitResult> {
+  checkName('image name', name);
+  const { store } = context;
+  return context.withLease(async (lease) => {
+    using held = await (await context.manager()).hold(id, options.signal);
+    const { golden: parent, record, folder, spec } = held;
+    await using workspace = await openWorkspace(context, options);
+    const builder = await PLATFORMS[parent.platform].builder();
+    options.onProgress?.({ type: 'notice', message: `Committing ${id}.` });
+    const files = await builder.commit({ folder, files: spec.files, settings: spec.settings }, workspace);
+    const golden = await store.add(parent, files, lease);
+    options.signal?.throwIfAborted();
+    const description = options.description ?? `${record.image}, changed by hand in ${id}`;
+    const { history } = await store.setName(name, golden, {
+      description,
+      promise: 'changed-by-hand',
+      committed_from: parent.digest,
+    });
+    return { name, digest: golden.digest, previous: history[0]?.digest };
+  });
+}

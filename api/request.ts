@@ -1,0 +1,93 @@
+import { hashLocalDisk } from '../builders/bases/disk.js';
+import { readHostInputs } from '../builders/host-inputs.js';
+import { guestFolder, summarise } from '../builders/operations.js';
+import type { LockMode } from '../builders/pins.js';
+import { StepCache } from '../builders/step-cache.js';
+import { GiltError } from '../host/errors.js';
+import { checkName } from '../host/names.js';
+import { VERSION } from '../host/package-files.js';
+import { withResources } from '../overlays/start-options.js';
+import { type LoadOptions, readRecipeFile } from '../recipes/load.js';
+import { type LockEntry, lockPathOf } from '../recipes/lock.js';
+import { keyOf } from '../registry/digest.js';
+import type { Resources } from '../registry/settings.js';
+import { type BaseSearch, currentBase, lockedBase } from './bases.js';
+import type { Job } from './job.js';
+import { RecipeLock } from './locks.js';
+import { platformOf } from './platforms.js';
+import { withoutHostPaths } from './sources.js';
+
+export interface RequestOptions extends LoadOptions {
+  /** Replaces the recipe's. Sizes are in bytes. */
+  resources?: Partial<Resources>;
+  /** The lock file to use, instead of the one beside the recipe. */
+  lockFile?: string;
+}
+
+/** What a caller asked to build. */
+export interface Request {
+  job: Job;
+  lock: RecipeLock;
+  /** A hash of all that goes into a build with that entry, to tell an unchanged recipe. */
+  keyWith(entry: LockEntry): string;
+}
+
+/** 2025-01-01. Fixed, so that the day of a build leaves no trace in it. */
+const DEFAULT_EPOCH = 1_735_689_600;
+
+/** Reads the recipe, its lock and its files, and finds its base. `given` takes the place of the lock's entry. */
+export async function readRequest(
+  source: string,
+  options: RequestOptions,
+  mode: LockMode,
+  search: BaseSearch,
+  given?: LockEntry,
+): Promise<Request> {
+  const { context } = search;
+  if (options.name !== undefined) checkName('image name', options.name);
+  const { recipe: loaded, path, texts } = await readRecipeFile(source, options);
+  const recipe = { ...loaded, resources: withResources(loaded.resources, options.resources ?? {}) };
+  const { from, name } = recipe;
+  const image = 'image' in from ? from.image : undefined;
+  if (image === name) {
+    throw new GiltError('bad-recipe', `The image "${name}" would be its own base, and grow with every build`, {
+      hint: 'Give it another name.',
+    });
+  }
+
+  const lock = await RecipeLock.open(context, options.lockFile ?? (path && lockPathOf(path)), name);
+  const likely = given ?? lock.entry(recipe.platform, image);
+  if (mode === 'exact' && !likely) throw lock.missing(recipe.platform);
+  const findBase = mode === 'exact' ? lockedBase : currentBase;
+  const base = image ? await findBase(image, mode === 'update' ? undefined : likely?.base, search) : undefined;
+  const platform = recipe.platform ?? platformOf(base?.medium ?? 'layers');
+  const entry = given ?? lock.entry(platform);
+  if (mode === 'exact' && !entry) throw lock.missing(platform);
+  if (mode === 'exact' && entry?.gilt !== VERSION) {
+    const message = `The lock is from gilt ${entry?.gilt}. The files that gilt ${VERSION} adds may give another digest.`;
+    search.options.onProgress?.({ type: 'notice', message });
+  }
+
+  const epoch = (mode === 'exact' ? undefined : readEpoch(context.host.env)) ?? entry?.epoch ?? DEFAULT_EPOCH;
+  const inputs = await readHostInputs(recipe, lock.file);
+  const cache = new StepCache(context.host.paths, { reusesSteps: true, reusesChoices: true });
+  const key = keyOf({
+    recipe: withoutHostPaths(recipe),
+    files: [...inputs.copied, inputs.context].map(summarise),
+    base: 'disk' in from && from.disk.startsWith('/') ? await hashLocalDisk(from.disk, cache) : base?.digest,
+    gilt: [VERSION, summarise(await guestFolder('.'))],
+    platform,
+    epoch,
+  });
+  return {
+    job: { recipe, texts, platform, inputs, base, lock: entry, mode, epoch },
+    lock,
+    keyWith: (final) => keyOf([key, final]),
+  };
+}
+
+function readEpoch({ SOURCE_DATE_EPOCH: text }: NodeJS.ProcessEnv): number | undefined {
+  if (!text) return undefined;
+  if (/^\d{1,10}$/.test(text)) return Number(text);
+  throw new GiltError('usage', `SOURCE_DATE_EPOCH must be a number of seconds, not ${JSON.stringify(text)}`);
+}

@@ -1,0 +1,124 @@
+import { createReadStream, createWriteStream } from 'node:fs';
+import { join, posix } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import type { Base, Build } from '../builders/build.js';
+import { readHostInputs } from '../builders/host-inputs.js';
+import { manifestOf } from '../builders/layers/manifest.js';
+import { summarise } from '../builders/operations.js';
+import { randomId } from '../host/files.js';
+import { tarStream } from '../host/tar.js';
+import { unpack } from '../overlays/files/download.js';
+import type { GuestFile } from '../overlays/files/host-files.js';
+import { toTarItem } from '../overlays/files/upload.js';
+import type { LockEntry } from '../recipes/lock.js';
+import type { Recipe } from '../recipes/recipe.js';
+import { ATTACHMENTS_TYPE, type Attachments } from '../registry/attachments.js';
+import { type Digest, type HashedFile, hashFile } from '../registry/digest.js';
+import type { Lease } from '../registry/local/leases.js';
+import type { Store } from '../registry/local/store.js';
+import type { PlatformName } from '../registry/settings.js';
+import type { GivenBase, Job } from './job.js';
+
+/** All that it takes to build a golden again, on any machine. */
+export interface Source extends Attachments {
+  platform: PlatformName;
+  /** With `copy` steps that point into `copied`. */
+  recipe: Recipe;
+  /** The YAML as it was written, for people. */
+  texts: Job['texts'];
+  lock: LockEntry;
+  /** A tar of the files that the recipe copies. */
+  copied?: Digest;
+  /** What a Dockerfile or a disk gave. Neither travels itself: a context may hold more than its image should. */
+  base?: Omit<Base, 'files'> & { files: Digest[] };
+  /** Whether the steps ran and were packed in a way that can give the same bytes. */
+  exact: boolean;
+  steps: { title: string; digest: Digest; manifest?: Digest }[];
+}
+
+export async function attachSource(
+  store: Store,
+  { job, base, isExact }: { job: Job; base: Base; isExact: boolean },
+  build: Build,
+  lease: Lease,
+): Promise<{ source: Source; sourceDigest: Digest }> {
+  const { recipe, platform, texts, inputs, epoch } = job;
+  const copied = await archiveCopies(inputs.copied, build);
+  const isFromDebian = 'debian' in recipe.from;
+  const files = [...(copied ? [copied] : []), ...(isFromDebian ? [] : base.files)];
+  const steps: Source['steps'] = [];
+  for (const {
+    title,
+    inputs: { format },
+    file,
+  } of build.cache.trail) {
+    const manifest = /^(layer|debian)-/.test(`${format}`) ? await manifestOf(file, build) : undefined;
+    if (manifest) files.push(manifest);
+    steps.push({ title, digest: file.digest, manifest: manifest?.digest });
+  }
+  const { medium, settings, isForeign } = base;
+  const source: Source = {
+    mediaType: ATTACHMENTS_TYPE,
+    version: 1,
+    blobs: [...new Set([...files.map(({ digest }) => digest), ...(job.base?.digest ? [job.base.digest] : [])])],
+    platform,
+    recipe: withoutHostPaths(recipe),
+    texts,
+    lock: build.pins.entry(epoch),
+    copied: copied?.digest,
+    base:
+      isFromDebian || 'image' in recipe.from
+        ? undefined
+        : { medium, settings, isForeign, files: base.files.map(({ digest }) => digest) },
+    exact: isExact,
+    steps,
+  };
+  return { source, sourceDigest: await store.attach(source, files, lease) };
+}
+
+/** The recipe as it is on every machine. */
+export function withoutHostPaths({ from, steps, ...rest }: Recipe): Recipe {
+  const nameOf = (path: string): string => (path.startsWith('/') ? posix.basename(path) : path);
+  return {
+    ...rest,
+    from:
+      'disk' in from
+        ? { ...from, disk: nameOf(from.disk) }
+        : 'dockerfile' in from
+          ? { dockerfile: nameOf(from.dockerfile) }
+          : from,
+    steps: steps.map((step, index) => (step.kind === 'copy' ? { ...step, from: `${index}${step.to}` } : step)),
+  };
+}
+
+/** The job that builds `source` again with exactly `lock`, but for a base that is a golden. Its files go to `folder`. */
+export async function jobOf(store: Store, source: Source, lock: LockEntry, folder: string): Promise<Job> {
+  const { platform, texts, copied } = source;
+  if (copied) await unpack(createReadStream(store.blobPath(copied)), folder);
+  const steps = source.recipe.steps.map((step) =>
+    step.kind === 'copy' ? { ...step, from: join(folder, posix.join('/', step.from)) } : step,
+  );
+  const recipe = { ...source.recipe, steps };
+  const base: GivenBase | undefined = source.base && {
+    ...source.base,
+    files: source.base.files.map((digest) => ({ digest, path: store.blobPath(digest) })),
+    promise: 'pinned-inputs',
+    locked: source.lock.base,
+  };
+  const inputs = await readHostInputs({ steps });
+  return { recipe, texts, platform, inputs, base, lock, mode: 'exact', epoch: lock.epoch };
+}
+
+async function archiveCopies(copied: GuestFile[][], { cache, folder, signal }: Build): Promise<HashedFile | undefined> {
+  const files = copied.flatMap((ofStep, index) =>
+    ofStep.map((file) => ({ ...file, path: `${index}${file.path}`, mtime: new Date(0) })),
+  );
+  if (files.length === 0) return undefined;
+  return cache.derived({ format: 'copied-1', files: summarise(files) }, async () => {
+    const path = join(folder, randomId());
+    await pipeline(tarStream(files.map((file) => toTarItem(file, { uid: 0, gid: 0 }))), createWriteStream(path), {
+      signal,
+    });
+    return hashFile(path);
+  });
+}

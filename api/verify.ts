@@ -1,0 +1,107 @@
+import { compareManifests } from '../builders/layers/manifest.js';
+import { GiltError } from '../host/errors.js';
+import { ifExists } from '../host/files.js';
+import { inStep } from '../host/progress.js';
+import type { Differences } from '../overlays/types.js';
+import type { GoldenPromise } from '../registry/attachments.js';
+import { type Digest, hashFile } from '../registry/digest.js';
+import type { Golden } from '../registry/golden.js';
+import type { Lease } from '../registry/local/leases.js';
+import type { Store } from '../registry/local/store.js';
+import { rebuild } from './bases.js';
+import { type Built, runJob } from './build.js';
+import type { Context } from './context.js';
+import { baseSearch } from './create.js';
+import { diffGoldens } from './diff.js';
+import type { JobOptions } from './job.js';
+import type { Source } from './sources.js';
+
+export interface VerifyOptions extends Omit<JobOptions, 'cache' | 'debug'> {
+  /** Also build it again from its recipe and lock, with no step cache, and compare. */
+  rebuild?: boolean;
+}
+
+export interface VerifyResult {
+  digest: Digest;
+  promise: GoldenPromise;
+  /** Whether its files are sound and, after a rebuild, its promise holds. */
+  ok: boolean;
+  /** The paths of the files that are missing or do not match their digest. */
+  damaged: string[];
+  rebuild?: Rebuild;
+}
+
+export interface Rebuild {
+  digest: Digest;
+  identical: boolean;
+  /** The steps in containers that gave another layer, each with the files that differ. */
+  steps: { title: string; files: string[] }[];
+  /** Where steps ran inside a VM, whose disk never has the same bytes twice: how the two images differ. */
+  differences?: Differences;
+}
+
+export function verifyImage(context: Context, image: string, options: VerifyOptions): Promise<VerifyResult> {
+  const { store } = context;
+  return context.withLease(async (lease) => {
+    const golden = await context.findGolden(image, lease);
+    const { digest } = golden;
+    const { promise = 'pinned-inputs', source: attached, committed_from } = (await store.entryOf(image, digest)) ?? {};
+    if (attached) await lease.add(attached);
+    const source = attached && (await store.attachments<Source>(attached));
+    const blobs = new Set([...golden.files, ...(attached ? [attached] : []), ...(source?.blobs ?? [])]);
+    const damaged = await inStep('Hash its files', options, () => findDamaged(store, blobs, options.signal));
+    if (!options.rebuild || damaged.length > 0) return { digest, promise, ok: damaged.length === 0, damaged };
+    if (!source) {
+      throw new GiltError(
+        'unsupported',
+        `${image} was ${committed_from ? 'changed by hand' : 'stored without its recipe'}, so it cannot be rebuilt`,
+        {
+          hint: committed_from && `See the changes with: gilt image diff ${committed_from} ${image}`,
+        },
+      );
+    }
+    const result = await rebuildAndCompare(context, golden, source, lease, options);
+    const ok = result.identical || (result.steps.length === 0 && result.differences?.packages.length === 0);
+    return { digest, promise, ok, damaged, rebuild: result };
+  });
+}
+
+async function findDamaged(store: Store, digests: Set<Digest>, signal?: AbortSignal): Promise<string[]> {
+  const damaged: string[] = [];
+  for (const digest of digests) {
+    signal?.throwIfAborted();
+    if ((await ifExists(hashFile(store.blobPath(digest))))?.digest !== digest) damaged.push(store.blobPath(digest));
+  }
+  return damaged;
+}
+
+async function rebuildAndCompare(
+  context: Context,
+  golden: Golden,
+  source: Source,
+  lease: Lease,
+  options: VerifyOptions,
+): Promise<Rebuild> {
+  const built = await rebuild(source, source.lock, baseSearch(context, lease, options), (job) =>
+    runJob(context, job, lease, { ...options, isolated: true }, async (result) => result),
+  );
+  const { digest } = built.golden;
+  if (digest === golden.digest) return { digest, identical: true, steps: [] };
+  const steps = await differingSteps(context.store, source, built);
+  const differences = source.exact ? undefined : await diffGoldens(context, golden, built.golden, options);
+  return { digest, identical: false, steps, differences };
+}
+
+async function differingSteps(store: Store, source: Source, built: Built): Promise<Rebuild['steps']> {
+  const steps: Rebuild['steps'] = [];
+  const earlier = [...source.steps];
+  for (const { title, digest, manifest } of built.source.steps) {
+    const index = earlier.findIndex((step) => step.title === title);
+    const [original] = index < 0 ? [] : earlier.splice(index, 1);
+    if (original?.digest === digest) continue;
+    if (manifest && original?.manifest) {
+      steps.push({ title, files: await compareManifests(store.blobPath(original.manifest), store.blobPath(manifest)) });
+    } else if (source.exact && steps.length === 0) steps.push({ title, files: [] });
+  }
+  return steps;
+}

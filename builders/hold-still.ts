@@ -1,0 +1,29 @@
+import { once } from 'node:events';
+import { PassThrough } from 'node:stream';
+import { within } from '../host/waiting.js';
+import type { Machine } from '../overlays/machine.js';
+import { guestScript, shell } from '../overlays/transport.js';
+import { DEFAULT_PATH, STEP_TIMEOUT_MS } from './operations.js';
+
+/**
+ * Does `work` while the guest's processes are stopped, or its file systems flushed and frozen. The guest goes on
+ * when the script's input ends, so it also does if this process is killed.
+ */
+export async function holdStill<T>(machine: Machine, what: 'processes' | 'disks', work: () => Promise<T>): Promise<T> {
+  const [stdin, stdout] = [new PassThrough(), new PassThrough()];
+  const script = shell(guestScript(`hold-${what}.sh`));
+  const holding = machine.mustRun(`Holding the guest's ${what} still`, script, {
+    user: 'root',
+    env: { PATH: DEFAULT_PATH },
+    stdin,
+    stdout,
+  });
+  const deadline = { what: `the guest's ${what}`, timeoutMs: STEP_TIMEOUT_MS };
+  try {
+    await within(deadline, Promise.race([once(stdout, 'data'), holding]));
+    return await work();
+  } finally {
+    stdin.end();
+    await within(deadline, holding);
+  }
+}

@@ -1,0 +1,34 @@
+import { createHash } from 'node:crypto';
+import { createReadStream } from 'node:fs';
+import { readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { gunzipSync, gzipSync } from 'node:zlib';
+import { randomId } from '../../host/files.js';
+import { readTar, toText } from '../../host/tar.js';
+import { type HashedFile, hashFile, keyOf } from '../../registry/digest.js';
+import type { Workspace } from '../build.js';
+import { differingKeys } from '../cache-misses.js';
+import { WHITEOUT } from './file-tree.js';
+
+/** A short hash of each entry of a layer. It tells which files a rebuild changed when the layer itself is gone. */
+export function manifestOf(layer: HashedFile, { cache, folder }: Workspace): Promise<HashedFile> {
+  return cache.derived({ format: 'manifest-1', layer: layer.digest }, async () => {
+    const hashes = new Map<string, string>();
+    await readTar(createReadStream(layer.path, { highWaterMark: 1 << 20 }), async (header, body) => {
+      const { name, type, mode, uid, gid, mtime, linkname, pax } = header;
+      const hash = createHash('sha256').update(keyOf([type, mode, uid, gid, mtime, linkname, pax]));
+      for await (const chunk of body) hash.update(chunk);
+      // tar-stream has decoded a name that came in a PAX record.
+      hashes.set(`/${(pax as { path?: string } | null)?.path ?? toText(name)}`, hash.digest('hex').slice(0, 16));
+    });
+    const path = join(folder, randomId());
+    await writeFile(path, gzipSync(JSON.stringify(Object.fromEntries(hashes))));
+    return hashFile(path);
+  });
+}
+
+export async function compareManifests(first: string, second: string): Promise<string[]> {
+  const read = async (path: string): Promise<Record<string, string>> =>
+    JSON.parse(gunzipSync(await readFile(path)).toString());
+  return differingKeys(await read(first), await read(second)).map((path) => path.replace(`/${WHITEOUT}`, '/'));
+}

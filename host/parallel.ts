@@ -1,0 +1,15 @@
+/** Runs `work` on each item, `limit` at a time. After a failure no more are started, and those under way are awaited. */
+export async function mapParallel<T, R>(items: T[], limit: number, work: (item: T) => Promise<R>): Promise<R[]> {
+  const results: R[] = [];
+  const failures: unknown[] = [];
+  const queue = items.entries();
+  const worker = async (): Promise<void> => {
+    for (const [index, item] of queue) {
+      if (failures.length > 0) return;
+      results[index] = await work(item);
+    }
+  };
+  await Promise.all(Array.from({ length: limit }, () => worker().catch((error) => failures.push(error))));
+  if (failures.length > 0) throw failures[0];
+  return results;
+}

@@ -1,0 +1,47 @@
+import { GiltError } from '../../host/errors.js';
+import { readHead } from '../../host/files.js';
+import type { Host } from '../../host/host.js';
+import { runProgram } from '../../host/programs.js';
+
+export type DiskFormat = 'qcow2' | 'vmdk' | 'vhdx' | 'raw';
+
+const MAGIC: [string, DiskFormat][] = [
+  ['QFI\xfb', 'qcow2'],
+  ['KDMV', 'vmdk'],
+  ['vhdxfile', 'vhdx'],
+];
+const QCOW2_EXTERNAL_DATA = 4;
+
+/**
+ * The format and virtual size of a disk that is not trusted. One that names another file is refused, since that could
+ * be any file of this host. `name` is what messages call it.
+ */
+export async function inspectDisk(
+  path: string,
+  name: string,
+  { env }: Host,
+): Promise<{ format: DiskFormat; size: number }> {
+  const head = await readHead(path, 512);
+  const text = head.toString('latin1');
+  const format = MAGIC.find(([magic]) => text.startsWith(magic))?.[1] ?? 'raw';
+  // qemu-img opens data files and extents even to describe a disk, so those are caught before it runs.
+  const namesAnother =
+    format === 'qcow2'
+      ? head.readUInt32BE(4) >= 3 && (head.readUInt8(79) & QCOW2_EXTERNAL_DATA) !== 0
+      : format === 'vmdk'
+        ? head.readBigUInt64LE(12) === 0n
+        : /^# Disk DescriptorFile|^version=\d/m.test(text);
+  if (namesAnother) throw notSelfContained(name);
+  if (format === 'raw' && head.readUInt16LE(510) !== 0xaa55) {
+    throw new GiltError('bad-recipe', `${name} is not a QCOW2, VMDK or VHDX disk, nor a raw one with a boot sector`);
+  }
+  const info = JSON.parse(await runProgram('qemu-img', ['info', '-f', format, '--output=json', path], { env }));
+  if (info['backing-filename']) throw notSelfContained(name);
+  return { format, size: info['virtual-size'] };
+}
+
+function notSelfContained(name: string): GiltError {
+  return new GiltError('bad-recipe', `The disk ${name} refers to another file`, {
+    hint: 'If you trust it, make one file of it with: qemu-img convert -O qcow2 DISK flat.qcow2',
+  });
+}
