@@ -31,8 +31,9 @@ export async function currentBase(
     await search.buildBuiltin(image, locked?.image === image ? locked.lock : undefined, false);
   }
   const golden = await context.findGolden(image, lease);
-  const source = await context.sourceOf(image);
-  return asBase(context, golden, { image, digest: golden.digest, lock: source?.lock });
+  const { digest } = golden;
+  const { promise } = (await context.store.entryOf(image, digest)) ?? {};
+  return asBase(context, golden, { image, digest, promise, lock: (await context.sourceOf(image))?.lock });
 }
 
 /** The very golden that the lock names. One that the store lacks is built again from the lock's entry for it. */
@@ -85,12 +86,8 @@ export async function rebuild<T>(
   return await run('image' in from ? { ...job, base: await lockedBase(from.image, lock.base, search) } : job);
 }
 
-async function asBase({ store }: Context, golden: Golden, locked: LockedBase): Promise<GivenBase> {
+function asBase({ store }: Context, golden: Golden, locked: LockedBase): GivenBase {
   store.checkWhole(golden);
   const { digest, medium, settings } = golden;
-  // Only a build that has just reproduced a locked base leaves one with no entry.
-  const promise =
-    (await store.entryOf(digest))?.promise ??
-    (locked.lock && !locked.lock.base.digest ? 'bit-identical' : 'pinned-inputs');
-  return { digest, medium, settings, files: store.filesOf(golden), promise, locked };
+  return { digest, medium, settings, files: store.filesOf(golden), promise: locked.promise ?? 'pinned-inputs', locked };
 }

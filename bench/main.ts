@@ -1,4 +1,4 @@
-// Usage: npm run bench [-- store vm docker podman]. docs/benchmarks.md has the method.
+// Usage: npm run bench [-- store vm docker podman rebuild mkosi]. docs/benchmarks.md has the method.
 import { mkdir, writeFile } from 'node:fs/promises';
 import { cpus, totalmem } from 'node:os';
 import { Context } from '../api/context.js';
@@ -9,6 +9,7 @@ import { formatSize } from '../host/units.js';
 import { Gilt } from '../index.js';
 import { emptyTrash } from '../overlays/trash.js';
 import { startPrivateDocker } from '../scripts/private-docker.js';
+import { benchFirstVm, benchRebuild } from './build.js';
 import { benchContainer } from './container.js';
 import type { Comparison, Sample } from './measure.js';
 import { benchStore } from './store.js';
@@ -27,6 +28,8 @@ const parts: Record<string, () => Promise<Comparison[]>> = {
     await emptyTrash(context.host.paths, context.drivers);
     return results;
   },
+  rebuild: benchRebuild,
+  mkosi: benchFirstVm,
   podman: () => benchContainer('Podman', { GILT_ENGINE: 'podman' }),
 };
 
@@ -35,7 +38,9 @@ const unknown = chosen.find((name) => !Object.hasOwn(parts, name));
 if (unknown) throw new Error(`There is no part "${unknown}". The parts are ${Object.keys(parts).join(', ')}.`);
 
 const progress = new Progress();
-for (const image of ['linux-docker', 'linux-qemu']) await gilt.images.create(image, { onProgress: progress.show });
+const buildsItsOwn = chosen.every((name) => ['rebuild', 'mkosi'].includes(name));
+for (const image of buildsItsOwn ? [] : ['linux-docker', 'linux-qemu'])
+  await gilt.images.create(image, { onProgress: progress.show });
 await progress.settled();
 
 const comparisons: Comparison[] = [];

@@ -5,6 +5,7 @@ import { z } from 'zod';
 import { GiltError, messageOf } from '../host/errors.js';
 import { checkVersion, ifExists } from '../host/files.js';
 import { formatSize } from '../host/units.js';
+import { type GoldenPromise, PROMISES } from '../registry/attachments.js';
 import { type Digest, isDigest } from '../registry/digest.js';
 import { LIMITS } from './limits.js';
 
@@ -29,6 +30,7 @@ export interface LockedBase {
   image?: string;
   /** Of the golden, or of the disk file. */
   digest?: Digest;
+  promise?: GoldenPromise;
   /** What the golden was built from. */
   lock?: LockEntry;
   /** The disk's URL, or its file's name. */
@@ -77,6 +79,7 @@ const entrySchema: z.ZodType<LockEntry> = z.object({
     image: z.string().optional(),
     disk: z.string().optional(),
     digest: digest.optional(),
+    promise: z.enum(PROMISES).optional(),
     dockerfile: z.record(z.string(), word).optional(),
     lock: z.lazy(() => entrySchema).optional(),
   }),

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { finished } from 'node:stream/promises';
 import { GiltError } from '../../host/errors.js';
 import { randomId } from '../../host/files.js';
+import { tarStream } from '../../host/tar.js';
 import { formatSize, MiB } from '../../host/units.js';
 import { textFile } from '../../overlays/files/host-files.js';
 import { guestScript, shell } from '../../overlays/transport.js';
@@ -15,6 +16,7 @@ import { treeOf } from '../layers/stacks.js';
 import { layerStream } from '../layers/write.js';
 import { installPackages, STEP_TIMEOUT_MS } from '../operations.js';
 import { keyOfStack, runSteps } from '../step-runner.js';
+import { attributeFiles } from './attributes.js';
 
 /** The first suite whose mke2fs reads a tar. */
 const TOOLS_SUITE = 'trixie';
@@ -69,6 +71,15 @@ export async function packDisk(layers: HashedFile[], size: number, build: Build)
       }
       const disk = join(build.folder, randomId());
       await bench.inspect(tools, async (machine) => {
+        const attributes = attributeFiles(entries);
+        if (attributes.length > 0) {
+          const unpack = shell('mkdir /var/tmp/attributes; tar -x --touch -C /var/tmp/attributes');
+          await machine.mustRun('Packing', unpack, {
+            stdin: tarStream(attributes),
+            timeoutMs: STEP_TIMEOUT_MS,
+            signal,
+          });
+        }
         const [stdin, stdout] = [layerStream(entries), createWriteStream(disk, { highWaterMark: 4 << 20 })];
         const options = {
           stdin,

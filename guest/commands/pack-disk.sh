@@ -8,6 +8,10 @@ printf 'label: dos\nlabel-id: 0x67696c74\nstart=2048, type=83, bootable\n' | sfd
 LC_ALL=C.UTF-8 mke2fs -q -t ext4 -L gilt-root -U $uuid -m 1 -d root.tar \
   -E "offset=1048576,hash_seed=$uuid,assume_storage_prezeroed=1,nodiscard" disk.raw "$(($1 - 1))M" >&2
 rm root.tar
+if [ -d attributes ]; then
+  # debugfs reports a failed command only in words. Its first line is its version.
+  (cd attributes && debugfs -w -f script '../disk.raw?offset=1048576' 2>&1 >/dev/null) | sed 1d | { ! grep . >&2; } || exit
+fi
 
 # GRUB's first stage loads the rest from sector 1, in the gap before the partition.
 grub-mkimage --format i386-pc --prefix '(hd0,msdos1)/boot/grub' --output core.img \

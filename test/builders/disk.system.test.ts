@@ -58,7 +58,7 @@ platform: linux-qemu
 from: { debian: trixie }
 resources: { memory: 768M, cpus: 1, disk: 2G }
 steps:
-  - packages: cloud-init cloud-guest-utils sudo grub-efi-amd64-bin mtools
+  - packages: cloud-init cloud-guest-utils sudo grub-efi-amd64-bin mtools libcap2-bin
   - name: Make an EFI system partition, and keep cloud-init still until the disk is handed over
     run: |
       printf 'search --label gilt-root --set root\\nconfigfile /boot/grub/grub.cfg\\n' >/tmp/grub.cfg
@@ -66,8 +66,13 @@ steps:
       mformat -i /esp -C -T 32768 ::
       mmd -i /esp EFI EFI/BOOT
       mcopy -i /esp /tmp/BOOTX64.EFI ::EFI/BOOT
+  - run: |
+      python3 -c 'import os; open("/a \\"b", "w"); os.setxattr("/a \\"b", "user.raw", b"\\xff\\0\\n")'
+      cp /bin/true /capable && setcap cap_setuid+ep /capable
   - reboot
   - run: |
+      python3 -c 'import os; assert os.getxattr("/a \\"b", "user.raw") == b"\\xff\\0\\n"'
+      getcap /capable | grep cap_setuid=ep
       cat /sys/class/dmi/id/product_serial >/made-in
       find /usr/lib -name '*gilt*' -prune -exec rm -r {} +
       rm -r /etc/gilt /etc/profile.d/gilt.sh /etc/systemd/network/50-gilt.network

@@ -130,7 +130,7 @@ it("records a download's hash at first sight, and holds later builds to it", asy
 });
 
 it('rebuilds a golden whose recipe and files are gone, and names a step that is not deterministic', async () => {
-  const steps = 'steps:\n  - copy: { from: files/., to: /, mode: 0 }\n  - run: cp /a/é /same';
+  const steps = 'steps:\n  - copy: { from: files/., to: /, mode: 000 }\n  - run: cp /a/é /same';
   const files = { 'files/a/é': 'x' };
   const steady = recipeFile(`name: steady\nfrom: { image: hello }\n${steps}`, files);
   const { digest } = await images.create(steady);

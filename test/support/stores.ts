@@ -13,7 +13,7 @@ export function storeEnv(folder) {
   };
 }
 
-/** The processes whose command line holds all of `texts`, among those that were started with this store's variables. */
+/** The processes whose command line holds all of `texts`. With `env`, only those started with that store's variables. */
 export function processesOf(env, ...texts) {
   const read = (pid, file) => {
     try {
@@ -24,7 +24,8 @@ export function processesOf(env, ...texts) {
   };
   return readdirSync('/proc')
     .filter(
-      (pid) => /^\d+$/.test(pid) && read(pid, 'environ').split('\0').includes(`XDG_DATA_HOME=${env.XDG_DATA_HOME}`),
+      (pid) =>
+        /^\d+$/.test(pid) && (!env || read(pid, 'environ').split('\0').includes(`XDG_DATA_HOME=${env.XDG_DATA_HOME}`)),
     )
     .filter((pid) => texts.every((text) => read(pid, 'cmdline').includes(text)))
     .map(Number);
@@ -40,7 +41,8 @@ export async function deleteStore(folder) {
   await poll({ what: "the store's services to stop", timeoutMs: 120_000 }, async () => {
     const services = [...processesOf(env, 'serve', '--exit-when-idle'), ...processesOf(env, 'system\0service')];
     await execa('kill', services.map(String), { reject: false });
-    return processesOf(env, runtime).length + services.length === 0;
+    // Podman's monitors have other variables, and mount its storage once more as they end.
+    return processesOf(undefined, runtime).length + services.length === 0;
   });
   const folders = [folder, runtime];
   if (process.getuid() === 0)

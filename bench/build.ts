@@ -1,0 +1,77 @@
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { CLI_FILE } from '../host/package-files.js';
+import { ensureImage } from '../overlays/container/images.js';
+import { startPrivateDocker } from '../scripts/private-docker.js';
+import { Desktop } from './desktop.js';
+import { type Comparison, ROUNDS, time } from './measure.js';
+
+const MKOSI = `
+name: mkosi
+platform: linux-docker
+from: { debian: trixie }
+steps:
+  - packages: mkosi systemd systemd-repart systemd-boot systemd-ukify e2fsprogs dosfstools mtools zstd cpio kmod ca-certificates
+`;
+
+export async function benchRebuild(): Promise<Comparison[]> {
+  await using docker = await startPrivateDocker();
+  await using desktop = await Desktop.open('linux-docker', docker.address);
+  const edit = (round: number): string => `echo ${round} >/edited`;
+  const first = await time('the first build of linux-docker', 1, () => desktop.build(edit(0)));
+  const unchanged = await time('an unchanged recipe', ROUNDS, () => desktop.build(edit(0)));
+
+  const base = await tagOf(desktop, 'linux-docker', 1);
+  await desktop.dockerBuild(base, edit(0));
+  let round = 0;
+  const gilt = await time('gilt after an edit', ROUNDS, () => desktop.build(edit(++round)));
+  const baseline = await time('docker build after an edit', ROUNDS, () => desktop.dockerBuild(base, edit(++round)));
+  return [
+    {
+      measure: 'An unchanged recipe, against its first build',
+      unit: 'ms',
+      gilt: unchanged,
+      baseline: first,
+      limit: 1 / 50,
+    },
+    { measure: 'A build after editing the last step, against docker build', unit: 'ms', gilt, baseline, limit: 2 },
+  ];
+}
+
+export async function benchFirstVm(): Promise<Comparison[]> {
+  await using docker = await startPrivateDocker();
+  await using desktop = await Desktop.open('linux-qemu', docker.address);
+  const gilt = await time('the first build of linux-qemu', 1, () => desktop.build());
+
+  const locked = (await desktop.context.sourceOf('linux-qemu'))?.lock.packages ?? [];
+  // mkosi boots by UEFI, and takes the loader from the image.
+  const packages = [...locked.flatMap(({ files }) => files.map(({ name }) => name)), 'systemd-boot-efi'];
+  await writeFile(join(desktop.folder, 'mkosi.yaml'), MKOSI);
+  await desktop.run(process.execPath, CLI_FILE, 'image', 'create', join(desktop.folder, 'mkosi.yaml'));
+  const container = ['run', '--rm', '--privileged', '--network=host', '--volume=/var/tmp', '--workdir=/var/tmp'];
+  const mkosi = [
+    'mkosi',
+    '--distribution=debian',
+    '--release=trixie',
+    '--format=disk',
+    '--bootable=yes',
+    '--with-docs=yes',
+  ];
+  const places = ['--package-cache-directory=/var/tmp/cache', '--workspace-directory=/var/tmp/work'];
+  const command = [
+    ...container,
+    await tagOf(desktop, 'mkosi'),
+    ...mkosi,
+    ...places,
+    `--package=${packages.join()}`,
+    'build',
+  ];
+  const baseline = await time('mkosi', 1, () => desktop.run('docker', ...command));
+  return [{ measure: 'A first linux-qemu build, against mkosi', unit: 'ms', gilt, baseline, limit: 1 }];
+}
+
+/** The engine's tag for an image's first `count` layers. */
+async function tagOf({ context }: Desktop, image: string, count?: number): Promise<string> {
+  const layers = context.store.filesOf(await context.findGolden(image)).slice(0, count);
+  return ensureImage(context.host, await (await context.drivers.container()).engine({}), layers);
+}
