@@ -20,6 +20,7 @@ iptables iptables iptables iptables
 ip iproute2 iproute iproute2
 xz xz-utils xz xz
 zip zip zip zip
+e2fsck e2fsprogs e2fsprogs e2fsprogs
 gpg gpg gnupg2 gnupg
 gpg-agent gpg-agent gnupg2 gnupg
 /usr/share/OVMF ovmf edk2-ovmf edk2-ovmf"

@@ -1,4 +1,4 @@
-import { copyFile, rm } from 'node:fs/promises';
+import { copyFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { randomId } from '../../host/files.js';
 import { poll } from '../../host/waiting.js';
@@ -18,8 +18,8 @@ import type { Workbench } from '../step-runner.js';
 
 interface Session extends RunningVm {
   folder: string;
-  /** The node that the guest writes to, and the digest of the layer below it. */
-  top: { node: string; parent: string };
+  /** The layer that the guest writes to, and the digest of the one below it. */
+  top: { node: string; file: string; parent: string };
 }
 
 /** Makes one QCOW2 layer for each operation, inside a VM. One boot serves all steps that are not cached. */
@@ -33,7 +33,7 @@ export class VmWorkbench implements Workbench, AsyncDisposable {
   constructor(build: Build, settings: Settings) {
     this.#build = build;
     this.#settings = { ...settings, ...ROOT_SETTINGS, display: undefined };
-    this.format = `qcow2-1 of ${settings.resources.disk} bytes`;
+    this.format = `qcow2-2 of ${settings.resources.disk} bytes`;
   }
 
   async run(stack: HashedFile[], work: (machine: Machine) => Promise<void>): Promise<HashedFile> {
@@ -60,11 +60,11 @@ export class VmWorkbench implements Workbench, AsyncDisposable {
   /** Shuts the guest down cleanly. The next step boots it. */
   async reboot(stack: HashedFile[], timeoutMs: number): Promise<HashedFile> {
     const { signal } = this.#build;
-    const { machine, vm, folder } = await this.boot(stack);
+    const { machine, vm, top } = await this.boot(stack);
     // The guest may be gone before it can answer.
     await machine.exec(['systemctl', 'poweroff'], { timeoutMs, signal }).catch(() => {});
     await poll({ what: 'the guest to shut down', timeoutMs, signal }, async () => !vm.isRunning);
-    const layer = await this.#copyTop(folder);
+    const layer = await this.#copy(top.file);
     await this[Symbol.asyncDispose]();
     return layer;
   }
@@ -80,7 +80,7 @@ export class VmWorkbench implements Workbench, AsyncDisposable {
     const spec = { files: stack, settings: this.#settings, network: 'nat', emulate: build.emulate } as const;
     const running = await (await build.drivers.qemu()).startForBuild(folder, spec, build, adoption);
     await useMirror(running.machine, build);
-    this.#session = { ...running, folder, top: { node: TOP_NODE, parent } };
+    this.#session = { ...running, folder, top: { node: TOP_NODE, file: join(folder, TASK_DISK), parent } };
     return this.#session;
   }
 
@@ -97,21 +97,20 @@ export class VmWorkbench implements Workbench, AsyncDisposable {
     return holdStill(machine, 'disks', async () => {
       using qmp = await vm.qmp();
       await qmp.flush();
-      const layer = await this.#copyTop(folder);
-      const file = join(folder, TASK_DISK);
-      session.top = { node: `top-${randomId()}`, parent: hexOf(layer.digest) };
-      // QEMU keeps the old file open.
-      await rm(file);
-      await createLayer(this.#build.host, file, session.top.parent, this.#settings.resources.disk);
-      await qmp.execute('blockdev-add', writableNode(session.top.node, file, null));
-      await qmp.execute('blockdev-snapshot', { node: top.node, overlay: session.top.node });
+      const layer = await this.#copy(top.file);
+      // QEMU opens the old layer again by its name, so the new one needs another.
+      const node = `top-${randomId()}`;
+      session.top = { node, file: join(folder, node), parent: hexOf(layer.digest) };
+      await createLayer(this.#build.host, session.top.file, session.top.parent, this.#settings.resources.disk);
+      await qmp.execute('blockdev-add', writableNode(node, session.top.file, null));
+      await qmp.execute('blockdev-snapshot', { node: top.node, overlay: node });
       return layer;
     });
   }
 
-  async #copyTop(folder: string): Promise<HashedFile> {
+  async #copy(file: string): Promise<HashedFile> {
     const copy = join(this.#build.folder, randomId());
-    await copyFile(join(folder, TASK_DISK), copy);
+    await copyFile(file, copy);
     return hashFile(copy);
   }
 }

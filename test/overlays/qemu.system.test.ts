@@ -10,6 +10,7 @@ import { readMachineRecord } from '../../overlays/driver.js';
 import { Records } from '../../overlays/records.js';
 import { hashFile } from '../../registry/digest.js';
 import { asRoot } from '../../scripts/private-docker.js';
+import { scratch } from '../support/files.js';
 import { processesOf } from '../support/stores.js';
 import { CLI, HELLO, openStore, recipeFile, recorder, sh } from '../support/system.js';
 import { driverContract } from './contract.js';
@@ -161,6 +162,11 @@ ready: grep -qs 7001 /proc/[0-9]*/cmdline
   expect(child.size - parent.size).toBeLessThan(20 * MiB);
   const chain = JSON.parse((await execa('qemu-img', ['info', '--backing-chain', '--output=json', child.path])).stdout);
   expect(chain.map((layer) => layer.filename)).toEqual([child.path, parent.path]);
+
+  // Layers that were taken from under a running guest add up to a sound file system.
+  const raw = join(scratch(), 'raw');
+  await execa('qemu-img', ['convert', '-O', 'raw', child.path, raw]);
+  await execa('/sbin/e2fsck', ['-fn', `${raw}?offset=${MiB}`]);
 
   await using overlay = await store.gilt.overlays.start('child', { cold: true });
   expect((await machineOf(overlay)).warm).toBeUndefined();
