@@ -61,7 +61,7 @@ export function hardwareArguments({ qemu, memory, cpus, display, uplink, devices
     ...['-device', `virtio-serial-pci,max_ports=${LANE_COUNT + 2}`],
     ...lanes.flatMap((lane) => ['-device', `virtserialport,chardev=lane${lane},name=gilt.${lane}`]),
     // A boot loader may be set up for a screen, and fail without one.
-    ...(display ? ['-device', graphicsCard(display), '-device', 'virtio-tablet-pci'] : ['-device', 'VGA,vgamem_mb=1']),
+    ...(display ? ['-device', graphicsCard(display), '-device', 'virtio-tablet-pci'] : ['-device', 'VGA,vgamem_mb=4']),
     ...uplinkArguments(uplink, devices.nic),
   ];
 }

@@ -71,7 +71,9 @@ async function buildElsewhere({ env }, image, { lock, mirror }, ...flags) {
       ...['env', ...Object.entries(variables).map((pair) => pair.join('=')), ...create, ...flags],
     ),
   );
-  return { digest: JSON.parse(stdout).digest, outcomes: new Set(stderr.match(/^ {2}(done|cached)/gm)) };
+  // The tools' container starts from the base that this same build has just made.
+  const outcomes = stderr.replace(/(Bootstrap[\s\S]*)> Bootstrap.*\n {2}cached/, '$1').match(/^ {2}(done|cached)/gm);
+  return { digest: JSON.parse(stdout).digest, outcomes: new Set(outcomes) };
 }
 
 it('gives the container desktop the same digest on Docker elsewhere as on Podman here, also when partly cached', async () => {
