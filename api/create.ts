@@ -153,6 +153,7 @@ async function tryOut(
   { warm, emulate }: CreateOptions,
   { onProgress, signal, failed }: Finish,
 ): Promise<void> {
+  if (warm === false && tests.length === 0) return;
   const manager = await context.manager();
   const options = { cold: warm === false, emulate, ephemeral: true, signal };
   await manager.prepare(golden, { ...options, onProgress });

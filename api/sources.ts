@@ -3,7 +3,7 @@ import { join, posix } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import type { Base, Build } from '../builders/build.js';
 import { readHostInputs } from '../builders/host-inputs.js';
-import { manifestOf } from '../builders/layers/manifest.js';
+import { isLayer, manifestOf } from '../builders/layers/manifest.js';
 import { summarise } from '../builders/operations.js';
 import { randomId } from '../host/files.js';
 import { tarStream } from '../host/tar.js';
@@ -47,12 +47,9 @@ export async function attachSource(
   const isFromDebian = 'debian' in recipe.from;
   const files = [...(copied ? [copied] : []), ...(isFromDebian ? [] : base.files)];
   const steps: Source['steps'] = [];
-  for (const {
-    title,
-    inputs: { format },
-    file,
-  } of build.cache.trail) {
-    const manifest = /^(layer|debian)-/.test(`${format}`) ? await manifestOf(file, build) : undefined;
+  for (const step of build.cache.trail) {
+    const { title, file } = step;
+    const manifest = isLayer(step) ? await manifestOf(file, build) : undefined;
     if (manifest) files.push(manifest);
     steps.push({ title, digest: file.digest, manifest: manifest?.digest });
   }

@@ -14,6 +14,15 @@ steps:
   - packages: mkosi systemd systemd-repart systemd-boot systemd-ukify e2fsprogs dosfstools mtools zstd cpio kmod ca-certificates
 `;
 
+/** With the image's own apt sources, since mkosi's would also fetch the indexes of sources and debug symbols. */
+const RUN_MKOSI = `
+apt=mkosi.sandbox/etc/apt
+mkdir -p $apt
+cp -rL /etc/apt/mirrors /etc/apt/trusted.gpg.d /etc/apt/sources.list /etc/apt/sources.list.d $apt
+: >$apt/sources.list.d/mkosi.sources
+exec mkosi --distribution=debian --release=trixie --format=disk --bootable=yes --with-docs=yes --package="$1" \\
+  --package-cache-directory=/var/tmp/cache --workspace-directory=/var/tmp/work build`;
+
 export async function benchRebuild(): Promise<Comparison[]> {
   await using docker = await startPrivateDocker();
   await using desktop = await Desktop.open('linux-docker', docker.address);
@@ -48,23 +57,18 @@ export async function benchFirstVm(): Promise<Comparison[]> {
   const packages = [...locked.flatMap(({ files }) => files.map(({ name }) => name)), 'systemd-boot-efi'];
   await writeFile(join(desktop.folder, 'mkosi.yaml'), MKOSI);
   await desktop.run(process.execPath, CLI_FILE, 'image', 'create', join(desktop.folder, 'mkosi.yaml'));
-  const container = ['run', '--rm', '--privileged', '--network=host', '--volume=/var/tmp', '--workdir=/var/tmp'];
-  const mkosi = [
-    'mkosi',
-    '--distribution=debian',
-    '--release=trixie',
-    '--format=disk',
-    '--bootable=yes',
-    '--with-docs=yes',
-  ];
-  const places = ['--package-cache-directory=/var/tmp/cache', '--workspace-directory=/var/tmp/work'];
+  const container = ['run', '--rm', '--network=host', '--volume=/var/tmp', '--workdir=/var/tmp/out'];
+  // mkosi mounts things in a namespace of its own.
+  const rights = ['--cap-add=SYS_ADMIN', '--security-opt=seccomp=unconfined'];
   const command = [
     ...container,
+    ...rights,
     await tagOf(desktop, 'mkosi'),
-    ...mkosi,
-    ...places,
-    `--package=${packages.join()}`,
-    'build',
+    'sh',
+    '-ec',
+    RUN_MKOSI,
+    'sh',
+    packages.join(),
   ];
   const baseline = await time('mkosi', 1, () => desktop.run('docker', ...command));
   return [{ measure: 'A first linux-qemu build, against mkosi', unit: 'ms', gilt, baseline, limit: 1 }];

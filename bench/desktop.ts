@@ -64,7 +64,8 @@ export class Desktop implements AsyncDisposable {
 
   async [Symbol.asyncDispose](): Promise<void> {
     await rm(this.context.host.paths.runtimeFolder(), { recursive: true, force: true });
-    await rm(this.folder, { recursive: true, force: true });
+    // The store's service may still be making its folders.
+    await rm(this.folder, { recursive: true, force: true, maxRetries: 10 });
   }
 }
 

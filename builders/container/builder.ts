@@ -5,7 +5,8 @@ import { requireProgram } from '../../host/programs.js';
 import type { HashedFile } from '../../registry/digest.js';
 import type { Build, Builder } from '../build.js';
 import { holdStill } from '../hold-still.js';
-import { captureChanges, listFiles } from '../layers/capture.js';
+import { listFiles, saveChanges } from '../layers/capture.js';
+import { readEntries } from '../layers/entries.js';
 import { isOfOneMachine, withoutMachineTraces } from '../layers/normalise.js';
 import { makeRoom } from '../layers/stacks.js';
 import { writeLayer } from '../layers/write.js';
@@ -56,9 +57,10 @@ export const containerBuilder: Builder = {
       .startForBuild(pristine, files, ROOT_SETTINGS, workspace, folder)
       .then((other) => listFiles(other, signal))
       .finally(() => driver.destroy(pristine));
-    const changes = await holdStill(machine, 'processes', () =>
-      captureChanges(machine, before, spool, isOfOneMachine, signal),
+    const whiteouts = await holdStill(machine, 'processes', () =>
+      saveChanges(machine, before, spool, isOfOneMachine, signal),
     );
+    const changes = [...(await readEntries(spool)), ...whiteouts];
     return [...(await makeRoom(files, workspace)), await writeLayer(withoutMachineTraces(changes), layer, signal)];
   },
 

@@ -5,8 +5,9 @@ import { toText } from '../../host/tar.js';
 import type { Machine } from '../../overlays/machine.js';
 import type { HashedFile } from '../../registry/digest.js';
 import type { Build } from '../build.js';
-import { captureChanges, endProcesses, listFiles } from '../layers/capture.js';
-import { readEntries } from '../layers/entries.js';
+import { endProcesses, listFiles, saveChanges } from '../layers/capture.js';
+import { type Entry, readEntries } from '../layers/entries.js';
+import { isLayer, manifestOf } from '../layers/manifest.js';
 import { isLeftOut, normalise } from '../layers/normalise.js';
 import { placeFiles } from '../layers/place-files.js';
 import { makeRoom, treeOf } from '../layers/stacks.js';
@@ -27,13 +28,21 @@ export class ContainerWorkbench implements Workbench {
   async run(stack: HashedFile[], work: (machine: Machine) => Promise<void>): Promise<HashedFile> {
     const { folder, epoch, signal } = this.#build;
     const spool = join(folder, randomId());
-    const changes = await this.inspect(stack, async (machine) => {
+    const toLayer = async (whiteouts: Entry[]): Promise<HashedFile> => {
+      const changes = [...(await readEntries(spool)), ...whiteouts];
+      return writeLayer(normalise(changes, epoch), join(folder, randomId()), signal).finally(() => rm(spool));
+    };
+    const { layer } = await this.inspect(stack, async (machine) => {
       const before = await listFiles(machine, signal);
-      await work(machine);
+      const indexing = this.#indexEarlierLayers();
+      await work(machine).finally(() => indexing);
       await endProcesses(machine, signal);
-      return captureChanges(machine, before, spool, isLeftOut, signal);
+      // Not awaited here, so that the engine removes the container meanwhile.
+      const layer = toLayer(await saveChanges(machine, before, spool, isLeftOut, signal));
+      layer.catch(() => {});
+      return { layer };
     });
-    return writeLayer(normalise(changes, epoch), join(folder, randomId()), signal).finally(() => rm(spool));
+    return layer;
   }
 
   async inspect<T>(stack: HashedFile[], work: (machine: Machine) => Promise<T>): Promise<T> {
@@ -70,5 +79,12 @@ export class ContainerWorkbench implements Workbench {
       ({ body, size }) => typeof body === 'object' && body.offset <= offset && offset < body.offset + size,
     );
     return holder && `/${toText(holder.path)}`;
+  }
+
+  /** A step seldom uses two cores, so this is the time for what the build will need later. A failure comes again then. */
+  async #indexEarlierLayers(): Promise<void> {
+    const { cache } = this.#build;
+    for (const file of cache.trail.filter(isLayer).map((step) => step.file))
+      await Promise.allSettled([cache.entriesOf(file), manifestOf(file, this.#build)]);
   }
 }

@@ -5,7 +5,7 @@ import type { ByteString } from '../../host/tar.js';
 import { foldersAbove } from '../../overlays/files/host-files.js';
 import type { Machine } from '../../overlays/machine.js';
 import { shell } from '../../overlays/transport.js';
-import { type Entry, readEntries } from './entries.js';
+import type { Entry } from './entries.js';
 import { whiteoutOf } from './file-tree.js';
 
 /** Path to type and change time. */
@@ -32,8 +32,8 @@ export async function endProcesses(machine: Machine, signal?: AbortSignal): Prom
   await machine.exec(shell('kill -KILL -1'), { ...AS_ROOT, signal });
 }
 
-/** What changed in the container since `before`, with the bodies in the file `spool`. */
-export async function captureChanges(
+/** Writes what changed in the container since `before` to the tar `spool`. Returns the whiteouts for what is gone. */
+export async function saveChanges(
   machine: Machine,
   before: Listing,
   spool: string,
@@ -48,7 +48,7 @@ export async function captureChanges(
     .mustRun('Reading the changed files', command, { ...AS_ROOT, stdin, stdout, signal })
     .finally(() => stdout.end());
   await finished(stdout);
-  return [...(await readEntries(spool)), ...deleted.map(whiteoutOf)];
+  return deleted.map(whiteoutOf);
 }
 
 export function compareListings(

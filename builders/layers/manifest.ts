@@ -7,8 +7,13 @@ import { randomId } from '../../host/files.js';
 import { readTar, toText } from '../../host/tar.js';
 import { type HashedFile, hashFile, keyOf } from '../../registry/digest.js';
 import type { Workspace } from '../build.js';
-import { differingKeys } from '../cache-misses.js';
+import { differingKeys, type TitledInputs } from '../cache-misses.js';
 import { WHITEOUT } from './file-tree.js';
+
+/** Whether a step gave a layer that a rebuild makes again, and not a disk or a merge of others. */
+export function isLayer({ inputs }: TitledInputs): boolean {
+  return /^(layer|debian)-/.test(`${inputs.format}`);
+}
 
 /** A short hash of each entry of a layer. It tells which files a rebuild changed when the layer itself is gone. */
 export function manifestOf(layer: HashedFile, { cache, folder }: Workspace): Promise<HashedFile> {

@@ -16,7 +16,7 @@ import { addFiles, guestFolder, installPackages, type Operation, ROOT_SETTINGS, 
 import type { Plan } from '../plan.js';
 import { keyOfStack, runSteps } from '../step-runner.js';
 import { adoptDisk } from './adopt.js';
-import { packDisk } from './pack.js';
+import { packDisk, startTools } from './pack.js';
 import { VmWorkbench } from './workbench.js';
 
 const SYSTEM_PACKAGES = [
@@ -56,8 +56,9 @@ export const qemuBuilder: Builder = {
     // The first reboot is the first boot of the packed disk.
     const reboot = operations.findIndex(({ kind }) => kind === 'reboot');
     const [before, after] = reboot < 0 ? [operations, []] : [operations.slice(0, reboot), operations.slice(reboot + 1)];
+    await using tools = startTools(build);
     const layers = await buildLayers(plan, [...before, ...(await sealing(plan)), plan.runtime], build);
-    const packed = [await packDisk(layers, settings.resources.disk, build)];
+    const packed = [await packDisk(layers, await tools.layers, settings.resources.disk, build)];
     const isExact = after.length === 0;
     return { medium: 'disks', files: isExact ? packed : await extendDisk(plan, packed, after, build), isExact };
   },
@@ -123,12 +124,14 @@ async function copyChanges({ folder, settings }: RunningOverlay, workspace: Work
 
 /** What a file system needs to boot. */
 async function sealing({ settings }: Plan): Promise<Operation[]> {
+  const kernel = installPackages('Install the kernel and init system', [
+    ...SYSTEM_PACKAGES,
+    ...(settings.display ? DISPLAY_SERVER.apt : []),
+  ]);
   return [
     addFiles('Add the guest agent and boot settings', await guestFolder('vm')),
-    installPackages('Install the kernel and init system', [
-      ...SYSTEM_PACKAGES,
-      ...(settings.display ? DISPLAY_SERVER.apt : []),
-    ]),
+    // The kernel's scripts would make the initrd twice. seal-vm.sh makes it once.
+    { ...kernel, env: { ...kernel.env, INITRD: 'No' } },
     runScript('Configure the init system', guestScript('seal-vm.sh')),
   ];
 }

@@ -35,12 +35,34 @@ const NETWORK_FILES = [
   textFile('/etc/resolv.conf', 'nameserver 127.0.0.53\nnameserver 10.0.2.3\n'),
 ];
 
+/** The layers of the container that packs a disk. They are made silently, beside the image's own. */
+export function startTools(build: Build): AsyncDisposable & { layers: Promise<HashedFile[]> } {
+  const stop = new AbortController();
+  const signal = AbortSignal.any([stop.signal, ...(build.signal ? [build.signal] : [])]);
+  const quiet = { ...build, signal, onProgress: undefined, keepFailed: undefined };
+  const { tools } = build.pins;
+  const layers = bootstrapDebian(TOOLS_SUITE, quiet, tools).then((base) =>
+    runSteps(new ContainerWorkbench(quiet), [base], [TOOLS], quiet, tools),
+  );
+  const ended = Promise.allSettled([layers]);
+  return {
+    layers,
+    async [Symbol.asyncDispose]() {
+      stop.abort();
+      await ended;
+    },
+  };
+}
+
 /** Packs layers into a disk that boots by itself. The host's own tools are not used, so they cannot change it. */
-export async function packDisk(layers: HashedFile[], size: number, build: Build): Promise<HashedFile> {
+export async function packDisk(
+  layers: HashedFile[],
+  tools: HashedFile[],
+  size: number,
+  build: Build,
+): Promise<HashedFile> {
   const { epoch, signal, onProgress } = build;
   const bench = new ContainerWorkbench(build);
-  const toolsBase = await bootstrapDebian(TOOLS_SUITE, build, build.pins.tools);
-  const tools = await runSteps(bench, [toolsBase], [TOOLS], build, build.pins.tools);
   const script = guestScript('pack-disk.sh');
   const command = shell(script, `${Math.ceil(size / MiB)}`);
 

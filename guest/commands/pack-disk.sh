@@ -2,12 +2,10 @@
 # The identifiers are fixed so that equal files give an equal disk.
 uuid=6a1f0c7e-5b0d-4c53-9e1a-67696c740001
 cd /var/tmp
-cat >root.tar
 truncate --size "$1M" disk.raw
 printf 'label: dos\nlabel-id: 0x67696c74\nstart=2048, type=83, bootable\n' | sfdisk --quiet disk.raw
-LC_ALL=C.UTF-8 mke2fs -q -t ext4 -L gilt-root -U $uuid -m 1 -d root.tar \
+LC_ALL=C.UTF-8 mke2fs -q -t ext4 -L gilt-root -U $uuid -m 1 -d - \
   -E "offset=1048576,hash_seed=$uuid,assume_storage_prezeroed=1,nodiscard" disk.raw "$(($1 - 1))M" >&2
-rm root.tar
 if [ -d attributes ]; then
   # debugfs reports a failed command only in words. Its first line is its version.
   (cd attributes && debugfs -w -f script '../disk.raw?offset=1048576' 2>&1 >/dev/null) | sed 1d | { ! grep . >&2; } || exit
@@ -20,5 +18,5 @@ dd if=/usr/lib/grub/i386-pc/boot.img of=disk.raw bs=440 count=1 conv=notrunc sta
 dd if=core.img of=disk.raw bs=512 seek=1 conv=notrunc status=none
 
 qemu-img convert -f raw -O qcow2 disk.raw disk.qcow2
-rm disk.raw
+rm disk.raw &
 cat disk.qcow2

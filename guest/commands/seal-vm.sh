@@ -1,4 +1,7 @@
 # Configures the init system of a file system that is about to become a disk.
+kernel=$(basename "$(readlink /vmlinuz)")
+update-initramfs -c -k "${kernel#vmlinuz-}"
+ln -sf "boot/initrd.img-${kernel#vmlinuz-}" /initrd.img
 systemctl enable systemd-networkd.service systemd-resolved.service
 systemctl disable systemd-networkd-wait-online.service
 # Timers would fire in every task, when its clock is set. A getty would hang up the console that is the log.

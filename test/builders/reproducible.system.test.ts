@@ -71,8 +71,7 @@ async function buildElsewhere({ env }, image, { lock, mirror }, ...flags) {
       ...['env', ...Object.entries(variables).map((pair) => pair.join('=')), ...create, ...flags],
     ),
   );
-  // The tools' container starts from the base that this same build has just made.
-  const outcomes = stderr.replace(/(Bootstrap[\s\S]*)> Bootstrap.*\n {2}cached/, '$1').match(/^ {2}(done|cached)/gm);
+  const outcomes = stderr.match(/^ {2}(done|cached)/gm);
   return { digest: JSON.parse(stdout).digest, outcomes: new Set(outcomes) };
 }
 
