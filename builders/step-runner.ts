@@ -23,6 +23,8 @@ import { stepOptions } from './step-options.js';
 export interface Workbench {
   /** Goes into cache keys. Change it when the same operation would give another file. */
   readonly format: string;
+  /** `run` itself ends whatever the work left running. */
+  readonly endsProcesses?: boolean;
   run(stack: HashedFile[], work: (machine: Machine) => Promise<void>): Promise<HashedFile>;
   /** For work that leaves nothing behind. */
   inspect<T>(stack: HashedFile[], work: (machine: Machine) => Promise<T>): Promise<T>;
@@ -105,7 +107,11 @@ function commandTask(operation: CommandOperation, { bench, stack, build }: Place
     const secrets = new StepSecrets(names, build.secrets);
     const made = await bench.run(stack, (machine) =>
       secrets.lend(machine, { argv: shell(script), user, onProgress: build.onProgress }, (argv, onProgress) =>
-        machine.mustRun('Its command', argv, { ...stepOptions(operation, build), onProgress, killLeftovers: true }),
+        machine.mustRun('Its command', argv, {
+          ...stepOptions(operation, build),
+          onProgress,
+          killLeftovers: !bench.endsProcesses,
+        }),
       ),
     );
     const leak = await secrets.findIn(made.path);

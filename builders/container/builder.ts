@@ -5,10 +5,10 @@ import { requireProgram } from '../../host/programs.js';
 import type { HashedFile } from '../../registry/digest.js';
 import type { Build, Builder } from '../build.js';
 import { holdStill } from '../hold-still.js';
-import { listFiles, saveChanges } from '../layers/capture.js';
+import { compareListings, listFiles, saveChanges } from '../layers/capture.js';
 import { readEntries } from '../layers/entries.js';
 import { isOfOneMachine, withoutMachineTraces } from '../layers/normalise.js';
-import { makeRoom } from '../layers/stacks.js';
+import { makeRoom, treeOf } from '../layers/stacks.js';
 import { writeLayer } from '../layers/write.js';
 import { installPackages, type Operation, ROOT_SETTINGS } from '../operations.js';
 import type { Plan } from '../plan.js';
@@ -57,8 +57,14 @@ export const containerBuilder: Builder = {
       .startForBuild(pristine, files, ROOT_SETTINGS, workspace, folder)
       .then((other) => listFiles(other, signal))
       .finally(() => driver.destroy(pristine));
-    const whiteouts = await holdStill(machine, 'processes', () =>
-      saveChanges(machine, before, spool, isOfOneMachine, signal),
+    const image = await treeOf(files, workspace.cache);
+    const whiteouts = await holdStill(machine, 'processes', async () =>
+      saveChanges(
+        machine,
+        compareListings(before, await listFiles(machine, signal), image, isOfOneMachine),
+        spool,
+        signal,
+      ),
     );
     const changes = [...(await readEntries(spool)), ...whiteouts];
     return [...(await makeRoom(files, workspace)), await writeLayer(withoutMachineTraces(changes), layer, signal)];

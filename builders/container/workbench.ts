@@ -5,7 +5,7 @@ import { toText } from '../../host/tar.js';
 import type { Machine } from '../../overlays/machine.js';
 import type { HashedFile } from '../../registry/digest.js';
 import type { Build } from '../build.js';
-import { endProcesses, listFiles, saveChanges } from '../layers/capture.js';
+import { compareListings, listFiles, saveChanges } from '../layers/capture.js';
 import { type Entry, readEntries } from '../layers/entries.js';
 import { isLayer, manifestOf } from '../layers/manifest.js';
 import { isLeftOut, normalise } from '../layers/normalise.js';
@@ -19,6 +19,7 @@ import type { Workbench } from '../step-runner.js';
 /** Makes one normalised layer for each operation. */
 export class ContainerWorkbench implements Workbench {
   readonly format = 'layer-2';
+  readonly endsProcesses = true;
   readonly #build: Build;
 
   constructor(build: Build) {
@@ -26,19 +27,19 @@ export class ContainerWorkbench implements Workbench {
   }
 
   async run(stack: HashedFile[], work: (machine: Machine) => Promise<void>): Promise<HashedFile> {
-    const { folder, epoch, signal } = this.#build;
+    const { folder, epoch, cache, signal } = this.#build;
     const spool = join(folder, randomId());
     const toLayer = async (whiteouts: Entry[]): Promise<HashedFile> => {
       const changes = [...(await readEntries(spool)), ...whiteouts];
       return writeLayer(normalise(changes, epoch), join(folder, randomId()), signal).finally(() => rm(spool));
     };
     const { layer } = await this.inspect(stack, async (machine) => {
-      const before = await listFiles(machine, signal);
-      const indexing = this.#indexEarlierLayers();
-      await work(machine).finally(() => indexing);
-      await endProcesses(machine, signal);
+      const [before, image] = await Promise.all([listFiles(machine, signal), treeOf(stack, cache)]);
+      const describing = this.#describeEarlierLayers();
+      await work(machine).finally(() => describing);
+      const changes = compareListings(before, await listFiles(machine, signal, { isFinal: true }), image, isLeftOut);
       // Not awaited here, so that the engine removes the container meanwhile.
-      const layer = toLayer(await saveChanges(machine, before, spool, isLeftOut, signal));
+      const layer = toLayer(await saveChanges(machine, changes, spool, signal));
       layer.catch(() => {});
       return { layer };
     });
@@ -82,9 +83,7 @@ export class ContainerWorkbench implements Workbench {
   }
 
   /** A step seldom uses two cores, so this is the time for what the build will need later. A failure comes again then. */
-  async #indexEarlierLayers(): Promise<void> {
-    const { cache } = this.#build;
-    for (const file of cache.trail.filter(isLayer).map((step) => step.file))
-      await Promise.allSettled([cache.entriesOf(file), manifestOf(file, this.#build)]);
+  async #describeEarlierLayers(): Promise<void> {
+    for (const { file } of this.#build.cache.trail.filter(isLayer)) await manifestOf(file, this.#build).catch(() => {});
   }
 }

@@ -49,6 +49,10 @@ export class FileTree {
     return this.#node(path)?.entry;
   }
 
+  entriesIn(folder: ByteString): Entry[] {
+    return [...(this.#node(folder)?.children.values() ?? [])].flatMap(({ entry }) => entry ?? []);
+  }
+
   /** Where `path` leads once all links in it are followed. Parts that do not exist are kept as they are. */
   resolve(path: ByteString): ByteString {
     const pending = path.split('/');

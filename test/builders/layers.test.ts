@@ -132,6 +132,22 @@ it('merges upper layers into one that leaves the same file system', () => {
   expect(new Set(treeOf(lower, merged).entries())).toEqual(new Set(treeOf(lower, ...upper).entries()));
 });
 
+const listing = (files, since = 0) => ({ files: new Map(Object.entries(files)), since });
+
+it('takes what a listing passed over from the image', () => {
+  const image = treeOf([
+    folder('a'),
+    folder('a/deep'),
+    folder('b'),
+    ...['a/deep/x', 'a/edited', 'a/gone', 'a/same', 'b/x'].map((path) => file(path)),
+  ]);
+  const after = { a: 'd7', 'a/deep': 'd1', 'a/edited': 'f7', 'a/same': 'f1', 'a/new': 'f7', b: 'd1' };
+  expect(compareListings(listing({ a: 'd1', b: 'd1' }, 5), listing(after, 5), image, isLeftOut)).toEqual({
+    changed: ['a', 'a/edited', 'a/new'],
+    deleted: ['a/gone'],
+  });
+});
+
 it('finds changes and deletions, with their parents and one whiteout for a folder', () => {
   const before = {
     same: 'f1',
@@ -145,7 +161,7 @@ it('finds changes and deletions, with their parents and one whiteout for a folde
     'etc/hosts': 'f1',
   };
   const after = { same: 'f1', a: 'd1', 'a/edited': 'f2', swapped: 'f2', etc: 'd1', 'etc/hosts': 'f2' };
-  expect(compareListings(new Map(Object.entries(before)), new Map(Object.entries(after)), isLeftOut)).toEqual({
+  expect(compareListings(listing(before), listing(after), treeOf(), isLeftOut)).toEqual({
     changed: ['a', 'a/edited', 'swapped'],
     deleted: ['gone'],
   });
