@@ -5,10 +5,12 @@ import { isBuiltinRecipe } from '../recipes/builtins.js';
 import type { LockEntry, LockedBase } from '../recipes/lock.js';
 import type { Golden } from '../registry/golden.js';
 import type { Lease } from '../registry/local/leases.js';
+import { parseReference } from '../registry/remote/reference.js';
 import { runJob } from './build.js';
 import type { Context } from './context.js';
 import type { CreateOptions } from './create.js';
 import type { GivenBase, Job } from './job.js';
+import { runnable } from './platforms.js';
 import { jobOf, type Source } from './sources.js';
 
 export interface BaseSearch {
@@ -72,6 +74,31 @@ export async function lockedBase(
   );
 }
 
+/** The image that the lock has for the reference, or else the one that the registry has now. */
+export async function remoteBase(
+  oci: string,
+  locked: LockedBase | undefined,
+  isExact: boolean,
+  { context, lease, options }: BaseSearch,
+): Promise<GivenBase> {
+  const pinned = locked?.oci === oci ? locked : undefined;
+  if (isExact && !pinned?.manifest) throw notLocked(`the base ${oci}`);
+  const stored = pinned?.digest && (await context.store.find(pinned.digest, lease));
+  if (stored && !context.store.missingFile(stored)) return asBase(context, stored, pinned);
+  const { fetchImage } = await import('./share.js');
+  const wanted = parseReference(oci);
+  const { parcel, reference } = await fetchImage(
+    context,
+    { ...wanted, digest: pinned?.manifest ?? wanted.digest },
+    lease,
+    options,
+  );
+  const { golden, details } = parcel;
+  // The manifest's digest fixes all of an image that gilt did not build.
+  const promise = details.promise ?? 'bit-identical';
+  return asBase(context, golden, { oci, manifest: parseReference(reference).digest, digest: golden.digest, promise });
+}
+
 /** Hands `run` the job that builds `source` again with `lock`. */
 export async function rebuild<T>(
   source: Source,
@@ -83,11 +110,26 @@ export async function rebuild<T>(
   await using staging = await createStaging(host.paths);
   const job = await jobOf(store, source, lock, staging.folder);
   const { from } = job.recipe;
-  return await run('image' in from ? { ...job, base: await lockedBase(from.image, lock.base, search) } : job);
+  if ('image' in from) job.base = await lockedBase(from.image, lock.base, search);
+  else if ('oci' in from) job.base = await remoteBase(from.oci, lock.base, true, search);
+  else if (!job.base && !('debian' in from))
+    throw new GiltError('bad-store', "The image's recipe came without its base");
+  return await run(job);
 }
 
 function asBase({ store }: Context, golden: Golden, locked: LockedBase): GivenBase {
   store.checkWhole(golden);
-  const { digest, medium, settings } = golden;
-  return { digest, medium, settings, files: store.filesOf(golden), promise: locked.promise ?? 'pinned-inputs', locked };
+  runnable(golden.platform);
+  const { digest, medium } = golden;
+  const isForeign = golden.settings.control === 'none';
+  const settings = isForeign ? { ...golden.settings, user: 'user' } : golden.settings;
+  return {
+    digest,
+    medium,
+    settings,
+    isForeign,
+    files: store.filesOf(golden),
+    promise: locked.promise ?? 'pinned-inputs',
+    locked,
+  };
 }

@@ -3,7 +3,7 @@ import { bootstrapDebian } from '../builders/bases/debian.js';
 import type { Base, Build } from '../builders/build.js';
 import { Downloads } from '../builders/downloads.js';
 import { Pins } from '../builders/pins.js';
-import { DEFAULT_SETTINGS, planBuild } from '../builders/plan.js';
+import { planBuild } from '../builders/plan.js';
 import { checkSecrets } from '../builders/secrets.js';
 import { StepCache } from '../builders/step-cache.js';
 import { HOST_ARCHITECTURE } from '../host/host.js';
@@ -13,6 +13,7 @@ import { type GoldenPromise, weakestOf } from '../registry/attachments.js';
 import type { Digest } from '../registry/digest.js';
 import type { Golden } from '../registry/golden.js';
 import type { Lease } from '../registry/local/leases.js';
+import { DEFAULT_SETTINGS } from '../registry/settings.js';
 import { BuildLog } from './build-log.js';
 import type { Context } from './context.js';
 import { FailedMachine } from './debug.js';
@@ -100,7 +101,7 @@ export async function runJob<T>(
 
 async function makeBase({ base, recipe: { from }, inputs }: Job, build: Build): Promise<Base> {
   if (base) {
-    build.pins.setBase(base.locked, `${base.locked.image} (${base.locked.digest})`);
+    build.pins.setBase(base.locked, `${base.locked.image ?? base.locked.oci} (${base.locked.digest})`);
     return base;
   }
   if ('disk' in from) return (await import('../builders/bases/disk.js')).importDisk(from, build);

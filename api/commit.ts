@@ -1,7 +1,7 @@
 import { checkName } from '../host/names.js';
 import type { CommitOptions, CommitResult } from '../overlays/types.js';
 import type { Context } from './context.js';
-import { PLATFORMS } from './platforms.js';
+import { runnable } from './platforms.js';
 import { openWorkspace } from './workspace.js';
 
 /** Seals what an overlay has on its disk as a new golden, and points `name` at it. */
@@ -17,7 +17,7 @@ export function commitOverlay(
     using held = await (await context.manager()).hold(id, options.signal);
     const { golden: parent, record, folder, spec } = held;
     await using workspace = await openWorkspace(context, options);
-    const builder = await PLATFORMS[parent.platform].builder();
+    const builder = await runnable(parent.platform).builder();
     options.onProgress?.({ type: 'notice', message: `Committing ${id}.` });
     const files = await builder.commit({ folder, files: spec.files, settings: spec.settings }, workspace);
     const golden = await store.add(parent, files, lease);

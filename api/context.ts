@@ -2,14 +2,13 @@ import { GiltError } from '../host/errors.js';
 import { type Host, openHost } from '../host/host.js';
 import { CLI_FILE } from '../host/package-files.js';
 import { trashAbandonedStaging } from '../host/staging.js';
-import { type Driver, Drivers } from '../overlays/driver.js';
+import { Drivers } from '../overlays/driver.js';
 import type { OverlayManager } from '../overlays/manager.js';
 import { type Digest, hexOf } from '../registry/digest.js';
 import type { Golden } from '../registry/golden.js';
 import type { Lease } from '../registry/local/leases.js';
 import { Store } from '../registry/local/store.js';
-import type { PlatformName } from '../registry/settings.js';
-import { PLATFORMS } from './platforms.js';
+import { runnable } from './platforms.js';
 import type { Source } from './sources.js';
 
 /** The parts behind one `Gilt`. Those that a listing does not need are loaded on first use. */
@@ -106,15 +105,10 @@ export class Context {
       store,
       drivers,
       service: new ServiceClient(host, [CLI_FILE, 'serve', '--exit-when-idle']),
-      driverFor: (platform) => this.#driverFor(platform),
+      driverFor: async (platform) => drivers[runnable(platform).driver](),
       findGolden: (image, lease) => this.findGolden(image, lease),
       commit: async (...args) => (await import('./commit.js')).commitOverlay(this, ...args),
       diff: async (...args) => (await import('./diff.js')).diffOverlay(this, ...args),
     });
-  }
-
-  #driverFor(platform: PlatformName): Promise<Driver> {
-    if (Object.hasOwn(PLATFORMS, platform)) return this.drivers[PLATFORMS[platform].driver]();
-    throw new GiltError('unsupported', `This gilt does not know the platform ${platform}`, { hint: 'Upgrade gilt.' });
   }
 }

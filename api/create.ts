@@ -21,6 +21,8 @@ export interface CreateOptions extends JobOptions, RequestOptions {
   warm?: boolean;
   /** Build even when the recipe is unchanged. */
   force?: boolean;
+  /** With `dockerImage` and the built-in `linux-docker`: take the image from this computer. */
+  skipPull?: boolean;
 }
 
 export interface CreateResult {
@@ -50,7 +52,16 @@ interface Outcome {
   log?: string;
 }
 
-export function createImage(context: Context, source: string, options: CreateOptions): Promise<CreateResult> {
+export async function createImage(context: Context, source: string, options: CreateOptions): Promise<CreateResult> {
+  const { dockerImage, name = source } = options;
+  // As in cua-bench, such an image is taken as it is, since it has a desktop of its own.
+  if (dockerImage && source === 'linux-docker') {
+    const { digest } = await (await import('./cua-bench.js')).useDockerImage(context, dockerImage, {
+      ...options,
+      name,
+    });
+    return { name, digest };
+  }
   return withRequest(context, source, options, options.locked ? 'exact' : 'fill', async (request, search) => {
     const { golden, log } =
       (await findUnchanged(request, search, options)) ?? (await buildAndName(request, search, options));

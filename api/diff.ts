@@ -5,7 +5,7 @@ import { type CallOptions, inStep } from '../host/progress.js';
 import type { Differences } from '../overlays/types.js';
 import type { Golden } from '../registry/golden.js';
 import type { Context } from './context.js';
-import { PLATFORMS } from './platforms.js';
+import { runnable } from './platforms.js';
 import { openWorkspace } from './workspace.js';
 
 export interface DiffOptions extends CallOptions {
@@ -44,7 +44,7 @@ export async function diffGoldens(
       files: context.store.filesOf(golden),
       settings: golden.settings,
     };
-    const machine = await (await PLATFORMS[golden.platform].builder()).open(running, workspace);
+    const machine = await (await runnable(golden.platform).builder()).open(running, workspace);
     return viewOf(machine, `${golden.files[0]}`, options.signal);
   };
   const [before, after] = await inStep('Start both images and list their files', options, () =>

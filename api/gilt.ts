@@ -4,6 +4,7 @@ import { Context } from './context.js';
 import type { Check, PlatformInfo } from './doctor.js';
 import { Images } from './images.js';
 import { Recipes } from './recipes.js';
+import { Registries } from './registries.js';
 import type { RunInfo, RunOptions } from './runs.js';
 
 export interface OpenOptions {
@@ -16,12 +17,14 @@ export class Gilt {
   readonly images: Images;
   readonly overlays: Overlays;
   readonly recipes: Recipes;
+  readonly registries: Registries;
   readonly #context: Context;
 
   private constructor(context: Context) {
     this.#context = context;
     this.images = new Images(context);
     this.recipes = new Recipes(context);
+    this.registries = new Registries(context);
     this.overlays = {
       start: async (...args) => (await context.manager()).start(...args),
       startMany: async (...args) => (await context.manager()).startMany(...args),

@@ -1,20 +1,25 @@
 import { GiltError } from '../host/errors.js';
 import type { Architecture } from '../host/host.js';
 import { checkName } from '../host/names.js';
+import type { CallOptions } from '../host/progress.js';
 import { GiB, MiB } from '../host/units.js';
 import type { Differences } from '../overlays/types.js';
 import type { GoldenPromise } from '../registry/attachments.js';
 import { type Digest, hexOf } from '../registry/digest.js';
 import type { NameEntry } from '../registry/local/names.js';
-import type { PlatformName, Settings } from '../registry/settings.js';
+import type { Settings, StoredPlatform } from '../registry/settings.js';
 import type { Context } from './context.js';
 import type { CreateOptions, CreateResult } from './create.js';
+import type { Adoption } from './cua-bench.js';
 import type { DiffOptions } from './diff.js';
+import type { ExportOptions, ExportResult } from './export.js';
+import type { ImportOptions, ImportResult } from './import.js';
+import type { PullOptions, PullResult, PushOptions, Transfer } from './share.js';
 import type { VerifyOptions, VerifyResult } from './verify.js';
 
 export interface ImageSummary {
   digest: Digest;
-  platform: PlatformName;
+  platform: StoredPlatform;
   /** The bytes of its files, some of which other images may share. */
   size: number;
   created_at: string;
@@ -28,6 +33,7 @@ export interface ImageSummary {
   promise: GoldenPromise;
   /** For a commit, the golden of its overlay. */
   committed_from?: Digest;
+  pulled_from?: string;
 }
 
 export interface ImageInfo extends ImageSummary, Settings {
@@ -122,6 +128,29 @@ export class Images {
     return (await import('./verify.js')).verifyImage(this.#context, image, options);
   }
 
+  /** Sends only what the registry lacks. The same image always gives the same manifest. */
+  async push(image: string, reference: string, options: PushOptions = {}): Promise<Transfer> {
+    return (await import('./share.js')).pushImage(this.#context, image, reference, options);
+  }
+
+  /** Takes gilt's images, anybody's container images, containerDisks and Lume's images. */
+  async pull(reference: string, options: PullOptions = {}): Promise<PullResult> {
+    return (await import('./share.js')).pullImage(this.#context, reference, options);
+  }
+
+  async export(image: string, path: string, options: ExportOptions = {}): Promise<ExportResult> {
+    return (await import('./export.js')).exportImage(this.#context, image, path, options);
+  }
+
+  async import(path: string, options: ImportOptions = {}): Promise<ImportResult> {
+    return (await import('./import.js')).importImage(this.#context, path, options);
+  }
+
+  /** Copies the images of cua-bench, and leaves its folders as they are. `force` replaces names that are taken. */
+  async importCuaBench(options: CallOptions & { force?: boolean } = {}): Promise<Adoption[]> {
+    return (await import('./cua-bench.js')).adoptCuaImages(this.#context, options);
+  }
+
   /** Removes a name and its history. Files stay for as long as another name or an overlay uses them. */
   async delete(name: string): Promise<void> {
     if (!(await this.#context.store.deleteName(name))) throw await this.#context.noSuchImage(name);
@@ -142,6 +171,7 @@ export class Images {
       parent,
       promise: entry.promise ?? 'pinned-inputs',
       committed_from,
+      pulled_from: entry.pulled_from,
     };
   }
 }

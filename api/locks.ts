@@ -31,7 +31,7 @@ export class RecipeLock {
   entry(platform: PlatformName | undefined, image?: string): LockEntry | undefined {
     if (platform) return this.#entries[lockKey(platform)];
     const entries = Object.entries(this.#entries).filter(
-      ([key, { base }]) => key.endsWith(`/${HOST_ARCHITECTURE}`) && base.image === image,
+      ([key, { base }]) => key.endsWith(`/${HOST_ARCHITECTURE}`) && (base.image ?? base.oci) === image,
     );
     // A container base can also carry a VM, which only --platform asks for, and which needs the packing tools.
     return (entries.find(([, { tools }]) => tools.length === 0) ?? entries[0])?.[1];

@@ -1,7 +1,8 @@
 import type { Builder } from '../builders/build.js';
+import { GiltError } from '../host/errors.js';
 import type { DriverName } from '../overlays/driver.js';
 import type { GoldenContent } from '../registry/golden.js';
-import { PLATFORM_NAMES, type PlatformName } from '../registry/settings.js';
+import { PLATFORM_NAMES, type PlatformName, type StoredPlatform } from '../registry/settings.js';
 
 export interface Platform {
   description: string;
@@ -36,4 +37,9 @@ export const PLATFORMS: Record<PlatformName, Platform> = {
 /** The platform that runs such files as they are. */
 export function platformOf(medium: Platform['medium']): PlatformName {
   return PLATFORM_NAMES.find((name) => PLATFORMS[name].medium === medium) as PlatformName;
+}
+
+export function runnable(platform: StoredPlatform): Platform {
+  if (Object.hasOwn(PLATFORMS, platform)) return PLATFORMS[platform as PlatformName];
+  throw new GiltError('unsupported', `This version of gilt can store and share ${platform} images, but not run them`);
 }

@@ -11,7 +11,7 @@ import { type LoadOptions, readRecipeFile } from '../recipes/load.js';
 import { type LockEntry, lockPathOf } from '../recipes/lock.js';
 import { keyOf } from '../registry/digest.js';
 import type { Resources } from '../registry/settings.js';
-import { type BaseSearch, currentBase, lockedBase } from './bases.js';
+import { type BaseSearch, currentBase, lockedBase, remoteBase } from './bases.js';
 import type { Job } from './job.js';
 import { RecipeLock } from './locks.js';
 import { platformOf } from './platforms.js';
@@ -56,10 +56,16 @@ export async function readRequest(
   }
 
   const lock = await RecipeLock.open(context, options.lockFile ?? (path && lockPathOf(path)), name);
-  const likely = given ?? lock.entry(recipe.platform, image);
+  const likely = given ?? lock.entry(recipe.platform, image ?? ('oci' in from ? from.oci : undefined));
   if (mode === 'exact' && !likely) throw lock.missing(recipe.platform);
+  const locked = mode === 'update' ? undefined : likely?.base;
   const findBase = mode === 'exact' ? lockedBase : currentBase;
-  const base = image ? await findBase(image, mode === 'update' ? undefined : likely?.base, search) : undefined;
+  const base =
+    'oci' in from
+      ? await remoteBase(from.oci, locked, mode === 'exact', search)
+      : image
+        ? await findBase(image, locked, search)
+        : undefined;
   const platform = recipe.platform ?? platformOf(base?.medium ?? 'layers');
   const entry = given ?? lock.entry(platform);
   if (mode === 'exact' && !entry) throw lock.missing(platform);

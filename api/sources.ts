@@ -1,10 +1,12 @@
 import { createReadStream, createWriteStream } from 'node:fs';
+import { realpath } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import type { Base, Build } from '../builders/build.js';
 import { readHostInputs } from '../builders/host-inputs.js';
 import { isLayer, manifestOf } from '../builders/layers/manifest.js';
 import { summarise } from '../builders/operations.js';
+import { GiltError } from '../host/errors.js';
 import { randomId } from '../host/files.js';
 import { tarStream } from '../host/tar.js';
 import { unpack } from '../overlays/files/download.js';
@@ -64,7 +66,7 @@ export async function attachSource(
     lock: build.pins.entry(epoch),
     copied: copied?.digest,
     base:
-      isFromDebian || 'image' in recipe.from
+      isFromDebian || job.base?.digest
         ? undefined
         : { medium, settings, isForeign, files: base.files.map(({ digest }) => digest) },
     exact: isExact,
@@ -95,6 +97,12 @@ export async function jobOf(store: Store, source: Source, lock: LockEntry, folde
   const steps = source.recipe.steps.map((step) =>
     step.kind === 'copy' ? { ...step, from: join(folder, posix.join('/', step.from)) } : step,
   );
+  // A link in an archive from elsewhere could lead to any file of this host.
+  const root = await realpath(folder);
+  for (const step of steps) {
+    if (step.kind === 'copy' && !`${await realpath(step.from)}/`.startsWith(`${root}/`))
+      throw new GiltError('bad-image', `The files of the step "${step.name}" lead out of their folder`);
+  }
   const recipe = { ...source.recipe, steps };
   const base: GivenBase | undefined = source.base && {
     ...source.base,

@@ -5,7 +5,7 @@ import { inStep } from '../host/progress.js';
 import type { Differences } from '../overlays/types.js';
 import type { GoldenPromise } from '../registry/attachments.js';
 import { type Digest, hashFile } from '../registry/digest.js';
-import type { Golden } from '../registry/golden.js';
+import { blobsOf, type Golden } from '../registry/golden.js';
 import type { Lease } from '../registry/local/leases.js';
 import type { Store } from '../registry/local/store.js';
 import { rebuild } from './bases.js';
@@ -48,7 +48,7 @@ export function verifyImage(context: Context, image: string, options: VerifyOpti
     const { promise = 'pinned-inputs', source: attached, committed_from } = (await store.entryOf(image, digest)) ?? {};
     if (attached) await lease.add(attached);
     const source = attached && (await store.attachments<Source>(attached));
-    const blobs = new Set([...golden.files, ...(attached ? [attached] : []), ...(source?.blobs ?? [])]);
+    const blobs = new Set([...blobsOf(golden), ...(attached ? [attached] : []), ...(source?.blobs ?? [])]);
     const damaged = await inStep('Hash its files', options, () => findDamaged(store, blobs, options.signal));
     if (!options.rebuild || damaged.length > 0) return { digest, promise, ok: damaged.length === 0, damaged };
     if (!source) {

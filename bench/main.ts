@@ -1,4 +1,4 @@
-// Usage: npm run bench [-- store vm docker podman rebuild mkosi]. docs/benchmarks.md has the method.
+// Usage: npm run bench [-- store vm docker podman share rebuild mkosi]. docs/benchmarks.md has the method.
 import { mkdir, writeFile } from 'node:fs/promises';
 import { cpus, totalmem } from 'node:os';
 import { Context } from '../api/context.js';
@@ -12,6 +12,7 @@ import { startPrivateDocker } from '../scripts/private-docker.js';
 import { benchFirstVm, benchRebuild } from './build.js';
 import { benchContainer } from './container.js';
 import type { Comparison, Sample } from './measure.js';
+import { benchShare } from './share.js';
 import { benchStore } from './store.js';
 import { benchVm } from './vm.js';
 
@@ -28,6 +29,7 @@ const parts: Record<string, () => Promise<Comparison[]>> = {
     await emptyTrash(context.host.paths, context.drivers);
     return results;
   },
+  share: () => benchShare(gilt),
   rebuild: benchRebuild,
   mkosi: benchFirstVm,
   podman: () => benchContainer('Podman', { GILT_ENGINE: 'podman' }),

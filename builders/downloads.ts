@@ -49,7 +49,7 @@ export class Downloads implements AsyncDisposable {
   /** Goes on from where an earlier try stopped, in this process or another. */
   async fetch(address: string, expected: Digest | undefined, call: CallOptions): Promise<HashedFile> {
     // undici takes a tenth of a second to load, and most builds find everything in the cache.
-    const { openHttp, splitCredentials } = await import('../host/http.js');
+    const { followingRedirects, openHttp, splitCredentials } = await import('../host/http.js');
     const { url, headers } = splitCredentials(address);
     await mkdir(this.#folder, { recursive: true });
     const partial = join(this.#folder, `${keyOf([url, expected])}.partial`);
@@ -58,7 +58,7 @@ export class Downloads implements AsyncDisposable {
     const cached = expected && (await this.find(expected));
     if (cached) return cached;
 
-    this.#http ??= openHttp(this.#host.env);
+    this.#http ??= followingRedirects(openHttp(this.#host.env));
     const transfer = { http: this.#http, url, headers, partial, isPinned: expected !== undefined, call };
     const resumed = await transferWithRetries(transfer);
     await rm(`${partial}.tag`, { force: true });

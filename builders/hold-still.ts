@@ -3,7 +3,8 @@ import { PassThrough } from 'node:stream';
 import { within } from '../host/waiting.js';
 import type { Machine } from '../overlays/machine.js';
 import { guestScript, shell } from '../overlays/transport.js';
-import { DEFAULT_PATH, STEP_TIMEOUT_MS } from './operations.js';
+import { DEFAULT_PATH } from '../registry/settings.js';
+import { STEP_TIMEOUT_MS } from './operations.js';
 
 /**
  * Does `work` while the guest's processes are stopped, or its file systems flushed and frozen. The guest goes on

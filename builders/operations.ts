@@ -2,6 +2,7 @@ import { packageFile } from '../host/package-files.js';
 import { type GuestFile, listHostFiles } from '../overlays/files/host-files.js';
 import type { MachineSettings } from '../overlays/machine.js';
 import { type Digest, digestOf, hashFile } from '../registry/digest.js';
+import { DEFAULT_PATH } from '../registry/settings.js';
 
 /** Every step comes down to one of these. */
 export type Operation = CommandOperation | FilesOperation | PackagesOperation | DownloadOperation | RebootOperation;
@@ -44,7 +45,6 @@ export interface RebootOperation extends Common {
   kind: 'reboot';
 }
 
-export const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
 export const STEP_TIMEOUT_MS = 3_600_000;
 export const ROOT_SETTINGS: MachineSettings = { user: 'root', env: { PATH: DEFAULT_PATH } };
 

@@ -1,20 +1,17 @@
 import { GiltError } from '../host/errors.js';
-import { formatSize, GiB } from '../host/units.js';
+import { formatSize } from '../host/units.js';
 import { type GuestFile, textFile } from '../overlays/files/host-files.js';
 import type { Recipe, Step } from '../recipes/recipe.js';
-import { DEFAULT_HARDWARE, type Display, type Settings } from '../registry/settings.js';
+import {
+  DEFAULT_DISPLAY,
+  DEFAULT_HARDWARE,
+  DEFAULT_PATH,
+  DEFAULT_SETTINGS,
+  type Settings,
+} from '../registry/settings.js';
 import type { Base } from './build.js';
 import type { HostInputs } from './host-inputs.js';
-import {
-  addFiles,
-  asStep,
-  DEFAULT_PATH,
-  guestFolder,
-  installPackages,
-  type Operation,
-  portable,
-  runScript,
-} from './operations.js';
+import { addFiles, asStep, guestFolder, installPackages, type Operation, portable, runScript } from './operations.js';
 
 /** A recipe as builders see it. */
 export interface Plan {
@@ -27,15 +24,6 @@ export interface Plan {
   settings: Settings;
 }
 
-export const DEFAULT_SETTINGS: Settings = {
-  user: 'root',
-  env: { PATH: DEFAULT_PATH },
-  services: [],
-  ports: [],
-  resources: { memory: 2 * GiB, cpus: 2, disk: 16 * GiB },
-  warm: [],
-};
-const DEFAULT_DISPLAY: Display = { width: 1024, height: 768, depth: 24 };
 const DISPLAY_SERVICE = 'gilt-display';
 /** The socket is there a moment before the server takes clients, and they wait for it. */
 const DISPLAY_READY = 'test -S /tmp/.X11-unix/X0';

@@ -6,6 +6,7 @@ import { addImageCommands } from './commands/image.js';
 import { addOverlayCommands } from './commands/overlay.js';
 import { addRecipeCommands } from './commands/recipe.js';
 import { addRunCommands } from './commands/run.js';
+import { addLoginCommands } from './commands/share.js';
 import { EXIT_USAGE } from './session.js';
 
 const program = new Command('gilt')
@@ -17,7 +18,14 @@ const program = new Command('gilt')
   .showHelpAfterError('Add --help to see how to call it.')
   .exitOverride();
 
-for (const add of [addImageCommands, addOverlayCommands, addRunCommands, addRecipeCommands, addHostCommands])
+for (const add of [
+  addImageCommands,
+  addOverlayCommands,
+  addRunCommands,
+  addRecipeCommands,
+  addLoginCommands,
+  addHostCommands,
+])
   add(program);
 
 // A reader such as `head` may leave early. Commands that stream see that for themselves.

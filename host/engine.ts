@@ -1,10 +1,8 @@
-import { createHash } from 'node:crypto';
-import { readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import Docker from 'dockerode';
+import { contextAddress } from './docker-config.js';
 import { GiltError, messageOf } from './errors.js';
-import { ifExists, parseJson } from './files.js';
 import type { Host } from './host.js';
 import { podmanSocket, startPodmanService } from './podman-service.js';
 import type { OnProgress } from './progress.js';
@@ -115,18 +113,4 @@ function clientOptions(address: string): Docker.DockerOptions {
   const { protocol, hostname, port, username } = new URL(withScheme);
   if (protocol !== 'ssh:') return { host: hostname, port: port || 2375 };
   return { protocol: 'ssh', host: hostname, port: port || 22, username };
-}
-
-async function contextAddress(env: NodeJS.ProcessEnv): Promise<string | undefined> {
-  const folder = env.DOCKER_CONFIG ?? join(env.HOME ?? homedir(), '.docker');
-  const name =
-    env.DOCKER_CONTEXT || (await readJson<{ currentContext?: string }>(join(folder, 'config.json')))?.currentContext;
-  if (!name) return undefined;
-  const file = join(folder, 'contexts/meta', createHash('sha256').update(name).digest('hex'), 'meta.json');
-  return (await readJson<{ Endpoints?: { docker?: { Host?: string } } }>(file))?.Endpoints?.docker?.Host;
-}
-
-async function readJson<T>(file: string): Promise<T | undefined> {
-  const text = await ifExists(readFile(file, 'utf8'));
-  return text?.trim() ? parseJson<T>(text, file) : undefined;
 }

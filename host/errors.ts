@@ -15,6 +15,9 @@ export type ErrorCode =
   | 'download-failed'
   | 'not-locked'
   | 'mismatch'
+  | 'bad-image'
+  | 'registry'
+  | 'denied'
   | 'timeout';
 
 export interface ErrorDetails {

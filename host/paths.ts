@@ -27,7 +27,7 @@ export class Paths {
   }
 
   dataFolder(
-    name: 'blobs/sha256' | 'overlays' | 'warm' | 'runs' | 'staging' | 'trash' | 'leases' | 'locks' | '.',
+    name: 'blobs/sha256' | 'partial' | 'overlays' | 'warm' | 'runs' | 'staging' | 'trash' | 'leases' | 'locks' | '.',
   ): string {
     const folder = join(this.data, name);
     mkdirSync(folder, { recursive: true });

@@ -43,7 +43,7 @@ const METER_INTERVAL_MS = 1000;
 export class TransferMeter {
   readonly #onProgress: OnProgress | undefined;
   readonly #total: number | undefined;
-  readonly #had: number;
+  #had: number;
   readonly #started = performance.now();
   #gained = 0;
   #reportedAt = this.#started;
@@ -55,12 +55,23 @@ export class TransferMeter {
   }
 
   add(bytes: number): void {
-    const now = performance.now();
     this.#gained += bytes;
-    if (now - this.#reportedAt < METER_INTERVAL_MS) return;
-    this.#reportedAt = now;
+    if (performance.now() - this.#reportedAt >= METER_INTERVAL_MS) this.#report();
+  }
+
+  /** For bytes that need not move, and so say nothing of the rate. */
+  skip(bytes: number): void {
+    this.#had += bytes;
+  }
+
+  finish(): void {
+    if (this.#gained > 0) this.#report();
+  }
+
+  #report(): void {
+    this.#reportedAt = performance.now();
     const [done, total] = [this.#had + this.#gained, this.#total];
-    const rate = (this.#gained * 1000) / (now - this.#started);
+    const rate = Math.max((this.#gained * 1000) / (this.#reportedAt - this.#started), 1);
     const line = total
       ? `${formatSize(done)} of ${formatSize(total)}, ${formatSize(rate)}/s, ${Math.ceil((total - done) / rate)} s left`
       : `${formatSize(done)}, ${formatSize(rate)}/s`;

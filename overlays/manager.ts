@@ -10,7 +10,7 @@ import { moveToTrash } from '../host/staging.js';
 import type { Golden } from '../registry/golden.js';
 import type { Lease } from '../registry/local/leases.js';
 import type { Store } from '../registry/local/store.js';
-import type { PlatformName } from '../registry/settings.js';
+import type { StoredPlatform } from '../registry/settings.js';
 import { collectGarbage } from './collect.js';
 import type { Driver, Drivers, MachineSpec } from './driver.js';
 import { type OverlayBackend, OverlayHandle } from './handle.js';
@@ -36,7 +36,7 @@ export interface ManagerParts extends Pick<OverlayBackend, 'commit' | 'diff'> {
   store: Store;
   drivers: Drivers;
   service: ServiceClient;
-  driverFor(platform: PlatformName): Promise<Driver>;
+  driverFor(platform: StoredPlatform): Promise<Driver>;
   /** Fails with advice when there is no such image. */
   findGolden(image: string, lease?: Lease): Promise<Golden>;
 }

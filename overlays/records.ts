@@ -7,7 +7,7 @@ import { checkName, NAME_PATTERN } from '../host/names.js';
 import type { Paths } from '../host/paths.js';
 import { isRunning, type ProcessIdentity } from '../host/processes.js';
 import type { Digest } from '../registry/digest.js';
-import type { PlatformName, Resources } from '../registry/settings.js';
+import type { Resources, StoredPlatform } from '../registry/settings.js';
 import type { MachineOptions } from './driver.js';
 
 export interface OverlayRecord {
@@ -17,7 +17,7 @@ export interface OverlayRecord {
   instance: string;
   image: string;
   digest: Digest;
-  platform: PlatformName;
+  platform: StoredPlatform;
   created_at: string;
   expires_at?: string;
   options: MachineOptions;

@@ -1,7 +1,7 @@
 import type { Duplex } from 'node:stream';
 import type { CallOptions } from '../host/progress.js';
 import type { Digest } from '../registry/digest.js';
-import type { PlatformName } from '../registry/settings.js';
+import type { StoredPlatform } from '../registry/settings.js';
 import type { Network } from './driver.js';
 import type { TransferOptions } from './files/upload.js';
 import type { ExecOptions, ExecResult } from './machine.js';
@@ -37,7 +37,7 @@ export interface OverlayInfo {
   id: string;
   image: string;
   digest: Digest;
-  platform: PlatformName;
+  platform: StoredPlatform;
   status: MachineStatus;
   /** Guest port to host port. */
   ports: Record<string, number>;

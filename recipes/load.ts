@@ -25,6 +25,8 @@ export interface LoadOptions {
   name?: string;
   /** Replaces the recipe's base with the cloud image of `ubuntu` or `fedora`. */
   distro?: string;
+  /** Replaces the recipe's base with this image of a registry. */
+  dockerImage?: string;
 }
 
 export interface RecipeFile {
@@ -68,7 +70,7 @@ export async function readRecipeFile(source: string, options: LoadOptions = {}):
     throw new GiltError('usage', undeclared.map((name) => unknownVariable(name, [...declared.keys()])).join('\n'));
   }
 
-  const from = cloudImage ?? own.from;
+  const from = cloudImage ?? (options.dockerImage ? { oci: options.dockerImage } : own.from);
   const platform = platformOverride ?? own.platform ?? usualPlatform(from);
   const recipe: Recipe = {
     name: options.name ?? own.name ?? defaultName(path),

@@ -6,7 +6,8 @@ import { GiltError, messageOf } from '../host/errors.js';
 import { checkVersion, ifExists } from '../host/files.js';
 import { formatSize } from '../host/units.js';
 import { type GoldenPromise, PROMISES } from '../registry/attachments.js';
-import { type Digest, isDigest } from '../registry/digest.js';
+import type { Digest } from '../registry/digest.js';
+import { digestSchema as digest } from '../registry/oci.js';
 import { LIMITS } from './limits.js';
 
 export interface PackageFile {
@@ -28,6 +29,9 @@ export interface PackageSet {
 export interface LockedBase {
   debian?: string;
   image?: string;
+  oci?: string;
+  /** The digest of the manifest that `oci` stood for. */
+  manifest?: Digest;
   /** Of the golden, or of the disk file. */
   digest?: Digest;
   promise?: GoldenPromise;
@@ -57,7 +61,6 @@ interface LockDocument {
   builds: Record<string, LockEntry>;
 }
 
-const digest = z.custom<Digest>(isDigest, 'expected sha256: and 64 hex digits');
 const word = z.string().regex(/^\w\S*$/);
 
 export const packageFileSchema: z.ZodType<PackageFile> = z.object({
@@ -71,24 +74,26 @@ export const packageFileSchema: z.ZodType<PackageFile> = z.object({
 
 const sets = z.array(z.object({ request: z.array(z.string()), files: z.array(packageFileSchema) }));
 
-const entrySchema: z.ZodType<LockEntry> = z.object({
+export const lockEntrySchema: z.ZodType<LockEntry> = z.object({
   gilt: z.string(),
   epoch: z.int().nonnegative(),
   base: z.object({
     debian: z.string().optional(),
     image: z.string().optional(),
+    oci: z.string().optional(),
+    manifest: digest.optional(),
     disk: z.string().optional(),
     digest: digest.optional(),
     promise: z.enum(PROMISES).optional(),
     dockerfile: z.record(z.string(), word).optional(),
-    lock: z.lazy(() => entrySchema).optional(),
+    lock: z.lazy(() => lockEntrySchema).optional(),
   }),
   packages: sets,
   tools: sets,
   downloads: z.record(z.string(), digest),
 });
 
-const documentSchema = z.object({ version: z.literal(1), builds: z.record(z.string(), entrySchema) });
+const documentSchema = z.object({ version: z.literal(1), builds: z.record(z.string(), lockEntrySchema) });
 
 export function lockPathOf(recipePath: string): string {
   const { dir, name } = parse(recipePath);

@@ -21,7 +21,8 @@ export interface Recipe {
 }
 
 /** Host paths are absolute. `dockerfile` is the file, and its folder is the context. `disk` may also be a URL. */
-export type From = { debian: string } | { image: string } | { dockerfile: string } | { disk: string; sha256?: Digest };
+export type From =
+  { debian: string } | { image: string } | { oci: string } | { dockerfile: string } | { disk: string; sha256?: Digest };
 
 export type Step = StepOptions & StepAction;
 

@@ -23,7 +23,7 @@ const vars = dictionary(/^[A-Za-z_][\w-]*$/, 'a name of letters, digits, dashes 
 /** Includes and variables are acted on before the schema runs, and only checked by it. */
 const DIRECTIVES = { include: optional(oneOrMany(includeEntry)), vars: optional(vars) };
 
-const BASE_KINDS = ['debian', 'image', 'dockerfile', 'disk'];
+const BASE_KINDS = ['debian', 'image', 'oci', 'dockerfile', 'disk'];
 
 function baseSchema(folder: string): z.ZodType<From> {
   return mapping(
@@ -32,6 +32,7 @@ function baseSchema(folder: string): z.ZodType<From> {
       image: scalar("a golden's name or sha256: and 64 hex digits", (text) =>
         NAME_PATTERN.test(text.trim()) || isDigest(text.trim()) ? text.trim() : undefined,
       ).optional(),
+      oci: values.reference.optional(),
       dockerfile: values.dockerfile(folder).optional(),
       disk: values.fileOrUrl(folder).optional(),
       sha256: optional(values.sha256),
@@ -85,8 +86,8 @@ export function recipeSchema(
       },
       check({ name, platform, from, hardware }, complain) {
         const kinds = BASE_KINDS.filter((kind) => isMapping(from) && kind in from);
-        if (!isUnset(hardware) && kinds.length > 0 && !kinds.includes('disk')) {
-          complain('hardware', 'describes a disk from elsewhere, so it goes only with "from.disk"');
+        if (!isUnset(hardware) && kinds.length > 0 && !['disk', 'image', 'oci'].some((kind) => kinds.includes(kind))) {
+          complain('hardware', 'describes a disk from elsewhere, which this base is not');
         }
         if (isUnset(platform) && !platformGiven && kinds.join() === 'debian') {
           complain('platform', `a recipe that starts from Debian needs one of ${PLATFORM_NAMES.join(', ')}`);

@@ -1,8 +1,10 @@
 import { join, posix, resolve } from 'node:path';
 import { z } from 'zod';
+import { messageOf } from '../host/errors.js';
 import { NAME_PATTERN, NAME_RULE } from '../host/names.js';
 import { formatSize, parseDuration, parseSize } from '../host/units.js';
 import type { Digest } from '../registry/digest.js';
+import { parseReference } from '../registry/remote/reference.js';
 import { type Display, PLATFORM_NAMES, type PlatformName } from '../registry/settings.js';
 import { inspectPath, pathFrom, similarPath } from './host-paths.js';
 import { orNull } from './json-schema.js';
@@ -135,6 +137,15 @@ export const guestFile: z.ZodType<string> = guestPath.transform((path, context) 
 export const sha256: z.ZodType<Digest> = scalar<Digest>('a SHA-256 of 64 hex digits', (text) => {
   const [, hex] = /^(?:sha256:)?([0-9a-f]{64})$/.exec(text.trim().toLowerCase()) ?? [];
   return hex ? `sha256:${hex}` : undefined;
+});
+
+export const reference: z.ZodType<string> = scalar('the reference of an image in a registry', (text, context) => {
+  try {
+    parseReference(text);
+    return text.trim();
+  } catch (error) {
+    return reject(context, messageOf(error));
+  }
 });
 
 export const url: z.ZodType<string> = scalar('an http or https URL', parseUrl);

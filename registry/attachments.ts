@@ -9,8 +9,8 @@ export interface Attachments {
   blobs: Digest[];
 }
 
-export function isAttachments(json: string): boolean {
-  return JSON.parse(json).mediaType === ATTACHMENTS_TYPE;
+export function isAttachments(data: object): boolean {
+  return 'mediaType' in data && data.mediaType === ATTACHMENTS_TYPE;
 }
 
 /** From the strongest to the weakest. docs/reproducibility.md says what each means. */

@@ -1,91 +1,155 @@
 import { checkVersion, damaged, parseJson } from '../host/files.js';
 import type { Architecture } from '../host/host.js';
 import { canonicalJson, type Digest, isDigest } from './digest.js';
-import { DEFAULT_HARDWARE, type PlatformName, type Settings } from './settings.js';
+import { DEFAULT_HARDWARE, DEFAULT_SETTINGS, type Settings, type StoredPlatform } from './settings.js';
 
 const FORMAT_VERSION = 1;
 const LABEL = 'gilt.golden';
+const AGENT = 'gilt-agent-1';
 
 /** The program that a container golden starts with. */
 export const INIT_PATH = '/usr/lib/gilt/init';
 
 export interface GoldenContent {
-  platform: PlatformName;
+  platform: StoredPlatform;
   arch: Architecture;
   settings: Settings;
-  /** What `files` holds: uncompressed OCI layers, or a QCOW2 backing chain. */
-  medium: 'layers' | 'disks';
+  /** What `files` holds: uncompressed OCI layers, a QCOW2 backing chain, or the raw disk of a Lume bundle. */
+  medium: 'layers' | 'disks' | 'bundle';
   /** From the base upwards. */
   files: Digest[];
+  /** Small files that belong with the disk, such as its firmware's variables, by their names. */
+  extras?: Record<string, Digest>;
 }
 
 export interface Golden extends GoldenContent {
   digest: Digest;
 }
 
-interface GiltPart extends Settings {
+interface GiltPart extends Omit<Settings, 'control'> {
   version: typeof FORMAT_VERSION;
-  platform: PlatformName;
+  platform: StoredPlatform;
 }
 
 interface DiskDocument extends GiltPart {
   arch: Architecture;
-  control: 'gilt-agent-1';
+  control: string;
   disks: Digest[];
+  /** Only for a disk that is not QCOW2. */
+  disk_format?: 'raw';
+  extras?: Record<string, Digest>;
 }
 
 interface OciConfig {
   architecture: Architecture;
   os: 'linux';
-  config: { Entrypoint: string[]; Env: string[]; Labels?: Record<string, string> };
+  config?: {
+    Entrypoint?: string[] | null;
+    Cmd?: string[] | null;
+    Env?: string[] | null;
+    User?: string;
+    WorkingDir?: string;
+    ExposedPorts?: Record<string, unknown> | null;
+    Labels?: Record<string, string> | null;
+  };
   rootfs: { type: 'layers'; diff_ids: Digest[] };
 }
 
 /** The document whose digest is the golden's identity. */
-export function encodeGolden({ platform, arch, settings, medium, files }: GoldenContent): string {
-  const part: GiltPart = { version: FORMAT_VERSION, platform, ...settings };
-  if (medium === 'disks') {
-    const { hardware = DEFAULT_HARDWARE } = settings;
-    return canonicalJson({ ...part, arch, hardware, control: 'gilt-agent-1', disks: files } satisfies DiskDocument);
+export function encodeGolden({ platform, arch, settings, medium, files, extras }: GoldenContent): string {
+  const { control = AGENT, ...rest } = settings;
+  const part: GiltPart = { version: FORMAT_VERSION, platform, ...rest };
+  if (medium !== 'layers') {
+    const format =
+      medium === 'bundle' ? { disk_format: 'raw' as const } : { hardware: settings.hardware ?? DEFAULT_HARDWARE };
+    return canonicalJson({ ...part, ...format, arch, control, disks: files, extras } satisfies DiskDocument);
   }
+  const { entrypoint } = settings;
+  const program = entrypoint
+    ? { Entrypoint: entrypoint.argv, User: entrypoint.user, WorkingDir: entrypoint.folder }
+    : { Entrypoint: [INIT_PATH] };
   return canonicalJson({
     architecture: arch,
     os: 'linux',
-    config: { Entrypoint: [INIT_PATH], Env: envList(settings.env), Labels: { [LABEL]: canonicalJson(part) } },
+    config: {
+      ...program,
+      Env: envList(settings.env),
+      Labels: { [LABEL]: canonicalJson({ ...part, layers: files.length }) },
+    },
     rootfs: { type: 'layers', diff_ids: files },
   } satisfies OciConfig);
+}
+
+export function isGoldenDocument(data: object): boolean {
+  return 'rootfs' in data || ('platform' in data && 'version' in data && !('mediaType' in data));
 }
 
 export function decodeGolden(digest: Digest, text: string): Golden {
   const source = `The golden ${digest}`;
   const document = parseJson<DiskDocument | OciConfig>(text, source);
-  const [part, arch, medium, files] =
-    'rootfs' in document
-      ? ([
-          parseJson<GiltPart>(document.config.Labels?.[LABEL] ?? '{}', source),
-          document.architecture,
-          'layers',
-          document.rootfs.diff_ids,
-        ] as const)
-      : ([document, document.arch, 'disks', document.disks] as const);
-  const { platform, user, env, services, ports, resources, display, hardware, ready, warm } = checkVersion(
-    part,
-    FORMAT_VERSION,
-    source,
-  );
-  if (!files.every(isDigest)) throw damaged(source, 'it lists a file by something other than its digest');
-  return {
-    digest,
-    platform,
-    arch,
-    medium,
-    files,
-    settings: { user, env, services, ports, resources, display, hardware, ready, warm },
-  };
+  const golden = 'rootfs' in document ? fromImageConfig(document, source) : fromDiskDocument(document, source);
+  if (!blobsOf(golden).every(isDigest)) throw damaged(source, 'it lists a file by something other than its digest');
+  return { digest, ...golden };
+}
+
+/** All the files of a golden, its document aside. */
+export function blobsOf({ files, extras = {} }: Pick<GoldenContent, 'files' | 'extras'>): Digest[] {
+  return [...files, ...Object.values(extras)];
 }
 
 export function envList(env: Record<string, string>): string[] {
   return Object.entries(env)
     .map(([name, value]) => `${name}=${value}`)
     .sort();
+}
+
+/** What an image that gilt did not make says of its variables and ports. */
+export function foreignSettings({
+  Env,
+  ExposedPorts,
+}: Pick<NonNullable<OciConfig['config']>, 'Env' | 'ExposedPorts'>): Settings {
+  const variables = (Env ?? []).map((pair) => /^([A-Za-z_]\w*)=(.*)$/s.exec(pair)).filter((match) => match !== null);
+  return {
+    ...DEFAULT_SETTINGS,
+    env: { ...DEFAULT_SETTINGS.env, ...Object.fromEntries(variables.map(([, name, value]) => [name, value])) },
+    ports: Object.keys(ExposedPorts ?? {})
+      .filter((port) => /^\d+(\/tcp)?$/.test(port))
+      .map((port) => Number.parseInt(port, 10)),
+  };
+}
+
+function fromDiskDocument(document: DiskDocument, source: string): GoldenContent {
+  const { platform, arch, disks, disk_format, extras, control } = checkVersion(document, FORMAT_VERSION, source);
+  const settings = { ...settingsIn(document), ...(control !== AGENT && { control: control as 'none' }) };
+  return { platform, arch, medium: disk_format ? 'bundle' : 'disks', files: disks, extras, settings };
+}
+
+function fromImageConfig({ architecture: arch, config = {}, rootfs }: OciConfig, source: string): GoldenContent {
+  const common = { arch, medium: 'layers', files: rootfs.diff_ids } as const;
+  const label = config?.Labels?.[LABEL];
+  const part = label
+    ? checkVersion(parseJson<GiltPart & { layers?: number }>(label, source), FORMAT_VERSION, source)
+    : undefined;
+  // An image that a Dockerfile built on a golden inherits the label, and may have changed what the label says.
+  const isGilts = part && (part.layers ?? common.files.length) === common.files.length;
+  if (isGilts) return { ...common, platform: part.platform, settings: settingsIn(part) };
+
+  const { Entrypoint, Cmd, User = '', WorkingDir = '' } = config ?? {};
+  const { env, ports } = foreignSettings(config ?? {});
+  const [name = ''] = User.split(':');
+  const inherited = part ? settingsIn(part) : DEFAULT_SETTINGS;
+  const argv = [...(Entrypoint ?? []), ...(Cmd ?? [])];
+  const settings: Settings = {
+    ...inherited,
+    env,
+    ports: [...new Set([...inherited.ports, ...ports])],
+    user: /^[A-Za-z_]/.test(name) ? name : inherited.user,
+    entrypoint: argv[0] === INIT_PATH ? undefined : { argv, user: User, folder: WorkingDir },
+  };
+  return { ...common, platform: 'linux-docker', settings };
+}
+
+function settingsIn(part: GiltPart): Settings {
+  const { user, env, services, ports, resources, display, hardware, entrypoint, ready, warm } = part;
+  return { user, env, services, ports, resources, display, hardware, entrypoint, ready, warm };
 }

@@ -3,6 +3,10 @@ import { GiB, MiB } from '../host/units.js';
 export const PLATFORM_NAMES = ['linux-docker', 'linux-qemu'] as const;
 export type PlatformName = (typeof PLATFORM_NAMES)[number];
 
+/** Images of the further ones can be imported, exported, pushed and pulled, but not built or run. */
+export const STORED_PLATFORMS = [...PLATFORM_NAMES, 'windows-qemu', 'android-qemu', 'macos-lume'] as const;
+export type StoredPlatform = (typeof STORED_PLATFORMS)[number];
+
 /** Sizes are in bytes. */
 export interface Resources {
   memory: number;
@@ -45,6 +49,21 @@ export interface Settings {
   display?: Display;
   /** Absent in a container. */
   hardware?: Hardware;
+  /** For a disk that has no agent of gilt's. */
+  control?: 'none';
+  /** The program of a container image that gilt did not make, which starts instead of gilt's services. */
+  entrypoint?: { argv: string[]; user: string; folder: string };
   ready?: string;
   warm: string[];
 }
+
+export const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
+export const DEFAULT_DISPLAY: Display = { width: 1024, height: 768, depth: 24 };
+export const DEFAULT_SETTINGS: Settings = {
+  user: 'root',
+  env: { PATH: DEFAULT_PATH },
+  services: [],
+  ports: [],
+  resources: { memory: 2 * GiB, cpus: 2, disk: 16 * GiB },
+  warm: [],
+};

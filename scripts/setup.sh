@@ -8,6 +8,7 @@ PATH=$PATH:/usr/sbin:/sbin
 wanted='qemu-system-x86_64 qemu-system-x86 qemu-system-x86 qemu-system-x86
 qemu-img qemu-utils qemu-img qemu-img
 passt passt passt passt
+zstd zstd zstd zstd
 mmdebstrap mmdebstrap mmdebstrap mmdebstrap
 podman podman podman podman
 runc runc runc runc
@@ -21,6 +22,10 @@ ip iproute2 iproute iproute2
 xz xz-utils xz xz
 zip zip zip zip
 e2fsck e2fsprogs e2fsprogs e2fsprogs
+docker-registry docker-registry docker-distribution docker-distribution
+skopeo skopeo skopeo skopeo
+htpasswd apache2-utils httpd-tools apache
+openssl openssl openssl openssl
 gpg gpg gnupg2 gnupg
 gpg-agent gpg-agent gnupg2 gnupg
 /usr/share/OVMF ovmf edk2-ovmf edk2-ovmf"
@@ -50,6 +55,8 @@ install_on_debian() {
   # One broken third-party source must not stop this. If Debian's own is the broken one, the install says so.
   $sudo apt-get update -qq >&2 || true
   $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends $packages >&2
+  # Debian starts it for the whole network. The tests start their own on loopback.
+  case $packages in *docker-registry*) $sudo systemctl disable --now docker-registry >/dev/null 2>&1 || true ;; esac
 }
 
 if [ "$(uname)" = Darwin ]; then

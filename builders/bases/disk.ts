@@ -1,21 +1,17 @@
 import { stat } from 'node:fs/promises';
-import { basename, join } from 'node:path';
-import { randomId } from '../../host/files.js';
-import { runProgram } from '../../host/programs.js';
-import { MiB } from '../../host/units.js';
+import { basename } from 'node:path';
 import { type Digest, hashFile } from '../../registry/digest.js';
-import { inspectDisk } from '../../registry/formats/disks.js';
-import { unpackDisk } from '../../registry/formats/packed-disks.js';
+import { adoptDiskFile } from '../../registry/formats/flat-disk.js';
+import { DEFAULT_SETTINGS } from '../../registry/settings.js';
 import type { Base, Build } from '../build.js';
 import { hashMismatch } from '../downloads.js';
 import { isWebAddress } from '../packages/mirrors.js';
-import { DEFAULT_SETTINGS } from '../plan.js';
 import type { StepCache } from '../step-cache.js';
 import { pinDownload } from '../step-runner.js';
 
 /** A disk from elsewhere, as a QCOW2 file that names no other. */
 export async function importDisk({ disk, sha256 }: { disk: string; sha256?: Digest }, build: Build): Promise<Base> {
-  const { cache, pins, host, folder, signal } = build;
+  const { cache, pins } = build;
   const isRemote = isWebAddress(disk);
   const digest = isRemote ? await pinDownload(disk, sha256, build) : await hashLocalDisk(disk, cache);
   if (sha256 && digest !== sha256) throw hashMismatch(disk, digest, sha256);
@@ -27,17 +23,11 @@ export async function importDisk({ disk, sha256 }: { disk: string; sha256?: Dige
     build,
     async () => {
       const packed = isRemote ? (await build.downloads.fetch(disk, digest, build)).path : disk;
-      const path = await unpackDisk(packed, disk, folder, host, signal);
-      const { format, size } = await inspectDisk(path, disk, host);
-      const converted = join(folder, randomId());
-      await runProgram('qemu-img', ['convert', '-f', format, '-O', 'qcow2', path, converted], {
-        env: host.env,
-        signal,
-      });
-      return { file: await hashFile(converted), facts: { size } };
+      const { file: converted, size } = await adoptDiskFile(packed, disk, build);
+      return { file: converted, facts: { size } };
     },
   );
-  const resources = { ...DEFAULT_SETTINGS.resources, disk: Math.ceil(facts.size / MiB) * MiB };
+  const resources = { ...DEFAULT_SETTINGS.resources, disk: facts.size };
   return {
     medium: 'disks',
     files: [file],

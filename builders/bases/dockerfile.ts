@@ -13,6 +13,7 @@ import { STORE_LABEL } from '../../overlays/container/images.js';
 import { type GuestFile, textFile } from '../../overlays/files/host-files.js';
 import { toTarItem } from '../../overlays/files/upload.js';
 import { type HashedFile, keyOf } from '../../registry/digest.js';
+import { foreignSettings } from '../../registry/golden.js';
 import type { Settings } from '../../registry/settings.js';
 import type { Base, Build } from '../build.js';
 import { readEntries } from '../layers/entries.js';
@@ -20,7 +21,6 @@ import { normalise } from '../layers/normalise.js';
 import { treeOf } from '../layers/stacks.js';
 import { writeLayer } from '../layers/write.js';
 import { STEP_TIMEOUT_MS, summarise } from '../operations.js';
-import { DEFAULT_SETTINGS } from '../plan.js';
 import { proxyVariables } from '../step-options.js';
 import { imagesIn, withImages } from './dockerfile-images.js';
 
@@ -125,13 +125,5 @@ async function settingsOf(
   const accounts = (await tree.readText('etc/passwd')).split('\n').map((line) => line.split(':'));
   const [user] = accounts.find(([name, , uid]) => name === wanted || uid === wanted) ?? [];
   if (!user) throw new GiltError('bad-recipe', `The Dockerfile's image has no user ${wanted} in /etc/passwd`);
-  const variables = (Env ?? []).map((pair) => /^([A-Za-z_]\w*)=(.*)$/s.exec(pair)).filter((match) => match !== null);
-  return {
-    ...DEFAULT_SETTINGS,
-    user,
-    env: { ...DEFAULT_SETTINGS.env, ...Object.fromEntries(variables.map(([, name, value]) => [name, value])) },
-    ports: Object.keys(ExposedPorts ?? {})
-      .filter((port) => !port.endsWith('/udp'))
-      .map((port) => Number.parseInt(port, 10)),
-  };
+  return { ...foreignSettings({ Env, ExposedPorts }), user };
 }

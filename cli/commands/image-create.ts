@@ -11,15 +11,17 @@ interface CreateFlags extends BuildFlags {
   locked?: boolean;
   debug?: boolean;
   detach?: boolean;
+  dockerImage?: string;
+  skipPull?: boolean;
   memory?: number;
   cpus?: number;
   disk?: number;
 }
 
 /** cua-bench's flags that change nothing in a Linux build from a recipe. */
-const IDLE_FLAGS = ['--skip-pull', '--vnc-port <port>', '--api-port <port>', '--version <version>'];
+const IDLE_FLAGS = ['--vnc-port <port>', '--api-port <port>', '--version <version>'];
 /** These would change the result, so they are refused and not ignored. */
-const UNAVAILABLE_FLAGS = ['--iso <file>', '--download-iso', '--winarena-apps', '--docker-image <reference>'];
+const UNAVAILABLE_FLAGS = ['--iso <file>', '--download-iso', '--winarena-apps'];
 /** Tells the background process, which gets the same arguments, that it is the one to build. */
 const DETACHED = 'GILT_DETACHED';
 
@@ -34,6 +36,8 @@ export function addCreate(image: Command): void {
     .option('--no-cache', 'run every step again')
     .option('--no-warm', "leave a VM's warm state to its first start")
     .option('--force', 'build even when the recipe is unchanged')
+    .option('--docker-image <reference>', "take this image as linux-docker, or as another recipe's base")
+    .option('--skip-pull', 'with linux-docker and --docker-image, take the image from this computer')
     .option('--debug', 'keep the machine of a failed step')
     .option('-d, --detach', 'go on in the background');
   for (const flags of [...IDLE_FLAGS, ...UNAVAILABLE_FLAGS]) create.addOption(new Option(flags).hideHelp());
@@ -54,10 +58,13 @@ export function addCreate(image: Command): void {
       force,
       locked,
       debug,
+      dockerImage: flags.dockerImage,
+      skipPull: flags.skipPull,
       resources: { memory, cpus, disk },
     };
     const { name, digest, log } = await gilt.images.create(recipe, { ...options, ...call });
-    call.onProgress({ type: 'notice', message: log ? `The log is in ${log}` : `${name} is up to date.` });
+    if (log || !flags.dockerImage)
+      call.onProgress({ type: 'notice', message: log ? `The log is in ${log}` : `${name} is up to date.` });
     await report({ name, digest }, `${name} ${digest}`);
   });
 }

@@ -1,23 +1,25 @@
 import { type Command, Option } from 'commander';
 import type { ImageInfo } from '../../api/images.js';
-import { GiltError } from '../../host/errors.js';
 import { formatSize } from '../../host/units.js';
-import { PLATFORM_NAMES } from '../../registry/settings.js';
+import { STORED_PLATFORMS } from '../../registry/settings.js';
 import { describeDifferences, describeVerdict, PROMISE_WORDS } from '../changes.js';
 import { withKvmFlag, withSecretFlag } from '../flags.js';
+import { ask } from '../questions.js';
 import { readSecrets } from '../secrets.js';
 import { EXIT_FAILURE, onRun, type Session } from '../session.js';
 import { fields, localTime, shortDigest, table } from '../text.js';
 import { addCreate } from './image-create.js';
+import { addSharing } from './share.js';
 
 export function addImageCommands(program: Command): void {
   const image = program.command('image').description('build and manage goldens');
   addCreate(image);
   addHistory(image);
   addChecks(image);
+  addSharing(image);
 
   const list = image.command('list', { isDefault: true }).description('list the named images');
-  list.addOption(new Option('--platform <platform>', 'only this platform').choices(PLATFORM_NAMES));
+  list.addOption(new Option('--platform <platform>', 'only this platform').choices(STORED_PLATFORMS));
   onRun(list, async ({ gilt, report }, { platform }: { platform?: string }) => {
     const images = Object.entries(await gilt.images.list()).filter(
       ([, entry]) => !platform || entry.platform === platform,
@@ -101,6 +103,7 @@ function describe(info: ImageInfo): string {
     Digest: info.digest,
     Platform: `${info.platform} (${info.arch})`,
     Promise: PROMISE_WORDS[info.promise],
+    'Pulled from': info.pulled_from,
     'Cloned from': info.parent,
     'Committed from': info.committed_from,
     Created: localTime(info.created_at),
@@ -120,14 +123,5 @@ function describe(info: ImageInfo): string {
 }
 
 async function confirm({ call }: Session, question: string): Promise<boolean> {
-  if (!process.stdin.isTTY || !process.stderr.isTTY) {
-    throw new GiltError('conflict', `There is no terminal to ask: ${question}`, { hint: 'Pass --force to go ahead.' });
-  }
-  const { createInterface } = await import('node:readline/promises');
-  const prompt = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
-  const ended = new Promise<string>((resolve) => prompt.once('close', () => resolve('')));
-  const answer = await Promise.race([prompt.question(`${question} [y/N] `, { signal: call.signal }), ended]).finally(
-    () => prompt.close(),
-  );
-  return /^y(es)?$/i.test(answer.trim());
+  return /^y(es)?$/i.test((await ask(`${question} [y/N]`, 'Pass --force to go ahead.', call.signal)).trim());
 }

@@ -53,13 +53,16 @@ export class ContainerDriver implements Driver {
 
   async start(folder: string, spec: MachineSpec, call: CallOptions): Promise<Machine> {
     const machine =
-      (await this.#release(folder, spec.settings)) ?? (await this.#runTask(folder, spec, [INIT_PATH], call));
+      (await this.#release(folder, spec.settings)) ??
+      (await this.#runTask(folder, spec, firstProcess(spec.settings), call));
     await makeReady(machine, spec.settings, call);
     return machine;
   }
 
   async stage(folder: string, spec: MachineSpec): Promise<void> {
-    const machine = await this.#runTask(folder, spec, HELD_INIT, {});
+    // Only gilt's own init can be held back.
+    if (spec.settings.entrypoint) return;
+    const machine = await this.#runTask(folder, spec, { Entrypoint: HELD_INIT }, {});
     // A first process ignores a signal that comes before its handler is set.
     const wait = shell(`until rm ${HELD_MARK} 2>/dev/null; do sleep 0.01; done`);
     await machine.mustRun('Staging a container', wait, {
@@ -81,7 +84,7 @@ export class ContainerDriver implements Driver {
     beside?: string,
   ): Promise<Machine> {
     const engine = (beside && (await this.#find(beside))?.engine) || (await this.engine(call));
-    return this.#run(engine, folder, layers, settings, IDLE_INIT, { NetworkMode: 'host' }, call);
+    return this.#run(engine, folder, layers, settings, { Entrypoint: IDLE_INIT }, { NetworkMode: 'host' }, call);
   }
 
   /** Attaches, after starting the container again if it has stopped. Its files are as it left them. */
@@ -145,7 +148,12 @@ export class ContainerDriver implements Driver {
     }
   }
 
-  async #runTask(folder: string, spec: MachineSpec, init: string[], call: CallOptions): Promise<Machine> {
+  async #runTask(
+    folder: string,
+    spec: MachineSpec,
+    init: Docker.ContainerCreateOptions,
+    call: CallOptions,
+  ): Promise<Machine> {
     const engine = await this.engine(call);
     const config = await taskHostConfig(engine, spec);
     await ensureNetwork(this.#host, engine, config);
@@ -161,7 +169,7 @@ export class ContainerDriver implements Driver {
     folder: string,
     layers: HashedFile[],
     settings: MachineSettings,
-    init: string[],
+    init: Docker.ContainerCreateOptions,
     config: Docker.HostConfig,
     call: CallOptions,
   ): Promise<Machine> {
@@ -175,7 +183,7 @@ export class ContainerDriver implements Driver {
       const container = await docker.createContainer({
         name,
         Image: image,
-        Entrypoint: init,
+        ...init,
         Env: envList(settings.env),
         Hostname: HOSTNAME,
         Labels: { [STORE_LABEL]: this.#host.paths.storeId },
@@ -195,6 +203,19 @@ export class ContainerDriver implements Driver {
     this.#engines.set(record.engine, engine);
     return { engine, name: containerName(record) };
   }
+}
+
+function firstProcess({ entrypoint }: MachineSpec['settings']): Docker.ContainerCreateOptions {
+  if (!entrypoint) return { Entrypoint: [INIT_PATH] };
+  const { argv, user, folder } = entrypoint;
+  // Many images start a shell, which lives for as long as its input is open.
+  return {
+    Entrypoint: argv.length > 0 ? argv : IDLE_INIT,
+    User: user,
+    WorkingDir: folder,
+    OpenStdin: true,
+    Tty: false,
+  };
 }
 
 function containerName({ id }: MachineRecord): string {

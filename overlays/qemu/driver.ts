@@ -99,6 +99,11 @@ export class QemuDriver implements Driver {
   }
 
   async #hardware({ settings, network, emulate, gpus }: BootSpec, { onProgress }: CallOptions): Promise<Hardware> {
+    if (settings.control === 'none') {
+      throw new GiltError('unsupported', "This image's disk has no agent of gilt's, so nothing could reach into it", {
+        hint: 'A build adds one. Write a recipe with "from: { image: NAME }", and start what that gives.',
+      });
+    }
     if (gpus !== undefined) {
       throw new GiltError('usage', 'A VM cannot be given GPUs', { hint: 'Use --gpus with a linux-docker image.' });
     }

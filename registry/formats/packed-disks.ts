@@ -23,7 +23,7 @@ export async function unpackDisk(
   else if (head.startsWith('PK\x03\x04')) {
     await unzip(path, name, target, signal).catch((cause) => {
       if (cause instanceof GiltError || signal?.aborted || hasCode(cause, 'ENOSPC')) throw cause;
-      throw new GiltError('bad-recipe', `${name} is a damaged zip file: ${messageOf(cause)}`, { cause });
+      throw new GiltError('bad-image', `${name} is a damaged zip file: ${messageOf(cause)}`, { cause });
     });
   } else return path;
   return target;
@@ -39,7 +39,7 @@ async function unzip(path: string, name: string, target: string, signal?: AbortS
     if (!disk || others.length > 0) {
       const names = files.slice(0, 10).map(({ fileName }) => fileName);
       throw new GiltError(
-        'bad-recipe',
+        'bad-image',
         `${name} must hold exactly one disk, and it holds ${names.join(', ') || 'nothing'}`,
       );
     }

@@ -4,12 +4,12 @@ import { damaged, readDocument, writeDocument } from '../../host/files.js';
 import type { Paths } from '../../host/paths.js';
 import type { GoldenPromise } from '../attachments.js';
 import { type Digest, isDigest } from '../digest.js';
-import type { PlatformName, Resources } from '../settings.js';
+import type { Resources, StoredPlatform } from '../settings.js';
 
 /** What a name points at. It repeats a few facts of the golden, so that a listing reads one file. */
 export interface NameEntry {
   digest: Digest;
-  platform: PlatformName;
+  platform: StoredPlatform;
   size: number;
   created_at: string;
   description: string;
@@ -25,6 +25,8 @@ export interface NameEntry {
   source?: Digest;
   /** The golden of the overlay that was committed. */
   committed_from?: Digest;
+  /** The reference that it was pulled by, with its manifest's digest. */
+  pulled_from?: string;
   /** What the name pointed at before, newest first. */
   history: Omit<NameEntry, 'history'>[];
 }

@@ -2,18 +2,18 @@ import { existsSync } from 'node:fs';
 import { chmod, readdir, readFile, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { GiltError } from '../../host/errors.js';
-import { checkVersion, ifExists, parseJson, publishFile, readHead } from '../../host/files.js';
+import { checkVersion, ifExists, publishFile, readHead } from '../../host/files.js';
 import type { Paths } from '../../host/paths.js';
 import { createStaging, moveToTrash } from '../../host/staging.js';
 import { type Attachments, isAttachments } from '../attachments.js';
 import { canonicalJson, type Digest, digestOf, type HashedFile, hexOf, isDigest } from '../digest.js';
-import { decodeGolden, encodeGolden, type Golden, type GoldenContent } from '../golden.js';
+import { blobsOf, decodeGolden, encodeGolden, type Golden, type GoldenContent, isGoldenDocument } from '../golden.js';
 import { Lease, leasedDigests, lockStore } from './leases.js';
 import { type NameEntry, namesFile, readNames, repoint, writeNames } from './names.js';
 
 export type NameDetails = Pick<
   NameEntry,
-  'description' | 'parent' | 'build_key' | 'promise' | 'source' | 'committed_from'
+  'description' | 'parent' | 'build_key' | 'promise' | 'source' | 'committed_from' | 'pulled_from'
 >;
 
 /** Whatever else keeps goldens from collection. */
@@ -59,7 +59,9 @@ export class Store {
   }
 
   missingFile(golden: Golden): HashedFile | undefined {
-    return this.filesOf(golden).find(({ path }) => !existsSync(path));
+    return blobsOf(golden)
+      .map((digest) => ({ digest, path: this.blobPath(digest) }))
+      .find(({ path }) => !existsSync(path));
   }
 
   checkWhole(golden: Golden): void {
@@ -73,18 +75,17 @@ export class Store {
   /** Adds a golden and its files. Only `lease` keeps it until it gets a name. */
   async add(content: Omit<GoldenContent, 'files'>, files: HashedFile[], lease: Lease): Promise<Golden> {
     const text = encodeGolden({ ...content, files: files.map(({ digest }) => digest) });
-    return decodeGolden(await this.#addDocument(text, files, lease), text);
+    return decodeGolden(await this.addDocument(text, files, lease), text);
   }
 
   /** Adds attachments and their files. Only `lease` keeps them until a name's entry lists them. */
   attach(attachments: Attachments, files: HashedFile[], lease: Lease): Promise<Digest> {
-    return this.#addDocument(canonicalJson(attachments), files, lease);
+    return this.addDocument(canonicalJson(attachments), files, lease);
   }
 
   async attachments<T extends Attachments>(digest: Digest): Promise<T | undefined> {
-    const text = await this.#readDocument(digest);
-    const source = `The attachments ${digest}`;
-    return text && isAttachments(text) ? checkVersion(parseJson<T>(text, source), 1, source) : undefined;
+    const { data } = (await this.#readDocument(digest)) ?? {};
+    return data && isAttachments(data) ? checkVersion(data as T, 1, `The attachments ${digest}`) : undefined;
   }
 
   /** The entry of a name, or else the newest one with that digest in any name or history. */
@@ -101,7 +102,7 @@ export class Store {
       platform: golden.platform,
       size: sizes.reduce((sum, size) => sum + size, 0),
       created_at: new Date().toISOString(),
-      main_file: (golden.medium === 'disks' && golden.files.at(-1)) || golden.digest,
+      main_file: (golden.medium !== 'layers' && golden.files.at(-1)) || golden.digest,
       resources: golden.settings.resources,
       ...details,
       history: [],
@@ -161,7 +162,8 @@ export class Store {
     await users.sweep(inUse);
   }
 
-  async #addDocument(text: string, files: HashedFile[], lease: Lease): Promise<Digest> {
+  /** Adds a document as it is, with its files. Only `lease` keeps them. */
+  async addDocument(text: string | Buffer, files: HashedFile[], lease: Lease): Promise<Digest> {
     await using staging = await createStaging(this.#paths);
     const document = { digest: digestOf(text), path: join(staging.folder, 'document.json') };
     await writeFile(document.path, text);
@@ -177,28 +179,34 @@ export class Store {
   }
 
   async #filesListedBy(digest: Digest): Promise<Digest[]> {
-    return (await this.#read(digest))?.files ?? (await this.attachments(digest))?.blobs ?? [];
+    const golden = await this.#read(digest);
+    return golden ? blobsOf(golden) : ((await this.attachments(digest))?.blobs ?? []);
   }
 
   /** Nothing when the blob is missing or is not a golden's document. */
   async #read(digest: Digest): Promise<Golden | undefined> {
-    const text = await this.#readDocument(digest);
-    return text && !isAttachments(text) ? decodeGolden(digest, text) : undefined;
+    const document = await this.#readDocument(digest);
+    return document && isGoldenDocument(document.data) ? decodeGolden(digest, document.text) : undefined;
   }
 
-  async #readDocument(digest: Digest): Promise<string | undefined> {
+  async #readDocument(digest: Digest): Promise<{ text: string; data: object } | undefined> {
     const path = this.blobPath(digest);
     const size = (await ifExists(stat(path)))?.size;
     if (size === undefined || size > MAX_DOCUMENT_BYTES) return undefined;
     // A lease also lists layers, which are not worth reading. Whatever is small is checked, as it may be damaged.
-    if (size > SMALL_BYTES && `${await readHead(path, 2)}` !== '{"') return undefined;
+    if (size > SMALL_BYTES && `${await readHead(path, 1)}` !== '{') return undefined;
     const bytes = await readFile(path);
     if (digestOf(bytes) !== digest) {
       throw new GiltError('bad-store', `${path} does not match its digest`, {
         hint: 'Delete that file, and build the image again with: gilt image create RECIPE --force',
       });
     }
-    return bytes.subarray(0, 2).toString() === '{"' ? bytes.toString() : undefined;
+    const text = bytes.toString();
+    try {
+      return { text, data: Object(JSON.parse(text)) };
+    } catch {
+      return undefined;
+    }
   }
 
   /** images.json exists before the first blob does, so blobs without it can only mean that it was lost. */

@@ -48,20 +48,24 @@ test.each([
   ],
   [
     'from: { debian: sid, image: a }',
-    '1:22: from.image: cannot go with "debian"; give only one of debian, image, dockerfile, disk',
+    '1:22: from.image: cannot go with "debian"; give only one of debian, image, oci, dockerfile, disk',
   ],
   ['from: { dockerfile: . }', '1:21: from.dockerfile: the folder "." has no Dockerfile'],
+  [
+    'from: { oci: "a/b:c d" }',
+    '1:14: from.oci: "a/b:c d" is not valid: a tag has up to 128 letters, digits, dots, dashes and underscores',
+  ],
   ['from: { disk: . }', '1:15: from.disk: "." is a folder, not a file'],
   [`from: { image: a, sha256: ${'a'.repeat(64)} }`, '1:19: from.sha256: goes only beside "disk"'],
   [
-    `${BASE}hardware: { nic: e1000 }`,
-    '2:1: hardware: describes a disk from elsewhere, so it goes only with "from.disk"',
+    'from: { debian: sid }\nhardware: { nic: e1000 }\nplatform: linux-qemu',
+    '2:1: hardware: describes a disk from elsewhere, which this base is not',
   ],
   [
     'from: { disk: "http://h/d" }\nhardware: { firmware: efi }',
     '2:23: hardware.firmware: expected one of bios, uefi, found "efi"',
   ],
-  ['from: trixie', '1:7: from: expected keys (debian, image, dockerfile, disk), found "trixie"'],
+  ['from: trixie', '1:7: from: expected keys (debian, image, oci, dockerfile, disk), found "trixie"'],
   [
     'steps: []',
     '1:1: from: a recipe needs a base here, such as "debian: SUITE" or "image: NAME"; a file without it is a fragment, for "include"',

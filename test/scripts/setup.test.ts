@@ -20,7 +20,16 @@ async function setUp(osRelease, fakes) {
   return execa('/bin/sh', [join(root, 'scripts/setup.sh')], { env: { PATH: join(root, 'bin') }, reject: false });
 }
 
-const linux = { uname: 'echo Linux', id: 'echo 1000', podman: '', runc: '', slirp4netns: '', newuidmap: '', passt: '' };
+const linux = {
+  uname: 'echo Linux',
+  id: 'echo 1000',
+  podman: '',
+  runc: '',
+  slirp4netns: '',
+  newuidmap: '',
+  passt: '',
+  zstd: '',
+};
 
 it('names the missing packages on Debian, and installs them with sudo', async () => {
   const { exitCode, stderr } = await setUp('ID=debian', { ...linux, sudo: 'echo "sudo $*"' });

@@ -1,0 +1,122 @@
+import { GiltError } from '../host/errors.js';
+import { checkName } from '../host/names.js';
+import { inStep } from '../host/progress.js';
+import { createStaging } from '../host/staging.js';
+import { type Digest, digestOf } from '../registry/digest.js';
+import { type OciFormat, receiveParcel, sendParcel } from '../registry/formats/oci-formats.js';
+import type { Parcel } from '../registry/formats/parcel.js';
+import type { Lease } from '../registry/local/leases.js';
+import { parseManifest } from '../registry/oci.js';
+import type { ConnectOptions } from '../registry/remote/connection.js';
+import { formatReference, parseReference, type Reference } from '../registry/remote/reference.js';
+import { Repository } from '../registry/remote/repository.js';
+import { KnownBlobs } from '../registry/transfer/known-blobs.js';
+import { Receiver } from '../registry/transfer/receiver.js';
+import { Sender } from '../registry/transfer/sender.js';
+import type { Context } from './context.js';
+import { packParcel, storeParcel } from './parcels.js';
+
+export interface PushOptions extends ConnectOptions {
+  /** `gilt` by default, which for a container is an ordinary image. */
+  as?: OciFormat;
+}
+
+export interface PullOptions extends ConnectOptions {
+  /** The last part of the repository's name by default. */
+  name?: string;
+  /** Also make a VM's warm state, or load a container into the engine. */
+  warm?: boolean;
+  emulate?: boolean;
+}
+
+export interface Transfer {
+  /** The golden's. */
+  digest: Digest;
+  /** In full, with the digest of its manifest. */
+  reference: string;
+  transferred_bytes: number;
+}
+
+export interface PullResult extends Transfer {
+  name: string;
+}
+
+export async function pushImage(
+  context: Context,
+  image: string,
+  target: string,
+  options: PushOptions,
+): Promise<Transfer> {
+  const { host, store } = context;
+  const reference = parseReference(target);
+  if (reference.digest) throw new GiltError('usage', 'An image is pushed to a tag, not to a digest');
+  using lease = store.lease();
+  const parcel = await packParcel(context, image, lease);
+  await using staging = await createStaging(host.paths);
+  await using repository = await Repository.open(host.env, reference, 'pull,push', options);
+  const sender = new Sender({
+    ...options,
+    host,
+    target: repository,
+    known: new KnownBlobs(host.paths, reference),
+    folder: staging.folder,
+  });
+  const { digest } = await inStep(`Push ${formatReference(reference)}`, options, () =>
+    sendParcel(sender, parcel, options.as ?? 'gilt'),
+  );
+  return {
+    digest: parcel.golden.digest,
+    reference: formatReference({ ...reference, digest }),
+    transferred_bytes: sender.transferredBytes,
+  };
+}
+
+export function pullImage(context: Context, source: string, options: PullOptions): Promise<PullResult> {
+  const reference = parseReference(source);
+  const name = checkName(
+    'image name',
+    options.name ?? (reference.repository.split('/').at(-1) as string).slice(0, 100),
+  );
+  return context.withLease(async (lease) => {
+    const { parcel, ...transfer } = await fetchImage(context, reference, lease, options);
+    const { golden, details } = parcel;
+    const description = details.description ?? formatReference(reference);
+    await context.store.setName(name, golden, { ...details, description, pulled_from: transfer.reference });
+    if (options.warm) await (await context.manager()).prepare(golden, options);
+    return { name, ...transfer };
+  });
+}
+
+/** Gets an image into the store with no name. Only `lease` keeps it. */
+export async function fetchImage(
+  context: Context,
+  reference: Reference,
+  lease: Lease,
+  options: ConnectOptions,
+): Promise<Transfer & { parcel: Parcel }> {
+  const { host, store } = context;
+  await using staging = await createStaging(host.paths);
+  await using source = await Repository.open(host.env, reference, 'pull', options);
+  const receiver = new Receiver({
+    ...options,
+    host,
+    store,
+    lease,
+    source,
+    known: new KnownBlobs(host.paths, reference),
+    folder: staging.folder,
+  });
+  return await inStep(`Pull ${formatReference(reference)}`, options, async () => {
+    const tagged = reference.digest ? undefined : await source.readManifest(reference.tag as string);
+    const digest = reference.digest ?? digestOf(tagged as Buffer);
+    const parcel = await receiveParcel(receiver, tagged ? parseManifest(tagged) : await receiver.readManifest(digest));
+    await storeParcel(context, parcel, lease);
+    const transferred_bytes = receiver.transferredBytes + (tagged?.length ?? 0);
+    return {
+      parcel,
+      digest: parcel.golden.digest,
+      reference: formatReference({ ...reference, digest }),
+      transferred_bytes,
+    };
+  });
+}

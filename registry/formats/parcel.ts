@@ -1,0 +1,48 @@
+import type { GoldenPromise } from '../attachments.js';
+import type { HashedFile } from '../digest.js';
+import { encodeGolden, type Golden, type GoldenContent } from '../golden.js';
+import { readForeignGolden } from './foreign-checks.js';
+
+/** A golden on its way between a store and somewhere else. */
+export interface Parcel {
+  golden: Golden;
+  document: Buffer;
+  /** The golden's own. */
+  files: HashedFile[];
+  details: Details;
+  /** The attachments' document and the blobs that it lists, where `files` does not have them. */
+  attached: HashedFile[];
+}
+
+export interface Details {
+  description?: string;
+  promise?: GoldenPromise;
+  source?: Golden['digest'];
+  committed_from?: Golden['digest'];
+}
+
+/** A parcel for a golden that is made up here, from files of another tool. */
+export function parcelOf(
+  content: Omit<GoldenContent, 'files' | 'extras'>,
+  files: HashedFile[],
+  extras: Record<string, HashedFile> = {},
+): Parcel {
+  const named = Object.entries(extras).map(([name, { digest }]) => [name, digest]);
+  const text = encodeGolden({
+    ...content,
+    files: files.map(({ digest }) => digest),
+    extras: named.length > 0 ? Object.fromEntries(named) : undefined,
+  });
+  const document = Buffer.from(text);
+  return {
+    golden: readForeignGolden(document),
+    document,
+    files: [...files, ...Object.values(extras)],
+    details: {},
+    attached: [],
+  };
+}
+
+export function fileOf({ files }: Parcel, digest: Golden['digest'] | undefined): HashedFile {
+  return files.find((file) => file.digest === digest) as HashedFile;
+}

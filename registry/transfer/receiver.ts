@@ -1,0 +1,188 @@
+import { createHash } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { rename, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { GiltError, hasCode } from '../../host/errors.js';
+import { randomId } from '../../host/files.js';
+import type { Host } from '../../host/host.js';
+import { mapParallel } from '../../host/parallel.js';
+import { type CallOptions, TransferMeter } from '../../host/progress.js';
+import { MiB } from '../../host/units.js';
+import { type Digest, digestOf, type HashedFile, hashFile, hexOf, keyOf } from '../digest.js';
+import type { Lease } from '../local/leases.js';
+import type { Store } from '../local/store.js';
+import { type Blob, type Index, type Manifest, type OciSource, parseManifest, readAtMost } from '../oci.js';
+import { type Codec, decompress } from './codecs.js';
+import type { KnownBlobs } from './known-blobs.js';
+import { PartialFile } from './partial-file.js';
+import { PARALLEL_BLOBS } from './sender.js';
+import { writeSparse } from './sparse.js';
+
+const MAX_SMALL_BYTES = 32 * MiB;
+const ATTEMPTS = 3;
+
+/** A file that is put together from blobs. What they leave out is zeros. */
+export interface Wanted {
+  /** Absent where a format does not say. */
+  digest?: Digest;
+  size?: number;
+  pieces: WantedPiece[];
+}
+
+export interface WantedPiece {
+  blob: Blob;
+  codec: Codec;
+  offset: number;
+  length?: number;
+}
+
+export interface ReceiverParts extends CallOptions {
+  host: Host;
+  store: Store;
+  lease: Lease;
+  source: OciSource;
+  known?: KnownBlobs;
+  /** A staging folder, where finished files wait to be stored. */
+  folder: string;
+}
+
+/** Takes blobs out of a registry or an archive, and checks every digest on the way. */
+export class Receiver {
+  transferredBytes = 0;
+  readonly parts: ReceiverParts;
+
+  constructor(parts: ReceiverParts) {
+    this.parts = parts;
+  }
+
+  async readManifest(digest: Digest): Promise<Manifest | Index> {
+    const bytes = await this.parts.source.readManifest(digest);
+    this.transferredBytes += bytes.length;
+    if (digestOf(bytes) !== digest) throw new GiltError('mismatch', `The manifest ${digest} does not match its digest`);
+    return parseManifest(bytes);
+  }
+
+  readSmall(blob: Blob): Promise<Buffer> {
+    return this.#attempt(() => readAtMost(this.#verified(blob), MAX_SMALL_BYTES, `The blob ${blob.digest}`));
+  }
+
+  /** Files that the store has are not fetched. The others are written in place, so they need room only once. */
+  async receive(files: Wanted[]): Promise<HashedFile[]> {
+    const { store, lease, host, signal, onProgress } = this.parts;
+    await lease.add(...files.flatMap(({ digest }) => digest ?? []));
+    const keyFor = (file: Wanted): string => (file.digest ? hexOf(file.digest) : keyOf(file));
+    const unique = new Map(files.map((file) => [keyFor(file), file]));
+    const results = new Map<string, HashedFile>();
+    const partials = new Map<string, PartialFile>();
+    try {
+      // In one order, so that two pulls cannot wait for each other.
+      for (const key of [...unique.keys()].sort()) {
+        const { digest } = unique.get(key) as Wanted;
+        if (digest && existsSync(store.blobPath(digest))) results.set(key, { digest, path: store.blobPath(digest) });
+        else partials.set(key, await PartialFile.open(host.paths, key, signal));
+      }
+      const work = [...partials].flatMap(([key, partial]) =>
+        (unique.get(key) as Wanted).pieces
+          .filter((piece) => !partial.has(keyOf(piece)))
+          .map((piece) => ({ piece, partial })),
+      );
+      const meter = new TransferMeter(
+        onProgress,
+        work.reduce((sum, { piece }) => sum + piece.blob.size, 0),
+      );
+      await mapParallel(work, PARALLEL_BLOBS, ({ piece, partial }) => this.#fill(partial, piece, meter));
+      meter.finish();
+      const checked = await mapParallel(
+        [...partials],
+        2,
+        async ([key, partial]) => [key, partial, await this.#check(partial, unique.get(key) as Wanted)] as const,
+      );
+      for (const [key, partial, digest] of checked) results.set(key, await this.#release(partial, digest));
+    } finally {
+      for (const partial of partials.values()) await partial[Symbol.asyncDispose]();
+    }
+    for (const [key, file] of unique) await this.#remember(file, results.get(key) as HashedFile);
+    return files.map((file) => results.get(keyFor(file)) as HashedFile);
+  }
+
+  async #fill(partial: PartialFile, piece: WantedPiece, meter: TransferMeter): Promise<void> {
+    const { blob, codec, offset, length } = piece;
+    await this.#attempt(async (isRetry) => {
+      const packed = this.#verified(blob, isRetry ? undefined : meter);
+      const content = exactly(decompress(codec, packed, this.parts.host.env), length, blob);
+      try {
+        const written = await writeSparse(partial.handle, offset, content, isRetry || partial.isResumed);
+        if (length === undefined) await partial.handle.truncate(offset + written);
+      } catch (cause) {
+        // A flipped byte often stops the unpacking before the digest is known.
+        const isUnpacking = hasCode(cause, 'program-failed', 'Z_DATA_ERROR', 'Z_BUF_ERROR');
+        throw isUnpacking
+          ? new GiltError('mismatch', `The blob ${blob.digest} is damaged: it cannot be unpacked`, { cause })
+          : cause;
+      }
+    });
+    await partial.add(keyOf(piece));
+  }
+
+  async #check(partial: PartialFile, { digest, size }: Wanted): Promise<Digest> {
+    if (size !== undefined) await partial.handle.truncate(size);
+    const [found] = await Promise.all([hashFile(partial.path, this.parts.signal), partial.handle.sync()]);
+    if (!digest || found.digest === digest) return found.digest;
+    await partial.discard();
+    throw new GiltError('mismatch', `The file ${digest} does not match its digest`, {
+      hint: partial.isResumed ? 'What an earlier try left of it has been deleted. Try again.' : undefined,
+    });
+  }
+
+  async #release(partial: PartialFile, digest: Digest): Promise<HashedFile> {
+    const path = join(this.parts.folder, randomId());
+    await rename(partial.path, path);
+    await partial.discard();
+    return { digest, path };
+  }
+
+  async #remember({ pieces }: Wanted, file: HashedFile): Promise<void> {
+    for (const { blob, codec, offset, length = (await stat(file.path)).size } of pieces)
+      await this.parts.known?.remember({ file: file.digest, offset, length, codec }, blob);
+  }
+
+  async #attempt<T>(work: (isRetry: boolean) => Promise<T>): Promise<T> {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await work(attempt > 1);
+      } catch (error) {
+        this.parts.signal?.throwIfAborted();
+        if (attempt === ATTEMPTS || !hasCode(error, 'mismatch')) throw error;
+      }
+    }
+  }
+
+  async *#verified(blob: Blob, meter?: TransferMeter): AsyncIterable<Buffer> {
+    const hash = createHash('sha256');
+    for await (const chunk of exactly(this.parts.source.readBlob(blob), blob.size, blob)) {
+      this.parts.signal?.throwIfAborted();
+      hash.update(chunk);
+      this.transferredBytes += chunk.length;
+      meter?.add(chunk.length);
+      yield chunk;
+    }
+    if (`sha256:${hash.digest('hex')}` !== blob.digest)
+      throw new GiltError('mismatch', `The blob ${blob.digest} is damaged: it does not match its digest`);
+  }
+}
+
+/** Stops at once at a byte too many, which would land in another piece or fill the disk. */
+async function* exactly(
+  chunks: AsyncIterable<Buffer>,
+  length: number | undefined,
+  { digest }: Blob,
+): AsyncIterable<Buffer> {
+  let seen = 0;
+  for await (const chunk of chunks) {
+    seen += chunk.length;
+    if (length !== undefined && seen > length) break;
+    yield chunk;
+  }
+  if (length !== undefined && seen !== length)
+    throw new GiltError('mismatch', `The blob ${digest} is damaged: it does not have the size that the manifest gives`);
+}

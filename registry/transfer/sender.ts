@@ -1,0 +1,143 @@
+import { createHash, type Hash } from 'node:crypto';
+import { createWriteStream } from 'node:fs';
+import { rm, stat, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { GiltError } from '../../host/errors.js';
+import { randomId } from '../../host/files.js';
+import type { Host } from '../../host/host.js';
+import { mapParallel } from '../../host/parallel.js';
+import { type CallOptions, TransferMeter } from '../../host/progress.js';
+import { formatSize, MiB } from '../../host/units.js';
+import { type Digest, digestOf, type HashedFile } from '../digest.js';
+import { type Blob, type Descriptor, type Index, type Manifest, type OciTarget, toDocument } from '../oci.js';
+import { type Codec, compress } from './codecs.js';
+import type { KnownBlobs, PieceId } from './known-blobs.js';
+import { readRange } from './sparse.js';
+
+export const PARALLEL_BLOBS = 4;
+/** GHCR's limit, which is the lowest. */
+export const MAX_BLOB_BYTES = 10_000_000_000;
+
+/** Something to pack and send as one blob. */
+export interface Piece extends PieceId {
+  read(): AsyncIterable<Buffer>;
+  /** Also find the digest of its content before packing. */
+  hashesContent?: boolean;
+}
+
+export interface Sent extends Blob {
+  content?: Digest;
+}
+
+export interface SenderParts extends CallOptions {
+  host: Host;
+  target: OciTarget;
+  known?: KnownBlobs;
+  /** For packed pieces on their way out. */
+  folder: string;
+}
+
+/** Puts blobs and manifests into a registry or an archive, and leaves out what is there already. */
+export class Sender {
+  transferredBytes = 0;
+  readonly parts: SenderParts;
+
+  constructor(parts: SenderParts) {
+    this.parts = parts;
+  }
+
+  pieceOf({ digest, path }: HashedFile, offset: number, length: number, codec: Codec): Piece {
+    return { file: digest, offset, length, codec, read: () => readRange(path, offset, length, this.parts.signal) };
+  }
+
+  async sendPieces(pieces: Piece[]): Promise<Sent[]> {
+    const meter = new TransferMeter(
+      this.parts.onProgress,
+      pieces.reduce((sum, { length }) => sum + length, 0),
+    );
+    const started = new Map<string, Promise<Sent>>();
+    const sent = await mapParallel(pieces, PARALLEL_BLOBS, async (piece) => {
+      const key = [piece.file, piece.offset, piece.length].join();
+      if (started.has(key)) meter.skip(piece.length);
+      else started.set(key, this.#send(piece, meter));
+      return started.get(key) as Promise<Sent>;
+    });
+    meter.finish();
+    return sent;
+  }
+
+  async sendBytes(mediaType: string, bytes: Buffer): Promise<Descriptor> {
+    const blob = { digest: digestOf(bytes), size: bytes.length };
+    const path = join(this.parts.folder, randomId());
+    await writeFile(path, bytes);
+    await this.#upload(blob, path, () => {});
+    return { mediaType, ...blob };
+  }
+
+  async sendManifest(content: Manifest | Index, { top }: { top: boolean }): Promise<Descriptor> {
+    const document = toDocument(content);
+    await this.parts.target.writeManifest(document, { top });
+    this.transferredBytes += document.size;
+    return { mediaType: document.mediaType, digest: document.digest, size: document.size };
+  }
+
+  async #send(piece: Piece, meter: TransferMeter): Promise<Sent> {
+    const { known, target, folder } = this.parts;
+    const earlier = await known?.find(piece);
+    let sent: Sent | undefined;
+    let counted = 0;
+    if (earlier && (earlier.content || !piece.hashesContent) && (await target.ensureBlob(earlier, earlier.holders))) {
+      sent = { digest: earlier.digest, size: earlier.size, content: earlier.content };
+    } else {
+      const path = join(folder, randomId());
+      const packed = await this.#pack(piece, path);
+      // Progress counts the image's own bytes, whose total is known beforehand.
+      await this.#upload(packed, path, (bytes) => {
+        const gained = Math.max(Math.floor((piece.length * bytes) / packed.size) - counted, 0);
+        counted += gained;
+        meter.add(gained);
+      });
+      await rm(path);
+      sent = packed;
+    }
+    meter.skip(piece.length - counted);
+    await known?.remember(piece, sent);
+    return sent;
+  }
+
+  async #pack(piece: Piece, path: string): Promise<Sent> {
+    const { host, signal } = this.parts;
+    const [content, packed] = [createHash('sha256'), createHash('sha256')];
+    const input = piece.hashesContent ? hashing(piece.read(), content) : piece.read();
+    await pipeline(
+      hashing(compress(piece.codec, input, host.env), packed),
+      createWriteStream(path, { highWaterMark: MiB }),
+      { signal },
+    );
+    const { size } = await stat(path);
+    return {
+      digest: `sha256:${packed.digest('hex')}`,
+      size,
+      content: piece.hashesContent ? `sha256:${content.digest('hex')}` : undefined,
+    };
+  }
+
+  async #upload(blob: Blob, path: string, onBytes: (sent: number) => void): Promise<void> {
+    const { target } = this.parts;
+    if (await target.ensureBlob(blob, [])) return;
+    await target.writeBlob(blob, path, onBytes).catch((error) => {
+      if (blob.size <= MAX_BLOB_BYTES || !(error instanceof GiltError)) throw error;
+      const hint = `One layer has ${formatSize(blob.size)}, and some registries take at most 10 GB. gilt's own format for VMs stays below that.`;
+      throw new GiltError(error.code, error.message, { hint });
+    });
+    this.transferredBytes += blob.size;
+  }
+}
+
+export async function* hashing(chunks: AsyncIterable<Buffer>, hash: Hash): AsyncIterable<Buffer> {
+  for await (const chunk of chunks) {
+    hash.update(chunk);
+    yield chunk;
+  }
+}

@@ -1,0 +1,290 @@
+import { randomBytes } from 'node:crypto';
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { gunzipSync } from 'node:zlib';
+import { execa } from 'execa';
+import { expect, it } from 'vitest';
+import { CLI_FILE } from '../../host/package-files.js';
+import { GiB, MiB } from '../../host/units.js';
+import { digestOf, hashFile } from '../../registry/digest.js';
+import { scratch } from '../support/files.js';
+import { addDisks, addGolden, emptyStore, realRegistry } from '../support/registry.js';
+
+const run = async (cwd, script, ...args) => (await execa('sh', ['-ec', script, 'sh', ...args], { cwd })).stdout;
+const skopeo = async (...args) => (await execa('skopeo', ['--insecure-policy', ...args])).stdout;
+const manifestOf = async (reference) =>
+  JSON.parse(await skopeo('inspect', '--raw', '--tls-verify=false', `docker://${reference}`));
+const allocated = (path) => statSync(path).blocks * 512;
+
+it('pushes a chain in parts, the same each time, mounts them elsewhere, and moves only a new layer', async () => {
+  const { host, log } = await realRegistry();
+  const [ours, theirs] = [emptyStore(), emptyStore()];
+  const { digest } = await addDisks(ours, 'disk', 70 * MiB, MiB);
+  const first = await ours.images.push('disk', `${host}/team/disk:1`);
+  expect((await manifestOf(`${host}/team/disk:1`)).layers.map(({ mediaType }) => mediaType)).toEqual(
+    Array(3).fill('application/vnd.gilt.part.v1+zstd'),
+  );
+  expect(log.filter((line) => line.includes('PATCH'))).toEqual([]);
+  expect(await theirs.images.pull(`${host}/team/disk:1`)).toEqual({ ...first, name: 'disk', digest });
+
+  for (const store of [ours, theirs]) {
+    const again = await store.images.push('disk', `${host}/other/disk-${store === ours}:1`);
+    expect([again.reference.split('@')[1], again.transferred_bytes < 5000]).toEqual([
+      first.reference.split('@')[1],
+      true,
+    ]);
+  }
+  const other = await realRegistry();
+  expect((await theirs.images.push('disk', `${other.host}/disk`)).reference.split('@')[1]).toBe(
+    first.reference.split('@')[1],
+  );
+
+  const { path, files } = await ours.images.info('disk');
+  const cwd = scratch();
+  await run(cwd, 'qemu-img create -f qcow2 -u -b "$1" -F qcow2 top 1G', path.split('/').at(-1));
+  await addGolden(ours, 'disk', [...files.map((file) => ({ digest: file })), await hashFile(join(cwd, 'top'))]);
+  expect((await ours.images.push('disk', `${host}/team/disk:2`)).transferred_bytes).toBeLessThan(10_000);
+  expect((await theirs.images.pull(`${host}/team/disk:2`)).transferred_bytes).toBeLessThan(10_000);
+  expect(await theirs.images.history('disk')).toHaveLength(2);
+  expect(await ours.registries.tags(`${host}/team/disk`)).toEqual(['1', '2']);
+  expect(readdirSync(join(theirs.context.host.paths.data, 'partial'))).toEqual([]);
+});
+
+it('logs in over TLS with a private authority, in a file that skopeo reads too', async () => {
+  const cwd = scratch();
+  const password = `pä:ss ${'w'.repeat(40)}`;
+  await run(
+    cwd,
+    `openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key.pem -out ca.crt -subj /CN=tests -addext subjectAltName=IP:127.0.0.1
+    htpasswd -Bbc users me "$1"`,
+    password,
+  );
+  const { host } = await realRegistry({
+    http: { tls: { certificate: join(cwd, 'ca.crt'), key: join(cwd, 'key.pem') } },
+    auth: { htpasswd: { realm: 'tests', path: join(cwd, 'users') } },
+  });
+  const store = emptyStore();
+  const { digest } = await addDisks(store, 'disk', MiB);
+  const gilt = (args, input) =>
+    execa(process.execPath, [CLI_FILE, ...args, '--verbose'], {
+      env: store.env,
+      extendEnv: false,
+      input,
+      reject: false,
+      all: true,
+    });
+  const trusting = ['--ca-file', join(cwd, 'ca.crt')];
+  const push = ['image', 'push', 'disk', `${host}/disk`];
+  const login = ['login', host, '--username', 'me', '--password-stdin', ...trusting];
+
+  expect((await gilt(push)).stderr).toContain('pass --ca-file');
+  expect((await gilt([...push, ...trusting])).stderr).toContain(`gilt login ${host}`);
+  expect(await gilt(login, 'wrong-password')).toMatchObject({
+    exitCode: 1,
+    all: expect.not.stringMatching(/wrong-password|bWU6/),
+  });
+  expect(existsSync(join(store.folder, '.docker'))).toBe(false);
+  expect((await gilt(login, `${password}\r\n`)).exitCode).toBe(0);
+  const pushed = JSON.parse((await gilt([...push, ...trusting, '--format', 'json'])).stdout);
+  expect(pushed).toEqual({
+    digest,
+    reference: expect.stringMatching(/\/disk:latest@sha256:/),
+    transferred_bytes: expect.any(Number),
+  });
+
+  const config = join(store.folder, '.docker/config.json');
+  expect(statSync(config).mode & 0o777).toBe(0o600);
+  expect(await skopeo('list-tags', '--authfile', config, '--cert-dir', cwd, `docker://${host}/disk`)).toContain(
+    'latest',
+  );
+  await run(store.folder, 'mkdir -p ".docker/certs.d/$1"; cp "$2" ".docker/certs.d/$1"', host, join(cwd, 'ca.crt'));
+  expect((await gilt(['image', 'pull', pushed.reference, '--name', 'back'])).stdout).toBe(`back ${digest}`);
+  await gilt(['logout', host]);
+  expect((await gilt(['image', 'tags', `${host}/disk`])).exitCode).toBe(1);
+});
+
+it('makes a containerDisk that others can unpack, and takes theirs', async () => {
+  const { host } = await realRegistry();
+  const [store, cwd] = [emptyStore(), scratch()];
+  const flat = await addDisks(store, 'flat', MiB);
+  await store.images.push('flat', `${host}/flat`, { as: 'container-disk' });
+  expect((await emptyStore().images.pull(`${host}/flat`)).digest).toBe(flat.digest);
+
+  await addDisks(store, 'chain', 2 * MiB, MiB);
+  await store.images.push('chain', `${host}/chain`, { as: 'container-disk' });
+  await skopeo('copy', '--src-tls-verify=false', `docker://${host}/chain`, `dir:${cwd}/copy`);
+  const layer = join(cwd, 'copy', (await manifestOf(`${host}/chain`)).layers[0].digest.slice(7));
+  expect(
+    await run(
+      cwd,
+      'tar -xvvf "$1" --numeric-owner; qemu-img compare disk/disk.img "$2"',
+      layer,
+      (await store.images.info('chain')).path,
+    ),
+  ).toMatch(/107\/107.*disk\/disk.img\nImages are identical/);
+
+  await run(
+    cwd,
+    'chmod -R u+w disk; qemu-img convert -O raw disk/disk.img raw; rm disk/*; head -c 4M raw >disk/theirs.raw; tar -cf theirs.tar ./disk',
+  );
+  await skopeo('copy', '--dest-tls-verify=false', `tarball:${cwd}/theirs.tar`, `docker://${host}/theirs`);
+  await store.images.pull(`${host}/theirs`);
+  const info = await store.images.info('theirs');
+  expect(info).toMatchObject({ platform: 'linux-qemu', control: 'none' });
+  await run(cwd, 'qemu-img compare -F qcow2 disk/theirs.raw "$1"', info.path);
+});
+
+it("carries a Lume bundle through Lume's format and gilt's, and keeps its holes", async () => {
+  const { host } = await realRegistry();
+  const config = {
+    os: 'macOS',
+    display: '1440x900',
+    cpuCount: 6,
+    memorySize: 4 * GiB,
+    hardwareModel: 'AAE=',
+    machineIdentifier: 'AAI=',
+    networkMode: 'nat',
+  };
+  const cwd = scratch({
+    'mac/config.json': JSON.stringify({ ...config, macAddress: '02:00:00:00:00:01' }),
+    'mac/nvram.bin': 'variables',
+    'mac/sessions.json': '{}',
+    data: randomBytes(MiB),
+  });
+  await run(cwd, 'truncate -s 1600M mac/disk.img; dd if=data of=mac/disk.img bs=1M seek=1100 conv=notrunc');
+  const store = emptyStore();
+  const { digest } = await store.images.import(join(cwd, 'mac'));
+
+  await store.images.push('mac', `${host}/mac`, { as: 'lume' });
+  await skopeo('copy', '--src-tls-verify=false', `docker://${host}/mac`, `dir:${cwd}/copy`);
+  const { layers, annotations, config: described } = await manifestOf(`${host}/mac`);
+  const blob = (layer) => readFileSync(join(cwd, 'copy', layer.digest.slice(7)));
+  expect(JSON.parse(blob(described))).toMatchObject({
+    os: 'macOS',
+    hardwareModel: 'AAE=',
+    storage: [{ file: 'nvram.bin' }, { file: 'disk.img' }],
+  });
+  expect(annotations).toMatchObject({
+    'org.trycua.lume.cpu-count': '6',
+    'org.trycua.lume.total-uncompressed-size': `${1600 * MiB}`,
+  });
+  expect([`${blob(layers[0])}`, layers.length, layers[1].digest]).toEqual(['variables', 5, layers[2].digest]);
+  expect(layers[4].annotations).toMatchObject({
+    'org.trycua.lume.part.number': '3',
+    'org.trycua.lume.part.offset': `${1536 * MiB}`,
+    'org.trycua.lume.content.uncompressed-digest': digestOf(gunzipSync(blob(layers[4]))),
+  });
+
+  await store.images.push('mac', `${host}/mac:gilt`);
+  for (const tag of ['latest', 'gilt']) {
+    const { images } = emptyStore();
+    expect((await images.pull(`${host}/mac:${tag}`)).digest).toBe(digest);
+    expect(allocated((await images.info('mac')).path)).toBeLessThan(2 * MiB);
+    await images.export('mac', join(cwd, tag), { as: 'lume' });
+    await run(cwd, 'cmp mac/disk.img $1/disk.img; cmp mac/nvram.bin $1/nvram.bin', tag);
+    expect(allocated(join(cwd, tag, 'disk.img'))).toBeLessThan(2 * MiB);
+    expect(JSON.parse(readFileSync(join(cwd, tag, 'config.json')))).toEqual({
+      ...config,
+      diskSize: 1600 * MiB,
+      macAddress: expect.stringMatching(/^02(:\w\w){5}$/),
+    });
+  }
+});
+
+it('exports an archive that skopeo reads and flat disks, imports them, and replaces no file unasked', async () => {
+  const { host } = await realRegistry();
+  const [store, cwd] = [emptyStore(), scratch()];
+  const { digest } = await addDisks(store, 'office_', 2 * MiB, MiB);
+  const archive = join(cwd, 'a b.tar');
+  await store.images.export('office_', archive);
+  await expect(store.images.export('office_', archive)).rejects.toMatchObject({ code: 'conflict' });
+  await run(cwd, 'gzip -k1 "a b.tar"; mkdir folder; tar -xf "a b.tar" -C folder');
+  for (const source of ['a b.tar', 'a b.tar.gz', 'folder'])
+    expect(await emptyStore().images.import(join(cwd, source))).toEqual({ name: 'office_', digest });
+  await skopeo('copy', '--dest-tls-verify=false', `oci-archive:${archive}`, `docker://${host}/office`);
+  expect((await emptyStore().images.pull(`${host}/office`)).digest).toBe(digest);
+
+  for (const file of ['Büro 2.qcow2', 'Büro 2.raw']) {
+    await store.images.export('office_', join(cwd, file));
+    expect((await store.images.import(join(cwd, file))).name).toBe('Buro-2');
+    await run(
+      cwd,
+      'qemu-img compare "$1" "$2"',
+      (await store.images.info('Buro-2')).path,
+      (await store.images.info('office_')).path,
+    );
+  }
+  expect(allocated(join(cwd, 'Büro 2.raw'))).toBeLessThan(4 * MiB);
+  await expect(store.images.export('office_', join(cwd, 'mac'), { as: 'lume' })).rejects.toThrow(
+    "cannot be given Lume's format",
+  );
+  expect(readdirSync(cwd).filter((name) => name.startsWith('.'))).toEqual([]);
+});
+
+it('refuses a disk that names a file outside its chain, settings that gilt would not write, and an entry that leaves its folder', async () => {
+  const { host } = await realRegistry();
+  const [store, cwd] = [emptyStore(), scratch({ private: 'x'.repeat(512), 'in/file': 'x' })];
+  const pull = (name) => emptyStore().images.pull(`${host}/${name}`);
+  for (const options of ['-b "$PWD/private" -F raw', '-o data_file="$PWD/data"']) {
+    await run(cwd, `rm -f disk; qemu-img create -f qcow2 ${options} disk 1G`);
+    await addGolden(store, 'prying', [await hashFile(join(cwd, 'disk'))]);
+    for (const as of ['gilt', 'container-disk']) {
+      await store.images.push('prying', `${host}/prying`, { as });
+      await expect(pull('prying')).rejects.toThrow('refers to another file');
+    }
+    await expect(store.images.import(join(cwd, 'disk'))).rejects.toThrow('refers to another file');
+  }
+
+  await addDisks(store, 'plain', MiB);
+  const files = (await store.images.info('plain')).files.map((digest) => ({ digest }));
+  await addGolden(store, 'odd', files, {
+    hardware: { firmware: 'bios', disk_bus: 'virtio', nic: 'e1000,romfile=private' },
+  });
+  await store.images.push('odd', `${host}/odd`);
+  await expect(pull('odd')).rejects.toThrow('settings.hardware.nic');
+
+  await run(cwd, 'tar -cPf leaving.tar -C in ../private');
+  await expect(store.images.import(join(cwd, 'leaving.tar'))).rejects.toThrow('"../private", which leaves its folder');
+  await skopeo('copy', '--dest-tls-verify=false', `tarball:${cwd}/leaving.tar`, `docker://${host}/leaving`);
+  await expect(pull('leaving')).rejects.toThrow('"../private", which leaves its folder');
+});
+
+it("adopts the images of cua-bench's two folders, and leaves those as they were", async () => {
+  const store = emptyStore();
+  const [bench, cua] = ['data/cua-bench/images', '.local/share/cua/images'].map((path) => join(store.folder, path));
+  await run(
+    store.folder,
+    `mkdir -p "$1/win" "$1/broken" "$2/win" state/cua-bench
+    printf '\\125\\252' | dd of="$1/win/data.img" bs=1 seek=510; truncate -s 2G "$1/win/data.img"
+    echo variables >"$1/win/windows.vars"; touch "$1/win/windows.boot" "$1/broken/windows.boot" "$2/win/linux.boot"
+    qemu-img convert -O qcow2 "$1/win/data.img" "$2/win/data.img"`,
+    bench,
+    cua,
+  );
+  const entry = {
+    platform: 'windows-qemu',
+    path: join(bench, 'win'),
+    description: 'With apps',
+    config: { memory: '6G', cpus: '3' },
+  };
+  writeFileSync(
+    join(store.folder, 'state/cua-bench/images.json'),
+    `\ufeff${JSON.stringify({ version: 1, images: { win: entry } })}`,
+  );
+  const look = () => run(store.folder, 'find data/cua-bench .local state/cua-bench -printf "%p %m %n %C@\\n" | sort');
+  const before = await look();
+
+  expect(await store.images.importCuaBench()).toMatchObject([
+    { name: 'win', status: 'imported' },
+    { name: 'broken', status: 'failed', reason: expect.stringContaining('has no data.img') },
+    { name: 'win-cua', status: 'imported' },
+  ]);
+  expect(await store.images.list()).toMatchObject({
+    win: { platform: 'windows-qemu', description: 'With apps', config: { memory: '6G', cpus: '3', disk: '2G' } },
+    'win-cua': { platform: 'linux-qemu' },
+  });
+  expect((await store.context.findGolden('win')).extras).toEqual({ 'windows.vars': digestOf('variables\n') });
+  expect((await store.images.verify('win')).ok).toBe(true);
+  expect((await store.images.importCuaBench()).map(({ status }) => status)).toEqual(['skipped', 'failed', 'skipped']);
+  expect(await look()).toBe(before);
+});
