@@ -128,6 +128,7 @@ function asBase({ store }: Context, golden: Golden, locked: LockedBase): GivenBa
     medium,
     settings,
     isForeign,
+    extras: Object.values(golden.extras ?? {}),
     files: store.filesOf(golden),
     promise: locked.promise ?? 'pinned-inputs',
     locked,

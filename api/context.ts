@@ -80,6 +80,7 @@ export class Context {
       import('../overlays/trash.js'),
     ]);
     await trashAbandonedStaging(this.host.paths);
+    await (await import('../registry/transfer/partial-file.js')).sweepPartialFiles(this.host.paths);
     await collectGarbage(this.host.paths, this.store);
     await emptyTrash(this.host.paths, this.drivers);
   }

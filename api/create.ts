@@ -56,6 +56,15 @@ export async function createImage(context: Context, source: string, options: Cre
   const { dockerImage, name = source } = options;
   // As in cua-bench, such an image is taken as it is, since it has a desktop of its own.
   if (dockerImage && source === 'linux-docker') {
+    if (options.locked || options.lockFile || options.distro || (options.platform ?? source) !== source) {
+      throw new GiltError(
+        'usage',
+        'With linux-docker, --docker-image builds nothing, so it takes no lock, distro or platform',
+        {
+          hint: 'To build on that image, write a recipe with "from: { oci: REF }".',
+        },
+      );
+    }
     const { digest } = await (await import('./cua-bench.js')).useDockerImage(context, dockerImage, {
       ...options,
       name,

@@ -145,5 +145,7 @@ async function gunzipped(path: string, { host, folder, signal }: ImportTools): P
 
 async function readLayout(source: LayoutReader, tools: ImportTools): Promise<Found> {
   const { content, name } = await source.top();
-  return { name, parcel: await receiveParcel(new Receiver({ ...tools, store: tools.context.store, source }), content) };
+  const receiver = new Receiver({ ...tools, store: tools.context.store, source });
+  // An archive is at hand to read again.
+  return { name, parcel: await receiveParcel(receiver, content).finally(() => receiver.forgetFinished()) };
 }

@@ -24,6 +24,7 @@ export interface GivenBase extends Base {
   locked: LockedBase;
   /** For a base that is a golden. */
   digest?: Digest;
+  extras?: Digest[];
 }
 
 export interface JobOptions extends CallOptions {

@@ -109,8 +109,12 @@ export async function fetchImage(
   return await inStep(`Pull ${formatReference(reference)}`, options, async () => {
     const tagged = reference.digest ? undefined : await source.readManifest(reference.tag as string);
     const digest = reference.digest ?? digestOf(tagged as Buffer);
-    const parcel = await receiveParcel(receiver, tagged ? parseManifest(tagged) : await receiver.readManifest(digest));
-    await storeParcel(context, parcel, lease);
+    let parcel = await pulledBefore(context, digest, lease);
+    if (!parcel) {
+      parcel = await receiveParcel(receiver, tagged ? parseManifest(tagged) : await receiver.readManifest(digest));
+      await storeParcel(context, parcel, lease);
+      await receiver.forgetFinished();
+    }
     const transferred_bytes = receiver.transferredBytes + (tagged?.length ?? 0);
     return {
       parcel,
@@ -119,4 +123,13 @@ export async function fetchImage(
       transferred_bytes,
     };
   });
+}
+
+/** Other tools' formats do not say what their disk hashes to, so only the manifest tells that the store has it. */
+async function pulledBefore(context: Context, manifest: Digest, lease: Lease): Promise<Parcel | undefined> {
+  const { store } = context;
+  const [name] = [...(await store.names())].find(([, { pulled_from }]) => pulled_from?.endsWith(manifest)) ?? [];
+  const golden = name && (await store.find(name, lease));
+  const parcel = golden && !store.missingFile(golden) ? await packParcel(context, name, lease) : undefined;
+  return parcel?.attached.length === 0 ? parcel : undefined;
 }

@@ -59,7 +59,13 @@ export async function attachSource(
   const source: Source = {
     mediaType: ATTACHMENTS_TYPE,
     version: 1,
-    blobs: [...new Set([...files.map(({ digest }) => digest), ...(job.base?.digest ? [job.base.digest] : [])])],
+    blobs: [
+      ...new Set([
+        ...files.map(({ digest }) => digest),
+        ...(job.base?.digest ? [job.base.digest] : []),
+        ...(job.base?.extras ?? []),
+      ]),
+    ],
     platform,
     recipe: withoutHostPaths(recipe),
     texts,

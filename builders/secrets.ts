@@ -89,8 +89,19 @@ export class StepSecrets {
       .map((line) => line.trim())
       .filter((line) => Buffer.byteLength(line) >= MIN_SECRET_BYTES)
       .sort((a, b) => b.length - a.length)
-      .reduce((result, line) => result.replaceAll(line, '***'), text);
+      .reduce((result, line) => hideCutOff(result.replaceAll(line, '***'), line), text);
   }
+}
+
+/** A long line is cut before it gets here, perhaps in the middle of a secret. */
+function hideCutOff(text: string, secret: string): string {
+  const start = secret.slice(0, MIN_SECRET_BYTES);
+  const hide = (line: string): string => {
+    let at = line.indexOf(start);
+    while (at >= 0 && !secret.startsWith(line.slice(at))) at = line.indexOf(start, at + 1);
+    return at < 0 ? line : `${line.slice(0, at)}***`;
+  };
+  return text.split('\n').map(hide).join('\n');
 }
 
 /** A shell drops the last line break of a file that it reads into a variable. */

@@ -32,7 +32,7 @@ export interface LockedBase {
   oci?: string;
   /** The digest of the manifest that `oci` stood for. */
   manifest?: Digest;
-  /** Of the golden, or of the disk file. */
+  /** Of the golden, the disk file or the Dockerfile. */
   digest?: Digest;
   promise?: GoldenPromise;
   /** What the golden was built from. */

@@ -174,9 +174,9 @@ export function dockerfile(folder: string): z.ZodType<string> {
 
 function parseUrl(text: string, context: Context): string | undefined {
   if (!/^https?:\/\//i.test(text.trim()) || !URL.canParse(text)) return undefined;
-  const { href, password } = new URL(text);
-  if (!password) return href;
-  return reject(context, 'a password in a URL would travel with the image; fetch it in a "run" step with "secrets"');
+  const { href, username, password } = new URL(text);
+  if (!username && !password) return href;
+  return reject(context, 'a login in a URL would travel with the image; fetch it in a "run" step with "secrets"');
 }
 
 function findPath(folder: string, text: string, context: Context): string | undefined {

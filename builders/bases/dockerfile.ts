@@ -12,7 +12,7 @@ import { tarStream } from '../../host/tar.js';
 import { STORE_LABEL } from '../../overlays/container/images.js';
 import { type GuestFile, textFile } from '../../overlays/files/host-files.js';
 import { toTarItem } from '../../overlays/files/upload.js';
-import { type HashedFile, keyOf } from '../../registry/digest.js';
+import { digestOf, type HashedFile, keyOf } from '../../registry/digest.js';
 import { foreignSettings } from '../../registry/golden.js';
 import type { Settings } from '../../registry/settings.js';
 import type { Base, Build } from '../build.js';
@@ -33,7 +33,10 @@ export async function buildDockerfile(path: string, context: GuestFile[], build:
   const engine = await (await build.drivers.container()).engine(build);
   const images: Record<string, string> = {};
   for (const name of imagesIn(text)) images[name] = await pinImage(engine, name, build);
-  pins.setBase({ dockerfile: images }, `images of ${basename(path)} (${Object.keys(images).join(', ') || 'none'})`);
+  pins.setBase(
+    { dockerfile: images, digest: digestOf(text.replaceAll('\r', '')) },
+    `${basename(path)} as it is now, with its images (${Object.keys(images).join(', ') || 'none'})`,
+  );
 
   const inputs = { format: 'dockerfile-1', files: summarise(context), images, epoch };
   const { file, facts } = await cache.stepWithFacts(`Build ${basename(path)}`, inputs, build, async () => {

@@ -1,3 +1,4 @@
+import { GiltError, hasCode } from '../../host/errors.js';
 import { putFiles } from '../../overlays/files/upload.js';
 import type { Machine } from '../../overlays/machine.js';
 import { guestScript, shell } from '../../overlays/transport.js';
@@ -46,7 +47,13 @@ export async function installFiles(
 ): Promise<void> {
   const options = stepOptions(operation, build);
   await putFiles(machine, await fetchFiles(machine, operation, files, build), { uid: 0, gid: 0 }, options);
-  await machine.mustRun('Installing', command('install', ...namesOf(operation)), { ...options, killLeftovers: true });
+  await machine
+    .mustRun('Installing', command('install', ...namesOf(operation)), { ...options, killLeftovers: true })
+    .catch((error) => {
+      if (!hasCode(error, 'guest-failed')) throw error;
+      const hint = 'If an earlier step has changed what is installed, run: gilt recipe lock RECIPE --update';
+      throw new GiltError(error.code, error.message, { output: error.output, hint });
+    });
 }
 
 function fetchFiles(

@@ -93,7 +93,7 @@ export class VmWorkbench implements Workbench, AsyncDisposable {
   async #capture(session: Session): Promise<HashedFile> {
     const { machine, vm, folder, top } = session;
     const options = { timeoutMs: STEP_TIMEOUT_MS, signal: this.#build.signal };
-    await machine.mustRun('Clearing up', shell(guestScript('before-capture.sh')), options);
+    await machine.mustRun('Clearing up', shell(guestScript('before-capture.sh'), `${this.#build.epoch}`), options);
     return holdStill(machine, 'disks', async () => {
       using qmp = await vm.qmp();
       await qmp.flush();

@@ -18,5 +18,7 @@ dd if=/usr/lib/grub/i386-pc/boot.img of=disk.raw bs=440 count=1 conv=notrunc sta
 dd if=core.img of=disk.raw bs=512 seek=1 conv=notrunc status=none
 
 qemu-img convert -f raw -O qcow2 disk.raw disk.qcow2
-rm disk.raw &
+# What is deleted before the container ends is never written to the host's disk.
+rm disk.raw
 cat disk.qcow2
+rm disk.qcow2

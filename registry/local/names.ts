@@ -62,7 +62,10 @@ export async function writeNames(paths: Paths, names: Map<string, NameEntry>): P
 /** Gives `name` a new entry. The old one goes to the front of its history, which lists each golden once. */
 export function repoint(names: Map<string, NameEntry>, name: string, next: Omit<NameEntry, 'history'>): NameEntry {
   const { history = [], ...current } = names.get(name) ?? (next as NameEntry);
-  const entry = { ...next, history: [current, ...history].filter(({ digest }) => digest !== next.digest) };
+  // The same golden may come back in a format that carries less of what is known about it.
+  const known = [current, ...history].find(({ digest }) => digest === next.digest);
+  const given = Object.fromEntries(Object.entries(next).filter(([, value]) => value !== undefined)) as typeof next;
+  const entry = { ...known, ...given, history: [current, ...history].filter(({ digest }) => digest !== next.digest) };
   names.set(name, entry);
   return entry;
 }

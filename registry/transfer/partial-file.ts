@@ -1,9 +1,10 @@
-import { existsSync } from 'node:fs';
-import { appendFile, constants, type FileHandle, open, readFile, rm } from 'node:fs/promises';
+import { appendFile, constants, type FileHandle, open, readdir, readFile, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ifExists } from '../../host/files.js';
-import { lock } from '../../host/locks.js';
+import { lock, tryLock } from '../../host/locks.js';
 import type { Paths } from '../../host/paths.js';
+
+const KEPT_MS = 7 * 86_400_000;
 
 /** A file that is being pulled, with a list of the pieces that it has. Both outlive this process. */
 export class PartialFile implements AsyncDisposable {
@@ -30,7 +31,9 @@ export class PartialFile implements AsyncDisposable {
     });
     try {
       const path = join(paths.dataFolder('partial'), key);
-      const list = existsSync(path) ? await ifExists(readFile(`${path}.pieces`, 'utf8')) : undefined;
+      // A file with a second name may be in the store, and must not be written again.
+      const list =
+        (await ifExists(stat(path)))?.nlink === 1 ? await ifExists(readFile(`${path}.pieces`, 'utf8')) : undefined;
       if (list === undefined) for (const file of [`${path}.pieces`, path]) await rm(file, { force: true });
       await appendFile(`${path}.pieces`, '');
       return new PartialFile(path, await open(path, constants.O_RDWR | constants.O_CREAT), list, held);
@@ -56,5 +59,15 @@ export class PartialFile implements AsyncDisposable {
   async [Symbol.asyncDispose](): Promise<void> {
     using _lock = this.#lock;
     await this.handle.close();
+  }
+}
+
+/** Deletes what nobody has gone on with for a week. */
+export async function sweepPartialFiles(paths: Paths): Promise<void> {
+  const folder = paths.dataFolder('partial');
+  for (const name of await readdir(folder)) {
+    using idle = await tryLock(paths.lock(`pull-${name.slice(0, 64)}`));
+    const changedAt = idle && (await ifExists(stat(join(folder, name))))?.mtimeMs;
+    if (changedAt && Date.now() - changedAt > KEPT_MS) await rm(join(folder, name), { force: true });
   }
 }

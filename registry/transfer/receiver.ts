@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { rename, stat } from 'node:fs/promises';
+import { link, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { GiltError, hasCode } from '../../host/errors.js';
 import { randomId } from '../../host/files.js';
@@ -50,6 +50,7 @@ export interface ReceiverParts extends CallOptions {
 export class Receiver {
   transferredBytes = 0;
   readonly parts: ReceiverParts;
+  readonly #finished: PartialFile[] = [];
 
   constructor(parts: ReceiverParts) {
     this.parts = parts;
@@ -105,6 +106,11 @@ export class Receiver {
     return files.map((file) => results.get(keyFor(file)) as HashedFile);
   }
 
+  /** Call once the image is stored. Until then, a pull that fails can go on from the files that are whole. */
+  async forgetFinished(): Promise<void> {
+    for (const partial of this.#finished.splice(0)) await partial.discard();
+  }
+
   async #fill(partial: PartialFile, piece: WantedPiece, meter: TransferMeter): Promise<void> {
     const { blob, codec, offset, length } = piece;
     await this.#attempt(async (isRetry) => {
@@ -136,8 +142,8 @@ export class Receiver {
 
   async #release(partial: PartialFile, digest: Digest): Promise<HashedFile> {
     const path = join(this.parts.folder, randomId());
-    await rename(partial.path, path);
-    await partial.discard();
+    await link(partial.path, path);
+    this.#finished.push(partial);
     return { digest, path };
   }
 

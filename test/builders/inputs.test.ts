@@ -92,6 +92,8 @@ it("finds and pins a Dockerfile's images, but not its stages", () => {
   const dockerfile =
     'ARG TAG="13"\r\nfrom --platform=linux/amd64 debian:$TAG as Build\r\nFROM build\r\nFROM scratch\r\nFROM other\r\n';
   expect(imagesIn(dockerfile)).toEqual(['debian:13', 'other']);
+  expect(imagesIn(`ARG A=a V=1\nARG B=$A:\${V}\nFROM $B\nFROM b:\${W:-2}`)).toEqual(['a:1', 'b:2']);
+  expect(() => imagesIn('FROM $BASE')).toThrow('FROM $BASE cannot be pinned');
   expect(withImages(dockerfile, (name) => `${name}@x`)).toBe(
     dockerfile.replace('$TAG', '13@x').replace('other', 'other@x'),
   );

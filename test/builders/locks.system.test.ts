@@ -169,7 +169,9 @@ it('gives a step its secrets, and keeps them out of layers, logs, locks and the 
   expect(await output('secret', 'cat /tmp/length; ls /run/secrets 2>/dev/null || true')).toBe(
     `${token.length + key.length}`,
   );
-  expect((await create(recipe('echo $TOKEN; false'), ...flags)).stderr).not.toContain(token);
+  expect((await create(recipe('printf %3985s x; echo $TOKEN; false'), ...flags)).stderr).not.toContain(
+    token.slice(0, 12),
+  );
   expect((await create(recipe('echo $TOKEN >/tmp/leak'), ...flags)).stderr).toContain(
     'It left the secret TOKEN in /tmp/leak',
   );

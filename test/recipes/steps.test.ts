@@ -114,8 +114,8 @@ test.each([
   ],
   ['download: { url: http://h/, to: /a/ }', '3:37: steps[0].download.to: the URL has no file name, so give one here'],
   [
-    'download: { url: "http://me:pw@h/a", to: /a }',
-    '3:22: steps[0].download.url: a password in a URL would travel with the image; fetch it in a "run" step with "secrets"',
+    'download: { url: "http://token@h/a", to: /a }',
+    '3:22: steps[0].download.url: a login in a URL would travel with the image; fetch it in a "run" step with "secrets"',
   ],
   [
     'download: { url: http://h/a, to: /a, sha256: abc }',

@@ -110,6 +110,14 @@ it('makes a containerDisk that others can unpack, and takes theirs', async () =>
   await store.images.push('flat', `${host}/flat`, { as: 'container-disk' });
   expect((await emptyStore().images.pull(`${host}/flat`)).digest).toBe(flat.digest);
 
+  await store.context.store.setName('flat', await store.context.findGolden('flat'), {
+    description: '',
+    promise: 'bit-identical',
+  });
+  await store.images.pull(`${host}/flat`);
+  expect((await store.images.info('flat')).promise).toBe('bit-identical');
+  expect((await store.images.pull(`${host}/flat`)).transferred_bytes).toBeLessThan(1000);
+
   await addDisks(store, 'chain', 2 * MiB, MiB);
   await store.images.push('chain', `${host}/chain`, { as: 'container-disk' });
   await skopeo('copy', '--src-tls-verify=false', `docker://${host}/chain`, `dir:${cwd}/copy`);
