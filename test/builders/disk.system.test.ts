@@ -127,10 +127,15 @@ steps:
     expect(Number(await sh(overlay, 'echo $(($(stat -fc "%b * %S" /)))'))).toBeGreaterThan(2.5 * GiB);
   });
 
-  it('boots on the hardware that its recipe describes, and is committed flat once its chain is full', async () => {
+  it("boots on the hardware that its recipe describes, is adopted through QEMU's agent, and is committed flat once its chain is full", async () => {
     const folder = scratch();
     const context = new Context(host.env);
     await run(folder, 'qemu-img convert -O raw "$1" disk.raw', await foreignDisk());
+    await run(
+      folder,
+      'echo "write /dev/null /etc/cloud/cloud-init.disabled" | /sbin/debugfs -w -f - "disk.raw?offset=$1"',
+      `${MiB}`,
+    );
     await addEfiPartition(folder, context);
     const recipe = `{ name: efi, from: { disk: ${folder}/disk.raw }, hardware: { firmware: uefi, disk_bus: sata, nic: e1000 }, resources: { memory: 768M, cpus: 1, disk: 2064M } }`;
     await images.create(recipeFile(recipe), { warm: false });
@@ -154,7 +159,7 @@ steps:
     await using overlay = await overlays.start('efi');
     await overlay.reset();
     const facts =
-      'id -un; ls -d /sys/firmware/efi; lsblk -dno TRAN /dev/sda; basename $(readlink /sys/class/net/e*/device/driver); echo kept >note';
+      'id -un; ls -d /sys/firmware/efi; lsblk -dno TRAN /dev/sda; basename $(readlink /sys/class/net/e*/device/driver); echo kept >note; ls /var/lib/cloud/instance 2>/dev/null || true';
     expect(await sh(overlay, facts)).toBe('user\n/sys/firmware/efi\nsata\ne1000');
     await overlay.exec(['sudo', 'systemctl', 'poweroff']).catch(() => {});
     await expect.poll(async () => (await overlay.info()).status, { timeout: 300_000 }).toBe('stopped');

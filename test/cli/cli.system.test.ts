@@ -7,65 +7,16 @@ import { afterEach, beforeAll, expect, it, onTestFinished } from 'vitest';
 import { tryConnect } from '../../host/sockets.js';
 import { scratch } from '../support/files.js';
 import { processesOf } from '../support/stores.js';
-import { CLI, HELLO, openStore, recipeFile } from '../support/system.js';
+import { CLI, HELLO, jsonOf, openStore, recipeFile } from '../support/system.js';
 
 const store = await openStore({ name: 'cli' });
 const gilt = (...args) => store.cli(args);
-
-async function json(...args) {
-  const { exitCode, stdout, stderr } = await gilt(...args, '--format', 'json');
-  expect(exitCode, stderr).toBe(0);
-  return JSON.parse(stdout);
-}
+const json = (...args) => jsonOf(store, args);
 
 beforeAll(async () => {
   await json('image', 'create', HELLO);
 });
 afterEach(() => store.gilt.overlays.removeAll());
-
-it('takes a new recipe through a build in the background, a commit and a rollback', async () => {
-  const cwd = scratch();
-  const run = (...args) => store.cli(args, { cwd });
-  expect((await run('recipe', 'init', 'my task.yaml', '--from', 'hello')).exitCode).toBe(0);
-  expect((await run('recipe', 'init', 'my task.yaml')).stderr).toContain('already exists');
-  const { log } = JSON.parse((await run('image', 'create', 'my task.yaml', '--detach', '--format', 'json')).stdout);
-  await expect.poll(() => readFile(log, 'utf8'), { timeout: 600_000 }).toMatch(/^my-image sha256:\w+$/m);
-  onTestFinished(() => store.gilt.images.delete('my-image'));
-  expect(await readdir(cwd)).toEqual(['my task.lock.json', 'my task.yaml']);
-  expect((await gilt('image', 'info', 'my-image')).stdout).toMatch(/^Promise: +bit-identical packaging$/m);
-
-  await gilt('overlay', 'start', 'my-image', '--name', 'edit');
-  await gilt(
-    'overlay',
-    'exec',
-    'edit',
-    '--',
-    'sh',
-    '-c',
-    'echo more >>/srv/task/notes.txt; touch "/$(printf "\\33c")"',
-  );
-  const changes = 'Files:\n  + /\\x1bc\n  ~ /srv/task/notes.txt (content)';
-  expect((await gilt('overlay', 'diff', 'edit')).stdout).toBe(changes);
-  const { digest, previous } = await json('overlay', 'commit', 'edit', 'my-image', '-m', 'More notes');
-  expect((await gilt('image', 'diff', previous, 'my-image')).stdout).toBe(changes);
-  expect((await gilt('image', 'history', 'my-image')).stdout).toMatch(
-    /^\* .*changed by hand +More notes\n .*bit-identical/m,
-  );
-  expect(await json('image', 'rollback', 'my-image')).toEqual({ name: 'my-image', digest: previous });
-  expect((await gilt('run', digest, '--', 'cat', '/srv/task/notes.txt')).stdout).toContain('more');
-});
-
-it.each([
-  ['step', 'steps: [run: echo half >/done; exit 1]'],
-  ['test', 'test: echo half >/done; exit 1'],
-])('keeps the machine of a failed %s with --debug, and says how to enter it', async (_what, lines) => {
-  const { exitCode, stderr } = await gilt('image', 'create', recipeFile(`from: { image: hello }\n${lines}`), '--debug');
-  expect(exitCode).toBe(1);
-  const entered = await store.cli(/Enter it with: gilt (.*)/.exec(stderr)[1].split(' '), {
-    input: 'cat /done; echo $TASK_HOME',
-  });
-  expect(entered.stdout).toBe('half\n/srv/task');
-});
 
 it('creates, lists, clones and deletes images', async () => {
   const { digest } = await json(

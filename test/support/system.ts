@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { execa } from 'execa';
-import { inject } from 'vitest';
+import { expect, inject } from 'vitest';
 import { CLI_FILE } from '../../host/package-files.js';
 import { Paths } from '../../host/paths.js';
 import { Gilt } from '../../index.js';
@@ -30,6 +30,13 @@ export async function openStore({ name = 'shared', engine = 'podman', env: more 
 /** A store with a cache of its own, as on another machine. */
 export function openLoneStore(name, { env, ...options } = {}) {
   return openStore({ name, ...options, env: { XDG_CACHE_HOME: join(inject('root'), `cache ${name}`), ...env } });
+}
+
+/** What a command that must succeed prints as JSON. */
+export async function jsonOf({ cli }, args) {
+  const { exitCode, stdout, stderr } = await cli([...args, '--format', 'json']);
+  expect(exitCode, stderr).toBe(0);
+  return JSON.parse(stdout);
 }
 
 export function recipeFile(text, files = {}) {
