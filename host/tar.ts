@@ -22,6 +22,12 @@ export function toText(bytes: ByteString): string {
   return Buffer.from(bytes, 'latin1').toString();
 }
 
+/** An entry's names as bytes. tar-stream has decoded those that came in a PAX record. */
+export function namesOf({ name, linkname, pax }: Header): { name: ByteString; linkname: ByteString } {
+  const { path, linkpath } = (pax ?? {}) as Record<string, string | undefined>;
+  return { name: path ? toBytes(path) : name, linkname: linkpath ? toBytes(linkpath) : linkname };
+}
+
 /** A tar of `items`. Each body is opened only when the reader gets to it. */
 export function tarStream(items: Iterable<TarItem> | AsyncIterable<TarItem>): Readable {
   const archive = pack();

@@ -4,7 +4,7 @@ import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { randomId } from '../../host/files.js';
-import { readTar, toText } from '../../host/tar.js';
+import { namesOf, readTar, toText } from '../../host/tar.js';
 import { type HashedFile, hashFile, keyOf } from '../../registry/digest.js';
 import type { Workspace } from '../build.js';
 import { differingKeys, type TitledInputs } from '../cache-misses.js';
@@ -20,11 +20,10 @@ export function manifestOf(layer: HashedFile, { cache, folder }: Workspace): Pro
   return cache.derived({ format: 'manifest-1', layer: layer.digest }, async () => {
     const hashes = new Map<string, string>();
     await readTar(createReadStream(layer.path, { highWaterMark: 1 << 20 }), async (header, body) => {
-      const { name, type, mode, uid, gid, mtime, linkname, pax } = header;
+      const { type, mode, uid, gid, mtime, linkname, pax } = header;
       const hash = createHash('sha256').update(keyOf([type, mode, uid, gid, mtime, linkname, pax]));
       for await (const chunk of body) hash.update(chunk);
-      // tar-stream has decoded a name that came in a PAX record.
-      hashes.set(`/${(pax as { path?: string } | null)?.path ?? toText(name)}`, hash.digest('hex').slice(0, 16));
+      hashes.set(`/${toText(namesOf(header).name)}`, hash.digest('hex').slice(0, 16));
     });
     const path = join(folder, randomId());
     await writeFile(path, gzipSync(JSON.stringify(Object.fromEntries(hashes))));

@@ -6,7 +6,7 @@ import { PassThrough, type Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { GiltError } from '../../host/errors.js';
 import { ifExists } from '../../host/files.js';
-import { type ByteString, readTar, toBytes, toText } from '../../host/tar.js';
+import { type ByteString, namesOf, readTar, toBytes, toText } from '../../host/tar.js';
 import type { Machine } from '../machine.js';
 import { shell } from '../transport.js';
 import { asRoot, lookUpAccount, resolveGuestPath, type TransferOptions } from './upload.js';
@@ -72,7 +72,9 @@ async function fetchInto(folder: string, machine: Machine, source: string, optio
 export async function unpack(archive: Readable, folder: string): Promise<boolean> {
   const links: { path: ByteString; target: ByteString }[] = [];
   let isFolder = false;
-  await readTar(archive, async ({ name, type, mode, mtime, linkname }, body) => {
+  await readTar(archive, async (header, body) => {
+    const { type, mode, mtime } = header;
+    const { name, linkname } = namesOf(header);
     // The check is made on the bytes that will reach the file system.
     const relative = raw(name).toString('latin1');
     if (relative.startsWith('/') || relative.split('/').includes('..')) {

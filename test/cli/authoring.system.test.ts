@@ -16,7 +16,7 @@ it('takes a new recipe through a build in the background, a commit and a rollbac
   expect((await run('recipe', 'init', 'my task.yaml', '--from', 'hello')).exitCode).toBe(0);
   expect((await run('recipe', 'init', 'my task.yaml')).stderr).toContain('already exists');
   const { log } = JSON.parse((await run('image', 'create', 'my task.yaml', '--detach', '--format', 'json')).stdout);
-  await expect.poll(() => readFile(log, 'utf8'), { timeout: 600_000 }).toMatch(/^my-image sha256:\w+$/m);
+  await expect.poll(() => readFile(log, 'utf8'), { timeout: 300_000 }).toMatch(/"digest": "sha256:/);
   expect(await readdir(cwd)).toEqual(['my task.lock.json', 'my task.yaml']);
   expect((await gilt('image', 'info', 'my-image')).stdout).toMatch(/^Promise: +bit-identical packaging$/m);
 
