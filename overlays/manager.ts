@@ -4,6 +4,7 @@ import { GiltError, hasCode } from '../host/errors.js';
 import { randomId } from '../host/files.js';
 import type { Host } from '../host/host.js';
 import { checkName, NAME_PATTERN } from '../host/names.js';
+import { mapParallel } from '../host/parallel.js';
 import { identify } from '../host/processes.js';
 import type { CallOptions } from '../host/progress.js';
 import { moveToTrash } from '../host/staging.js';
@@ -176,25 +177,18 @@ export class OverlayManager implements Overlays, OverlayBackend {
     const choices = await this.prepare(golden, options, count);
 
     const overlays: Overlay[] = [];
-    const failures: unknown[] = [];
-    let next = 0;
-    const work = async (): Promise<void> => {
-      while (next < count && failures.length === 0) {
-        const index = next++;
+    try {
+      await mapParallel([...Array(count).keys()], availableParallelism(), async (index) => {
         const id =
           nameAt(index) ?? `${NAME_PATTERN.test(image) ? image.slice(0, 80) : 'task'}-${randomId().slice(0, 6)}`;
-        try {
-          await this.#create(id, image, golden, choices, options);
-          overlays[index] = new OverlayHandle(id, this);
-        } catch (error) {
-          failures.push(error);
-        }
-      }
-    };
-    await Promise.all(Array.from({ length: Math.min(count, availableParallelism()) }, work));
-    if (failures.length === 0) return overlays;
-    await Promise.allSettled(overlays.map((overlay) => overlay.remove()));
-    throw failures[0];
+        await this.#create(id, image, golden, choices, options);
+        overlays[index] = new OverlayHandle(id, this);
+      });
+      return overlays;
+    } catch (error) {
+      await Promise.allSettled(overlays.map((overlay) => overlay.remove()));
+      throw error;
+    }
   }
 
   async #create(id: string, image: string, golden: Golden, choices: Choices, options: StartOptions): Promise<void> {
