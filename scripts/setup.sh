@@ -21,6 +21,7 @@ iptables iptables iptables iptables
 ip iproute2 iproute iproute2
 xz xz-utils xz xz
 zip zip zip zip
+pgrep procps procps-ng procps-ng
 e2fsck e2fsprogs e2fsprogs e2fsprogs
 docker-registry docker-registry docker-distribution docker-distribution
 skopeo skopeo skopeo skopeo
