@@ -26,7 +26,11 @@ export type {
   OverlayInfo,
   Overlays,
   PackageChange,
+  PoolInfo,
+  PoolOptions,
+  Pools,
   PortRequest,
+  ServeOptions,
   StartOptions,
 } from './overlays/types.js';
 export type { LockEntry, PackageFile } from './recipes/lock.js';

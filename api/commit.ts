@@ -1,3 +1,4 @@
+import { GiltError } from '../host/errors.js';
 import { checkName } from '../host/names.js';
 import type { CommitOptions, CommitResult } from '../overlays/types.js';
 import type { Context } from './context.js';
@@ -8,14 +9,18 @@ import { openWorkspace } from './workspace.js';
 export function commitOverlay(
   context: Context,
   id: string,
-  name: string,
+  given: string | undefined,
   options: CommitOptions,
 ): Promise<CommitResult> {
-  checkName('image name', name);
+  if (given !== undefined) checkName('image name', given);
   const { store } = context;
   return context.withLease(async (lease) => {
     using held = await (await context.manager()).hold(id, options.signal);
     const { golden: parent, record, folder, spec } = held;
+    const name = given ?? record.commit_to;
+    if (name === undefined) {
+      throw new GiltError('usage', `The commit of ${id} needs a name`, { hint: `Run: gilt overlay commit ${id} NAME` });
+    }
     await using workspace = await openWorkspace(context, options);
     const builder = await runnable(parent.platform).builder();
     options.onProgress?.({ type: 'notice', message: `Committing ${id}.` });

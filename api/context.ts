@@ -4,6 +4,7 @@ import { CLI_FILE } from '../host/package-files.js';
 import { trashAbandonedStaging } from '../host/staging.js';
 import { Drivers } from '../overlays/driver.js';
 import type { OverlayManager } from '../overlays/manager.js';
+import type { Pools } from '../overlays/types.js';
 import { type Digest, hexOf } from '../registry/digest.js';
 import type { Golden } from '../registry/golden.js';
 import type { Lease } from '../registry/local/leases.js';
@@ -16,6 +17,7 @@ export class Context {
   readonly host: Host;
   readonly store: Store;
   readonly drivers: Drivers;
+  #pools: Pools | undefined;
   #manager: Promise<OverlayManager> | undefined;
 
   constructor(env: NodeJS.ProcessEnv) {
@@ -27,6 +29,12 @@ export class Context {
   manager(): Promise<OverlayManager> {
     this.#manager ??= this.#createManager();
     return this.#manager;
+  }
+
+  async pools(): Promise<Pools> {
+    const [{ PoolSettings }, { parts }] = await Promise.all([import('../overlays/pools/pools.js'), this.manager()]);
+    this.#pools ??= new PoolSettings(parts);
+    return this.#pools;
   }
 
   /** The golden behind a name, a digest, or the first 12 or more digits of a named one's digest. */
@@ -106,7 +114,7 @@ export class Context {
       store,
       drivers,
       service: new ServiceClient(host, [CLI_FILE, 'serve', '--exit-when-idle']),
-      driverFor: async (platform) => drivers[runnable(platform).driver](),
+      driverOf: (platform) => runnable(platform).driver,
       findGolden: (image, lease) => this.findGolden(image, lease),
       commit: async (...args) => (await import('./commit.js')).commitOverlay(this, ...args),
       diff: async (...args) => (await import('./diff.js')).diffOverlay(this, ...args),

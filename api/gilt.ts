@@ -1,4 +1,4 @@
-import type { Overlays } from '../overlays/types.js';
+import type { Overlays, Pools } from '../overlays/types.js';
 import type { PlatformName } from '../registry/settings.js';
 import { Context } from './context.js';
 import type { Check, PlatformInfo } from './doctor.js';
@@ -16,6 +16,7 @@ export interface OpenOptions {
 export class Gilt {
   readonly images: Images;
   readonly overlays: Overlays;
+  readonly pools: Pools;
   readonly recipes: Recipes;
   readonly registries: Registries;
   readonly #context: Context;
@@ -32,6 +33,10 @@ export class Gilt {
       list: async () => (await context.manager()).list(),
       remove: async (id) => (await context.manager()).remove(id),
       removeAll: async () => (await context.manager()).removeAll(),
+    };
+    this.pools = {
+      set: async (...args) => (await context.pools()).set(...args),
+      list: async () => (await context.pools()).list(),
     };
   }
 

@@ -12,7 +12,7 @@ import type { Overlay, StartOptions } from '../overlays/types.js';
 import type { Digest } from '../registry/digest.js';
 import type { Context } from './context.js';
 
-export interface RunOptions extends Omit<StartOptions, 'ephemeral'>, ExecOptions {
+export interface RunOptions extends Omit<StartOptions, 'ephemeral' | 'serve' | 'commitTo'>, ExecOptions {
   /** Guest files and folders to keep under the run's `outputs/`. */
   outputs?: string[];
   /** Leave the overlay running when the command fails. */

@@ -59,3 +59,7 @@ function section(heading: string, lines: string[]): string[] {
     line.replace(/\p{Cc}/gu, (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, '0')}`);
   return lines.length > 0 ? [heading, ...lines.map((line) => `  ${visible(line)}`)] : [];
 }
+
+export function howToUndo({ name }: { name: string }): string {
+  return `To undo this, run: gilt image rollback ${name}`;
+}

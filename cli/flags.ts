@@ -42,15 +42,20 @@ export function withKvmFlag(command: Command): Command {
   return command.option('--no-kvm', 'emulate a VM even where KVM works');
 }
 
-export function withMachineFlags(command: Command): Command {
+/** The flags that a standby must share with a start. */
+export function withHardwareFlags(command: Command): Command {
   return withKvmFlag(command)
-    .option('--name <id>', "the overlay's id")
     .option('--cold', 'boot a VM instead of waking it from warm state')
     .addOption(new Option('--network <mode>', 'whether it reaches the outside').choices(['nat', 'none']).default('nat'))
-    .option('--port <guest[:host]>', 'forward a TCP port to 127.0.0.1 (repeatable)', addPort)
     .option('--memory <size>', 'such as 4G', size)
     .option('--cpus <count>', 'processor count', wholeNumber)
-    .option('--gpus <which>', 'for containers: all, a number, or device=0,1')
+    .option('--gpus <which>', 'for containers: all, a number, or device=0,1');
+}
+
+export function withMachineFlags(command: Command): Command {
+  return withHardwareFlags(command)
+    .option('--name <id>', "the overlay's id")
+    .option('--port <guest[:host]>', 'forward a TCP port to 127.0.0.1 (repeatable)', addPort)
     .option('--ttl <duration>', 'remove it after this long, such as 30m', duration);
 }
 
@@ -119,7 +124,7 @@ export function addText(text: string, earlier: string[] = []): string[] {
   return [...earlier, text];
 }
 
-function duration(text: string): number {
+export function duration(text: string): number {
   return parseDuration(text) || refuse('Give a time above zero, such as 90s, 10m or 2h.');
 }
 

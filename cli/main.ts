@@ -4,8 +4,10 @@ import { VERSION } from '../host/package-files.js';
 import { addHostCommands } from './commands/host.js';
 import { addImageCommands } from './commands/image.js';
 import { addOverlayCommands } from './commands/overlay.js';
+import { addPoolCommands } from './commands/pool.js';
 import { addRecipeCommands } from './commands/recipe.js';
 import { addRunCommands } from './commands/run.js';
+import { addServeCommand } from './commands/serve.js';
 import { addLoginCommands } from './commands/share.js';
 import { EXIT_USAGE } from './session.js';
 
@@ -21,7 +23,9 @@ const program = new Command('gilt')
 for (const add of [
   addImageCommands,
   addOverlayCommands,
+  addPoolCommands,
   addRunCommands,
+  addServeCommand,
   addRecipeCommands,
   addLoginCommands,
   addHostCommands,

@@ -7,6 +7,7 @@ import { Progress } from './progress.js';
 
 export const EXIT_FAILURE = 1;
 export const EXIT_USAGE = 2;
+export const EXIT_INTERRUPTED = 130;
 /** For commands whose other codes are the guest's. */
 export const EXIT_GILT_FAILED = 125;
 

@@ -18,6 +18,8 @@ export type ErrorCode =
   | 'bad-image'
   | 'registry'
   | 'denied'
+  | 'busy'
+  | 'too-large'
   | 'timeout';
 
 export interface ErrorDetails {

@@ -6,6 +6,10 @@ export function randomId(): string {
   return randomBytes(6).toString('hex');
 }
 
+export function randomToken(): string {
+  return randomBytes(20).toString('hex');
+}
+
 /** The result of a file operation, or nothing when the file is not there. */
 export async function ifExists<T>(operation: Promise<T>): Promise<T | undefined> {
   try {
@@ -55,10 +59,13 @@ export function damaged(source: string, reason: string): GiltError {
 export async function writeDocument(
   file: string,
   document: { version: number },
-  { durable = true, indent = 2 } = {},
+  { durable = true, indent = 2, isSecret = false } = {},
 ): Promise<void> {
   const { default: writeFileAtomic } = await import('write-file-atomic');
-  await writeFileAtomic(file, `${JSON.stringify(document, null, indent)}\n`, { fsync: durable });
+  await writeFileAtomic(file, `${JSON.stringify(document, null, indent)}\n`, {
+    fsync: durable,
+    mode: isSecret ? 0o600 : undefined,
+  });
 }
 
 /** Makes a finished read-only file appear at `target`, whole or not at all. It copies only across file systems. */

@@ -4,6 +4,19 @@ import { homedir } from 'node:os';
 import { dirname, isAbsolute, join } from 'node:path';
 import { GiltError } from './errors.js';
 
+type DataFolder =
+  | 'blobs/sha256'
+  | 'partial'
+  | 'overlays'
+  | 'standbys'
+  | 'warm'
+  | 'runs'
+  | 'staging'
+  | 'trash'
+  | 'leases'
+  | 'locks'
+  | '.';
+
 /** Where one store keeps things. docs/store.md describes each folder. */
 export class Paths {
   readonly data: string;
@@ -26,9 +39,7 @@ export class Paths {
     return this.#storeId;
   }
 
-  dataFolder(
-    name: 'blobs/sha256' | 'partial' | 'overlays' | 'warm' | 'runs' | 'staging' | 'trash' | 'leases' | 'locks' | '.',
-  ): string {
+  dataFolder(name: DataFolder): string {
     const folder = join(this.data, name);
     mkdirSync(folder, { recursive: true });
     return folder;

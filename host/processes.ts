@@ -49,6 +49,6 @@ function startTimeFromProc(pid: number): string | undefined {
   }
 }
 
-function ask(program: string, ...args: string[]): string {
+export function ask(program: string, ...args: string[]): string {
   return spawnSync(program, args, { encoding: 'utf8', env: { ...process.env, LC_ALL: 'C', TZ: 'UTC' } }).stdout.trim();
 }

@@ -2,6 +2,7 @@ import { hasCode } from '../host/errors.js';
 import type { Paths } from '../host/paths.js';
 import type { Store, Users } from '../registry/local/store.js';
 import { readMachineRecord } from './driver.js';
+import { Standbys } from './pools/standbys.js';
 import { sweepWarmStates } from './qemu/warm-states.js';
 import { Records } from './records.js';
 
@@ -15,9 +16,14 @@ export function collectGarbage(paths: Paths, store: Store): Promise<void> {
 
 async function overlayUsers(paths: Paths): Promise<Users> {
   const records = new Records(paths);
+  // Standbys first: they move into overlays, and never back.
+  const standbys = await new Standbys(paths).all();
   const overlays = await records.all();
   const folders = await Promise.all(overlays.map(({ id }) => records.machineFolders(id)));
-  const machines = await Promise.all(folders.flat().map((folder) => readMachineRecord(folder)));
+  const machines = await Promise.all(
+    [...standbys.map(({ folder }) => folder), ...folders.flat()].map((folder) => readMachineRecord(folder)),
+  );
   const pinned = new Set(machines.flatMap((machine) => machine?.warm ?? []));
-  return { goldens: overlays.map(({ digest }) => digest), sweep: (inUse) => sweepWarmStates(paths, inUse, pinned) };
+  const goldens = [...standbys, ...overlays].flatMap(({ digest }) => digest ?? []);
+  return { goldens, sweep: (inUse) => sweepWarmStates(paths, inUse, pinned) };
 }

@@ -37,6 +37,14 @@ export interface Driver {
   /** Sets a machine up with none of the image's programs running, so that `start` in that folder has less to do. */
   stage?(folder: string, spec: MachineSpec): Promise<void>;
   attach(folder: string, settings: Settings): Promise<Machine>;
+  /** What tells its machines from those of the same driver elsewhere, such as on another engine. */
+  location(): Promise<string>;
+  /** Keeps a standby from using the processor, where that can be done. */
+  pause(folder: string, settings: Settings): Promise<void>;
+  /** Lets a standby go on, with the right clock. It fails for one that has died. */
+  resume(folder: string, settings: Settings): Promise<void>;
+  /** Whether the machine runs or is paused. */
+  isAlive(folder: string): Promise<boolean>;
   /** Stops the machine from running any further, in a time that does not depend on what it has written. */
   halt(folder: string): Promise<void>;
   /** Frees all that the machine holds outside its folder. It needs no help from the guest and may be repeated. */

@@ -3,14 +3,16 @@ import { hasCode } from '../host/errors.js';
 import type { CallOptions } from '../host/progress.js';
 import type { TransferOptions } from './files/upload.js';
 import type { ExecOptions, ExecResult, Machine } from './machine.js';
-import type { CommitOptions, CommitResult, Differences, Overlay, OverlayInfo } from './types.js';
+import type { CommitOptions, CommitResult, Differences, Overlay, OverlayInfo, ServeOptions } from './types.js';
 
 export interface OverlayBackend {
   machine(id: string): Promise<Machine>;
   info(id: string): Promise<OverlayInfo>;
-  reset(id: string, call: CallOptions): Promise<void>;
+  reset(id: string, call: CallOptions): Promise<OverlayInfo>;
   diff(id: string, call: CallOptions): Promise<Differences>;
-  commit(id: string, name: string, options: CommitOptions): Promise<CommitResult>;
+  commit(id: string, name: string | undefined, options: CommitOptions): Promise<CommitResult>;
+  open(id: string, options: ServeOptions): Promise<OverlayInfo>;
+  renew(id: string, ttlMs?: number): Promise<OverlayInfo>;
   remove(id: string): Promise<void>;
 }
 
@@ -47,12 +49,12 @@ export class OverlayHandle implements Overlay {
   }
 
   async screenshot(): Promise<Buffer> {
-    const [{ DisplayClient }, { encodePng }] = await Promise.all([
+    const [{ DisplayClient }, { encodeFrame }] = await Promise.all([
       import('./display/client.js'),
-      import('./display/png.js'),
+      import('./display/pictures.js'),
     ]);
     using display = await DisplayClient.open(await this.connect('screen'));
-    return encodePng(await display.capture());
+    return await encodeFrame(await display.capture());
   }
 
   async logs(): Promise<string> {
@@ -63,7 +65,7 @@ export class OverlayHandle implements Overlay {
     return this.#backend.diff(this.id, options);
   }
 
-  commit(name: string, options: CommitOptions = {}): Promise<CommitResult> {
+  commit(name?: string, options: CommitOptions = {}): Promise<CommitResult> {
     return this.#backend.commit(this.id, name, options);
   }
 
@@ -71,6 +73,14 @@ export class OverlayHandle implements Overlay {
     const started = performance.now();
     await this.#backend.reset(this.id, options);
     return { elapsedMs: performance.now() - started };
+  }
+
+  open(options: ServeOptions = {}): Promise<OverlayInfo> {
+    return this.#backend.open(this.id, options);
+  }
+
+  renew(ttlMs?: number): Promise<OverlayInfo> {
+    return this.#backend.renew(this.id, ttlMs);
   }
 
   remove(): Promise<void> {

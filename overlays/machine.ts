@@ -18,6 +18,8 @@ export interface ExecOptions {
   /** Output goes here as it comes, instead of into the result. The stream is not ended. */
   stdout?: Writable;
   stderr?: Writable;
+  /** The most that the result may hold of each output: 512 MiB by default. */
+  maxBytes?: number;
   signal?: AbortSignal;
 }
 
@@ -84,7 +86,7 @@ export class Machine {
     options: CheckedOptions,
     encoding: BufferEncoding = 'utf8',
   ): Promise<string> {
-    const stdout = new Collector();
+    const stdout = new Collector(options.maxBytes);
     await this.mustRun(what, argv, { ...options, stdout });
     return stdout.bytes().toString(encoding);
   }
@@ -112,7 +114,7 @@ export class Machine {
     const env = { ...this.settings.env, ...options.env };
     checkCommand(argv, user, env, timeoutMs);
     options.signal?.throwIfAborted();
-    const collected = { stdout: new Collector(), stderr: new Collector() };
+    const collected = { stdout: new Collector(options.maxBytes), stderr: new Collector(options.maxBytes) };
     const { stdout = collected.stdout, stderr = collected.stderr } = options;
     const input = stdin === undefined || stdin instanceof Readable ? stdin : Readable.from([Buffer.from(stdin)]);
 
@@ -184,13 +186,19 @@ function checkCommand(argv: string[], user: string, env: Record<string, string>,
 
 class Collector extends Writable {
   readonly #chunks: Buffer[] = [];
+  readonly #maxBytes: number;
   #size = 0;
+
+  constructor(maxBytes: number = MAX_COLLECTED_BYTES) {
+    super();
+    this.#maxBytes = maxBytes;
+  }
 
   override _write(chunk: Buffer, _encoding: BufferEncoding, done: (error?: Error) => void): void {
     this.#size += chunk.length;
-    if (this.#size > MAX_COLLECTED_BYTES) {
-      const message = `The command wrote more than ${formatSize(MAX_COLLECTED_BYTES)}`;
-      done(new GiltError('usage', message, { hint: 'Pass a stream as stdout or stderr.' }));
+    if (this.#size > this.#maxBytes) {
+      const message = `The command wrote more than ${formatSize(this.#maxBytes)}`;
+      done(new GiltError('too-large', message, { hint: 'Pass a stream as stdout or stderr.' }));
       return;
     }
     this.#chunks.push(chunk);

@@ -8,6 +8,7 @@ import type { Paths } from '../host/paths.js';
 import { isRunning, type ProcessIdentity } from '../host/processes.js';
 import type { Digest } from '../registry/digest.js';
 import type { Resources, StoredPlatform } from '../registry/settings.js';
+import type { GatewayRecord } from './addresses.js';
 import type { MachineOptions } from './driver.js';
 
 export interface OverlayRecord {
@@ -20,6 +21,11 @@ export interface OverlayRecord {
   platform: StoredPlatform;
   created_at: string;
   expires_at?: string;
+  /** What a renewal gives it unless told otherwise. */
+  ttl_ms?: number;
+  /** The name that a commit moves unless told otherwise. */
+  commit_to?: string;
+  gateway?: GatewayRecord;
   options: MachineOptions;
   resources: Resources;
   /** Guest port to host port, which is 0 until the service has bound one. */
@@ -86,7 +92,7 @@ export class Records {
 
   async write(record: OverlayRecord): Promise<void> {
     await mkdir(this.folder(record.id), { recursive: true });
-    await writeDocument(join(this.folder(record.id), RECORD), record, { durable: false });
+    await writeDocument(join(this.folder(record.id), RECORD), record, { durable: false, isSecret: true });
   }
 
   /** Held to start, reset or remove. */
@@ -127,8 +133,12 @@ export function checkHasGolden(record: OverlayRecord): OverlayRecord {
   });
 }
 
-export function hasPorts({ ports }: OverlayRecord): boolean {
-  return Object.keys(ports).length > 0;
+export function hasListeners({ ports, gateway }: OverlayRecord): boolean {
+  return Object.keys(ports).length > 0 || gateway !== undefined;
+}
+
+export function expiryAfter(ttlMs: number): Pick<OverlayRecord, 'expires_at' | 'ttl_ms'> {
+  return { expires_at: new Date(Date.now() + ttlMs).toISOString(), ttl_ms: ttlMs };
 }
 
 export function isExpired(record: OverlayRecord | undefined): boolean {

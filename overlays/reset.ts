@@ -1,13 +1,34 @@
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { randomId } from '../host/files.js';
 import type { Paths } from '../host/paths.js';
 import type { CallOptions } from '../host/progress.js';
 import { moveToTrash } from '../host/staging.js';
 import type { Driver, MachineSpec } from './driver.js';
+import { Standbys } from './pools/standbys.js';
 import { type OverlayRecord, Records } from './records.js';
 
 /** Gives an overlay a new machine and moves its old ones to the trash. Call with the overlay's lock held. */
 export async function replaceMachine(
+  paths: Paths,
+  old: OverlayRecord,
+  driver: Driver,
+  spec: MachineSpec,
+  call: CallOptions,
+): Promise<void> {
+  const records = new Records(paths);
+  await records.write({ ...old, phase: 'resetting' });
+  const standby = await new Standbys(paths).take(driver, spec, records.folder(old.id));
+  if (!standby) return startAnew(paths, old, driver, spec, call);
+
+  await records.write({ ...old, machine: standby, phase: 'ready' });
+  for (const folder of await records.machineFolders(old.id)) {
+    if ([standby, old.spare].includes(basename(folder))) continue;
+    // Nobody waits for this: if it fails or this process ends first, the service frees the machine in a moment.
+    driver.halt(await moveToTrash(paths, folder)).catch(() => {});
+  }
+}
+
+async function startAnew(
   paths: Paths,
   old: OverlayRecord,
   driver: Driver,

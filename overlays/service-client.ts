@@ -10,9 +10,10 @@ import type { Paths } from '../host/paths.js';
 import { startDetached } from '../host/programs.js';
 import { tryConnect } from '../host/sockets.js';
 import { poll } from '../host/waiting.js';
+import type { OverlayRecord } from './records.js';
 
-export type ServiceReply =
-  { ports: Record<string, number> } | { error: { code: ErrorCode; message: string; hint?: string } };
+export type BoundPorts = Pick<OverlayRecord, 'ports' | 'gateway'>;
+export type ServiceReply = BoundPorts | { error: { code: ErrorCode; message: string; hint?: string } };
 
 const TIMEOUT_MS = 60_000;
 /** How long a service gets to come up, or an old one to leave, before another is started. */
@@ -55,14 +56,14 @@ export class ServiceClient {
   }
 
   /** Makes the service's listeners match the overlay's record, or its absence. Returns the ports that it holds. */
-  async syncPorts(id: string): Promise<Record<string, number>> {
+  async syncPorts(id: string): Promise<BoundPorts> {
     const reply = await poll({ what: "gilt's background service", timeoutMs: TIMEOUT_MS }, async () =>
       (await this.ensureRunning()) ? this.#post(`/overlays/${id}/ports`).catch(() => undefined) : undefined,
     ).catch(async (cause: Error) => {
       throw new GiltError('timeout', cause.message, { output: lastLines(await readTail(this.#logFile(), 8192)) });
     });
     if ('error' in reply) throw new GiltError(reply.error.code, reply.error.message, { hint: reply.error.hint });
-    return reply.ports;
+    return reply;
   }
 
   async #post(path: string): Promise<ServiceReply> {

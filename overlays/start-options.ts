@@ -1,12 +1,15 @@
 import { GiltError } from '../host/errors.js';
+import { randomToken } from '../host/files.js';
+import { checkName } from '../host/names.js';
 import { formatSize } from '../host/units.js';
 import { RESOURCE_LIMITS, type Resources, type Settings } from '../registry/settings.js';
+import { type GatewayRecord, isLoopback, LOOPBACK } from './addresses.js';
 import type { MachineOptions } from './driver.js';
 import type { OverlayRecord } from './records.js';
-import type { StartOptions } from './types.js';
+import type { ServeOptions, StartOptions } from './types.js';
 
 export const MAX_COUNT = 1000;
-const MAX_TTL_MS = 365 * 86_400_000;
+export const MAX_TTL_MS: number = 365 * 86_400_000;
 
 export type Choices = Pick<OverlayRecord, 'options' | 'resources' | 'ports'>;
 
@@ -15,21 +18,42 @@ export function resolveStartOptions(settings: Settings, asked: StartOptions, cou
   const { network = 'nat', cold = false, emulate = false, gpus, ttlMs, ports: requests = [] } = asked;
   demand(isWithin(count, 1, MAX_COUNT), `The count must be a whole number from 1 to ${MAX_COUNT}, not ${count}`);
   demand(network === 'nat' || network === 'none', `The network must be nat or none, not ${network}`);
-  demand(
-    ttlMs === undefined || (ttlMs > 0 && ttlMs <= MAX_TTL_MS),
-    'The time to live must be above 0 and at most 365 days',
-  );
+  if (ttlMs !== undefined) checkTtl(ttlMs);
+  if (asked.commitTo !== undefined) checkName('image name', asked.commitTo);
+  if (typeof asked.serve === 'object') {
+    gatewayFor(settings, asked.serve);
+    const port = asked.serve.apiPort ?? asked.serve.vncPort;
+    demand(port === undefined || count === 1, `${count} overlays cannot share the host port ${port}`);
+  }
 
   const ports: Record<string, number> = Object.fromEntries(settings.ports.map((port) => [port, 0]));
   for (const { guest, host } of requests) {
-    for (const port of [guest, host ?? guest])
-      demand(isWithin(port, 1, 65_535), `A port must be from 1 to 65535, not ${port}`);
+    checkPorts(guest, host);
     demand(host === undefined || count === 1, `${count} overlays cannot share the host port ${host}`);
     demand(!ports[guest] || ports[guest] === host, `The guest port ${guest} is given two host ports`);
     ports[guest] = host ?? 0;
   }
   const options: MachineOptions = { network, cold, emulate, gpus };
   return { options, resources: withResources(settings.resources, { memory: asked.memory, cpus: asked.cpus }), ports };
+}
+
+/** The gateway that was asked for. Where the caller is silent, an `earlier` one stays as it is. */
+export function gatewayFor({ display }: Settings, asked: ServeOptions, earlier?: GatewayRecord): GatewayRecord {
+  const { apiPort, vncPort, host = earlier?.host ?? LOOPBACK, auth = !earlier || earlier.token !== undefined } = asked;
+  checkPorts(apiPort, vncPort);
+  demand(apiPort === undefined || apiPort !== vncPort, `The desktop and the API cannot share the port ${apiPort}`);
+  demand(auth || isLoopback(host), `Without a token the gateway listens only on loopback: guests could reach ${host}`);
+  return {
+    host,
+    allowed_hosts: asked.allowedHosts ?? earlier?.allowed_hosts ?? [],
+    token: auth ? (earlier?.token ?? randomToken()) : undefined,
+    ports: { api: apiPort ?? earlier?.ports.api ?? 0, vnc: display && (vncPort ?? earlier?.ports.vnc ?? 0) },
+  };
+}
+
+export function checkTtl(ttlMs: number): number {
+  demand(ttlMs > 0 && ttlMs <= MAX_TTL_MS, 'The time to live must be above 0 and at most 365 days');
+  return ttlMs;
 }
 
 /** `base`, with those of `changes` that are set and within their limits. */
@@ -43,6 +67,11 @@ export function withResources<T extends Partial<Resources>>(base: T, changes: Pa
     result[name] = value;
   }
   return result;
+}
+
+function checkPorts(...ports: (number | undefined)[]): void {
+  for (const port of ports)
+    demand(port === undefined || isWithin(port, 1, 65_535), `A port must be from 1 to 65535, not ${port}`);
 }
 
 function isWithin(value: number, min: number, max: number): boolean {

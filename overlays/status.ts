@@ -1,11 +1,17 @@
 import { hasCode } from '../host/errors.js';
 import { isRunning } from '../host/processes.js';
+import { linksOf } from './addresses.js';
 import type { Machine } from './machine.js';
 import type { OverlayRecord, Records } from './records.js';
 import type { MachineStatus } from './transport.js';
 import type { OverlayInfo } from './types.js';
 
 type Attach = (record: OverlayRecord) => Promise<Machine>;
+
+export function infoOf(record: OverlayRecord, status: MachineStatus): OverlayInfo {
+  const { id, image, digest, platform, ports, created_at, expires_at, commit_to } = record;
+  return { id, image, digest, platform, status, ports, created_at, expires_at, commit_to, ...linksOf(record) };
+}
 
 /** Tells how overlays are doing now, by asking their machines. */
 export class StatusReader {
@@ -18,8 +24,7 @@ export class StatusReader {
   }
 
   async describe(record: OverlayRecord): Promise<OverlayInfo> {
-    const { id, image, digest, platform, ports, created_at, expires_at } = record;
-    return { id, image, digest, platform, status: await this.#status(record), ports, created_at, expires_at };
+    return infoOf(record, await this.#status(record));
   }
 
   /** Nothing for an overlay that is gone, or still on its first start. */

@@ -13,6 +13,18 @@ export interface PortRequest {
   host?: number;
 }
 
+export interface ServeOptions {
+  /** With `false` the gateway wants no token, and any user of this computer can control the machine. */
+  auth?: boolean;
+  /** By default these two are the first free ports from the platform's usual ones upwards. */
+  apiPort?: number;
+  vncPort?: number;
+  /** The address to listen on: 127.0.0.1 by default. */
+  host?: string;
+  /** Further names under which clients reach this computer. */
+  allowedHosts?: string[];
+}
+
 export interface StartOptions extends CallOptions {
   /** The overlay's id. One is made up by default. */
   name?: string;
@@ -31,6 +43,10 @@ export interface StartOptions extends CallOptions {
   ttlMs?: number;
   /** Remove the overlay if this process dies. By default it runs on. */
   ephemeral?: boolean;
+  /** Give it a gateway: its desktop in a browser, and the computer-server protocol. */
+  serve?: boolean | ServeOptions;
+  /** The name that `commit` moves when it is given none. */
+  commitTo?: string;
 }
 
 export interface OverlayInfo {
@@ -43,6 +59,10 @@ export interface OverlayInfo {
   ports: Record<string, number>;
   created_at: string;
   expires_at?: string;
+  /** These two are its gateway's, and carry the token. A machine without a screen has no `vnc_url`. */
+  api_url?: string;
+  vnc_url?: string;
+  commit_to?: string;
 }
 
 export interface FileChange {
@@ -92,9 +112,13 @@ export interface Overlay extends AsyncDisposable {
   /** The files and packages that differ from a fresh overlay's. */
   diff(options?: CallOptions): Promise<Differences>;
   /** Seals its disk as a new golden and points `name` at that. The overlay goes on, and still resets to the old one. */
-  commit(name: string, options?: CommitOptions): Promise<CommitResult>;
+  commit(name?: string, options?: CommitOptions): Promise<CommitResult>;
   /** Discards all that the task did. The id, ports and golden stay. */
   reset(options?: CallOptions): Promise<{ elapsedMs: number }>;
+  /** Gives it a gateway, or changes the one that it has. The result has the addresses. */
+  open(options?: ServeOptions): Promise<OverlayInfo>;
+  /** Has it expire this long from now: by default, as long as it was last given. */
+  renew(ttlMs?: number): Promise<OverlayInfo>;
   remove(): Promise<void>;
 }
 
@@ -108,4 +132,30 @@ export interface Overlays {
   remove(id: string): Promise<void>;
   /** Returns the ids that it removed. */
   removeAll(): Promise<string[]>;
+}
+
+/** A start or a reset takes a standby only if it asks for the same. */
+export type PoolOptions = Pick<
+  StartOptions,
+  'network' | 'memory' | 'cpus' | 'gpus' | 'cold' | 'emulate' | keyof CallOptions
+>;
+
+export interface PoolInfo {
+  image: string;
+  size: number;
+  /** How many wait now. */
+  ready: number;
+  digest?: Digest;
+  network?: Network;
+  /** In bytes. */
+  memory?: number;
+  cpus?: number;
+  /** Why it cannot be filled. */
+  error?: string;
+}
+
+export interface Pools {
+  /** Keeps `size` machines of the image ready, and resolves once they are. 0 ends the pool. */
+  set(image: string, size: number, options?: PoolOptions): Promise<PoolInfo>;
+  list(): Promise<PoolInfo[]>;
 }

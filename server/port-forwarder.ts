@@ -1,8 +1,8 @@
-import { once } from 'node:events';
-import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
+import { createServer, type Server, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { GiltError, hasCode, messageOf } from '../host/errors.js';
+import { LOOPBACK } from '../overlays/addresses.js';
+import { listenOn } from './listen.js';
 
 /** The host ports of one overlay. Each connection goes to whichever machine the overlay has at that moment. */
 export class PortForwarder {
@@ -22,15 +22,13 @@ export class PortForwarder {
       { allowHalfOpen: true, noDelay: true },
       (client) => void this.#forward(client, guestPort),
     );
-    await once(server.listen(hostPort, '127.0.0.1'), 'listening').catch((cause) => {
-      const reason = hasCode(cause, 'EADDRINUSE') ? 'it is in use' : messageOf(cause);
-      throw new GiltError('conflict', `Could not listen on the host port ${hostPort}: ${reason}`, {
-        hint: `Name another, or pass --port ${guestPort} alone to get a free one.`,
-      });
-    });
-    // A failed accept, as when descriptors run out, costs one client only.
-    this.#servers.push(server.on('error', () => {}));
-    this.ports[guestPort] = (server.address() as AddressInfo).port;
+    const hint = `Name another, or pass --port ${guestPort} alone to get a free one.`;
+    this.ports[guestPort] = await listenOn(server, LOOPBACK, hostPort, hint);
+    this.#servers.push(server);
+  }
+
+  serves(wanted: Record<string, number>): boolean {
+    return Object.entries(wanted).every(([guest, host]) => host === 0 || this.ports[guest] === host);
   }
 
   close(): void {

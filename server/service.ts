@@ -3,150 +3,140 @@ import { existsSync } from 'node:fs';
 import { readdir, rm } from 'node:fs/promises';
 import { createServer, type IncomingMessage } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Context } from '../api/context.js';
 import { GiltError, messageOf } from '../host/errors.js';
 import { tryLock } from '../host/locks.js';
+import type { Paths } from '../host/paths.js';
 import type { CallOptions } from '../host/progress.js';
 import { trashAbandonedStaging } from '../host/staging.js';
-import { Records } from '../overlays/records.js';
+import type { OverlayManager } from '../overlays/manager.js';
+import { PoolKeeper } from '../overlays/pools/keeper.js';
+import { readPools } from '../overlays/pools/records.js';
+import { type OverlayRecord, Records } from '../overlays/records.js';
 import { type ServiceReply, serviceSocket } from '../overlays/service-client.js';
 import { emptyTrash } from '../overlays/trash.js';
-import { PortForwarder } from './port-forwarder.js';
+import { Listeners } from './listeners.js';
+import type { Screens } from './screens.js';
 
-const TICK_MS = 500;
+export const TICK_MS = 500;
 const IDLE_MS = 5000;
 /** Freeing a large machine would slow the first commands in the one that replaced it. */
 const TRASH_DELAY_MS = 1500;
 
 export interface ServiceOptions extends CallOptions {
-  /** Return once the store has had no overlay and no build for a few seconds. */
+  /** Return once the store has had no overlay, pool or build for a few seconds. */
   exitWhenIdle?: boolean;
 }
 
-/** Serves the store that this process's environment names. Returns false at once when it has a service already. */
-export function serve(options: ServiceOptions): Promise<boolean> {
-  return new Service(new Context(process.env), options).run();
-}
-
-/** A store's background work: it holds host ports, expires overlays and empties the trash. All its state is on disk. */
-class Service {
-  readonly #context: Context;
+/** A store's background work: host ports, expiry, pools and the trash. All its state is on disk. */
+export class Service {
+  readonly #manager: OverlayManager;
+  readonly #screens: Screens;
   readonly #options: ServiceOptions;
+  readonly #paths: Paths;
   readonly #records: Records;
-  readonly #forwarders = new Map<string, { instance: string; forwarder: PortForwarder }>();
+  readonly #listeners: Listeners;
+  readonly #pools: PoolKeeper;
   readonly #reported = new Set<string>();
-  #lastSync: Promise<unknown> = Promise.resolve();
 
-  constructor(context: Context, options: ServiceOptions) {
-    this.#context = context;
+  constructor(manager: OverlayManager, screens: Screens, options: ServiceOptions) {
+    this.#manager = manager;
+    this.#screens = screens;
     this.#options = options;
-    this.#records = new Records(context.host.paths);
+    this.#paths = manager.parts.host.paths;
+    this.#records = new Records(this.#paths);
+    this.#listeners = new Listeners(manager, screens);
+    this.#pools = new PoolKeeper(manager.parts);
   }
 
-  async run(): Promise<boolean> {
+  /** Returns at once when another process does this work. */
+  async run(): Promise<void> {
     do {
-      using held = await tryLock(this.#context.host.paths.lock('service'));
-      if (!held) return false;
+      using held = await tryLock(this.#paths.lock('service'));
+      if (!held) return;
       await this.#serve();
       held[Symbol.dispose]();
       // A client may have found us alive just before we left.
-      if (this.#isWanted()) await this.#tidy();
-    } while (this.#isWanted() && (await this.#hasWork()));
-    return true;
+      if (this.isWanted()) await this.#tidy();
+    } while (this.isWanted() && (await this.#hasWork()));
+  }
+
+  isWanted(): boolean {
+    return !this.#options.signal?.aborted && existsSync(this.#paths.data);
   }
 
   async #serve(): Promise<void> {
-    const socket = serviceSocket(this.#context.host.paths);
+    const socket = serviceSocket(this.#paths);
     await rm(socket, { force: true });
     const server = createServer(async (request, response) => response.end(JSON.stringify(await this.#answer(request))));
     await once(server.listen(socket), 'listening');
+    const ended = new AbortController();
     try {
-      // Deleting a large layer takes seconds, which ports and expiry must not wait for.
-      let serving = true;
-      const tidying = this.#repeat(() => this.#tidy().then(() => serving));
+      // Each of these can take seconds, which ports and expiry must not wait for.
+      const chores = [() => this.#tidy(), () => this.#dropStandbys(), () => this.#refill(ended.signal)].map((chore) =>
+        this.#repeat(chore, () => !ended.signal.aborted),
+      );
       let busyAt = performance.now();
-      await this.#repeat(async () => {
-        if (await this.#superviseOverlays()) busyAt = performance.now();
-        return !this.#options.exitWhenIdle || performance.now() - busyAt < IDLE_MS;
-      });
-      serving = false;
-      await tidying;
+      const supervise = async (): Promise<void> => {
+        await this.#superviseOverlays();
+        if (await this.#hasWork()) busyAt = performance.now();
+      };
+      await this.#repeat(supervise, () => !this.#options.exitWhenIdle || performance.now() - busyAt < IDLE_MS);
+      ended.abort();
+      await Promise.all(chores);
     } finally {
       server.close();
-      for (const { forwarder } of this.#forwarders.values()) forwarder.close();
-      this.#forwarders.clear();
+      await this.#listeners.closeAll();
     }
   }
 
-  async #repeat(work: () => Promise<boolean>): Promise<void> {
-    while (this.#isWanted() && (await work().catch((error) => this.#report(error))) !== false) await sleep(TICK_MS);
-  }
-
-  #isWanted(): boolean {
-    return !this.#options.signal?.aborted && existsSync(this.#context.host.paths.data);
+  async #repeat(work: () => Promise<void>, goesOn: () => boolean): Promise<void> {
+    while (this.isWanted()) {
+      await work().catch((error) => this.#report(error));
+      if (!goesOn()) return;
+      await sleep(TICK_MS);
+    }
   }
 
   async #tidy(): Promise<void> {
-    const { host, drivers } = this.#context;
-    await trashAbandonedStaging(host.paths);
-    for (const failure of await emptyTrash(host.paths, drivers, { minAgeMs: TRASH_DELAY_MS })) this.#report(failure);
+    await trashAbandonedStaging(this.#paths);
+    const failures = await emptyTrash(this.#paths, this.#manager.parts.drivers, { minAgeMs: TRASH_DELAY_MS });
+    for (const failure of failures) this.#report(failure);
   }
 
-  /** Returns whether there is still work. */
-  async #superviseOverlays(): Promise<boolean> {
-    const manager = await this.#context.manager();
-    const ids = new Set([...(await this.#records.ids()), ...this.#forwarders.keys()]);
-    for (const id of ids) {
-      await manager.expire(id).catch((error) => this.#report(error));
-      await this.#syncPorts(id).catch((error) => this.#report(error));
+  async #dropStandbys(): Promise<void> {
+    this.#screens.sweep((await this.#pools.dropUnfit()).map(({ id }) => id));
+  }
+
+  async #refill(signal: AbortSignal): Promise<void> {
+    // Without its connection a standby is only a little slower.
+    const beforePause: Screens['prepare'] = (id, machine) => this.#screens.prepare(id, machine).catch(() => {});
+    while (this.isWanted() && (await this.#pools.refill({ signal, beforePause })));
+  }
+
+  async #superviseOverlays(): Promise<void> {
+    for (const id of new Set([...(await this.#records.ids()), ...this.#listeners.ids()])) {
+      const found: OverlayRecord[] = [];
+      await this.#listeners.sync(id, (record) => found.push(record)).catch((error) => this.#report(error));
+      for (const record of found) await this.#manager.expire(record).catch((error) => this.#report(error));
     }
-    return this.#hasWork();
   }
 
   /** A build or a first boot has only a staging folder, and leaves a machine there if it is killed. */
   async #hasWork(): Promise<boolean> {
-    const staged = await readdir(this.#context.host.paths.dataFolder('staging'));
-    return staged.length + (await this.#records.ids()).length > 0;
+    const [staged, standbys] = [this.#paths.dataFolder('staging'), this.#paths.dataFolder('standbys')];
+    const work = await Promise.all([readdir(staged), readdir(standbys), this.#records.ids(), readPools(this.#paths)]);
+    return work.flat().length > 0;
   }
 
   async #answer({ method, url = '' }: IncomingMessage): Promise<ServiceReply> {
     try {
       const id = /^\/overlays\/([^/]+)\/ports$/.exec(url)?.[1];
       if (method !== 'POST' || !id) throw new GiltError('not-found', `The service has no ${method} ${url}`);
-      return { ports: await this.#syncPorts(id) };
+      return await this.#listeners.sync(id);
     } catch (error) {
       const { code, hint } = error instanceof GiltError ? error : { code: 'program-failed' as const, hint: undefined };
       return { error: { code, message: messageOf(error), hint } };
     }
-  }
-
-  /** One at a time, since a request and the timer may both ask. */
-  #syncPorts(id: string): Promise<Record<string, number>> {
-    const sync = this.#lastSync.then(() => this.#bindPorts(id));
-    this.#lastSync = sync.catch(() => {});
-    return sync;
-  }
-
-  async #bindPorts(id: string): Promise<Record<string, number>> {
-    const record = await this.#records.find(id);
-    const known = this.#forwarders.get(id);
-    const isCurrent = (ports: Record<string, number>): boolean =>
-      Object.entries(record?.ports ?? {}).every(([guest, host]) => host === 0 || ports[guest] === host);
-    if (known && known.instance === record?.instance && isCurrent(known.forwarder.ports)) return known.forwarder.ports;
-    known?.forwarder.close();
-    this.#forwarders.delete(id);
-    if (!record) return {};
-
-    const manager = await this.#context.manager();
-    const forwarder = new PortForwarder(async (port) => (await manager.machine(id)).connect(port));
-    try {
-      for (const [guest, host] of Object.entries(record.ports)) await forwarder.listen(Number(guest), host);
-    } catch (error) {
-      forwarder.close();
-      throw error;
-    }
-    this.#forwarders.set(id, { instance: record.instance, forwarder });
-    return forwarder.ports;
   }
 
   /** The same failure comes again at every tick, and is told once. */

@@ -1,8 +1,7 @@
 import { Argument, type Command } from 'commander';
 import type { Check } from '../../api/doctor.js';
-import { GiltError } from '../../host/errors.js';
 import { PLATFORM_NAMES, type PlatformName } from '../../registry/settings.js';
-import { EXIT_FAILURE, onRun, type Session } from '../session.js';
+import { EXIT_FAILURE, onRun } from '../session.js';
 import { fields, table } from '../text.js';
 
 export function addHostCommands(program: Command): void {
@@ -29,20 +28,6 @@ export function addHostCommands(program: Command): void {
     await report(checks, describeChecks(checks));
     if (checks.some(({ status }) => status === 'failed')) process.exitCode = EXIT_FAILURE;
   });
-
-  const serveCommand = program
-    .command('serve')
-    .description('hold ports, expire overlays and empty the trash; starts by itself when needed');
-  onRun(serveCommand.option('--exit-when-idle', 'stop once there are no overlays'), serve, { plain: true });
-}
-
-async function serve({ call }: Session, { exitWhenIdle }: { exitWhenIdle?: boolean }): Promise<void> {
-  const { serve } = await import('../../server/service.js');
-  if (!(await serve({ ...call, exitWhenIdle })) && !exitWhenIdle) {
-    throw new GiltError('conflict', "This store's service is running already", {
-      hint: 'It stops when the last overlay is removed.',
-    });
-  }
 }
 
 function describeChecks(checks: Check[]): string {

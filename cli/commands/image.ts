@@ -10,10 +10,12 @@ import { EXIT_FAILURE, onRun, type Session } from '../session.js';
 import { fields, localTime, shortDigest, table } from '../text.js';
 import { addCreate } from './image-create.js';
 import { addSharing } from './share.js';
+import { addShell } from './shell.js';
 
 export function addImageCommands(program: Command): void {
   const image = program.command('image').description('build and manage goldens');
   addCreate(image);
+  addShell(image);
   addHistory(image);
   addChecks(image);
   addSharing(image);

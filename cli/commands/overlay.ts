@@ -5,8 +5,9 @@ import { GiltError } from '../../host/errors.js';
 import { NAME_PATTERN } from '../../host/names.js';
 import { formatDuration } from '../../host/units.js';
 import type { OverlayInfo } from '../../overlays/types.js';
-import { describeDifferences } from '../changes.js';
+import { describeDifferences, howToUndo } from '../changes.js';
 import {
+  duration,
   type ExecFlags,
   execOptions,
   type MachineFlags,
@@ -15,6 +16,7 @@ import {
   withExecFlags,
   withMachineFlags,
 } from '../flags.js';
+import { describeLinks, type GatewayFlags, serveOptions, warnIfOpen, withGatewayFlags } from '../gateway.js';
 import { EXIT_GILT_FAILED, onRun, type Session } from '../session.js';
 import { localTime, table } from '../text.js';
 
@@ -23,13 +25,17 @@ export function addOverlayCommands(program: Command): void {
   const command = (usage: string, description: string): Command => overlay.command(usage).description(description);
 
   const startCommand = withMachineFlags(command('start <image>', 'start an overlay and wait until it is ready'));
-  onRun(startCommand.option('--count <count>', 'start this many', wholeNumber), start);
+  startCommand.option('--count <count>', 'start this many', wholeNumber);
+  onRun(withGatewayFlags(startCommand.option('--serve', 'give it a desktop link and an API')), start);
+  onRun(withGatewayFlags(command('open <id>', 'serve a running overlay and print its links')), open);
+  const renewCommand = command('renew <id>', 'start its time to live again');
+  onRun(renewCommand.option('--ttl <duration>', 'how long from now; as before by default', duration), renew);
   const execCommand = withExecFlags(command('exec <id> <command...>', 'run a command; put -- before it'));
   onRun(execCommand, exec, { failureCode: EXIT_GILT_FAILED, plain: true });
   onRun(command('cp <source> <target>', 'copy a file or folder; one side is ID:PATH'), copy);
   onRun(command('reset <id>', 'discard all that the task did'), reset);
   onRun(command('diff <id>', 'list the files and packages that the task changed'), diff);
-  const commitCommand = command('commit <id> <name>', "seal the overlay's disk as a new golden");
+  const commitCommand = command('commit <id> [name]', "seal the overlay's disk as a new golden");
   onRun(commitCommand.option('-m, --message <text>', 'its description'), commit);
   onRun(command('list', 'list the overlays'), list);
   onRun(command('logs <id>', "print the machine's console and its services' output"), logs);
@@ -43,9 +49,12 @@ export function addOverlayCommands(program: Command): void {
 async function start(
   { gilt, call, report }: Session,
   image: string,
-  flags: MachineFlags & { count?: number },
+  flags: MachineFlags & GatewayFlags & { count?: number; serve?: boolean },
 ): Promise<void> {
-  const options = { ...startOptions(flags), ...call };
+  const gateway = serveOptions(flags);
+  if (!flags.serve && Object.values(gateway).some((value) => value !== undefined))
+    throw new GiltError('usage', "The gateway's flags need --serve");
+  const options = { ...startOptions(flags), serve: flags.serve && gateway, ...call };
   const { count } = flags;
   const overlays =
     count === undefined
@@ -53,9 +62,23 @@ async function start(
       : await gilt.overlays.startMany(image, count, options);
   const infos = await Promise.all(overlays.map((overlay) => overlay.info()));
   // Only the ids go to stdout, so that `id=$(gilt overlay start …)` works.
-  for (const info of infos)
+  for (const info of infos) {
     if (portsOf(info)) call.onProgress({ type: 'notice', message: `${info.id}: ${portsOf(info)}` });
+    if (info.api_url) call.onProgress({ type: 'notice', message: describeLinks(info) });
+  }
+  warnIfOpen(infos[0], call);
   await report(count === undefined ? infos[0] : infos, infos.map(({ id }) => id).join('\n'));
+}
+
+async function open({ gilt, call, report }: Session, id: string, flags: GatewayFlags): Promise<void> {
+  const info = await (await gilt.overlays.get(id)).open(serveOptions(flags));
+  warnIfOpen(info, call);
+  await report(info, describeLinks(info));
+}
+
+async function renew({ gilt, report }: Session, id: string, { ttl }: { ttl?: number }): Promise<void> {
+  const info = await (await gilt.overlays.get(id)).renew(ttl);
+  await report(info, `${id} expires at ${localTime(info.expires_at ?? '')}`);
 }
 
 async function exec({ gilt, call }: Session, id: string, command: string[], flags: ExecFlags): Promise<void> {
@@ -91,14 +114,14 @@ async function diff({ gilt, call, report }: Session, id: string): Promise<void> 
 }
 
 async function commit(
-  { gilt, call, report }: Session,
+  session: Session,
   id: string,
-  name: string,
+  name: string | undefined,
   { message }: { message?: string },
 ): Promise<void> {
-  const result = await (await gilt.overlays.get(id)).commit(name, { ...call, description: message });
-  if (result.previous) call.onProgress({ type: 'notice', message: `To undo this, run: gilt image rollback ${name}` });
-  await report(result, `${name} ${result.digest}`);
+  const result = await (await session.gilt.overlays.get(id)).commit(name, { ...session.call, description: message });
+  if (result.previous) session.call.onProgress({ type: 'notice', message: howToUndo(result) });
+  await session.report(result, `${result.name} ${result.digest}`);
 }
 
 async function list({ gilt, report }: Session): Promise<void> {

@@ -101,12 +101,28 @@ export class ContainerDriver implements Driver {
     return new Machine(new ContainerTransport(found.engine, found.name), settings);
   }
 
+  async location(): Promise<string> {
+    return (await this.engine({})).address;
+  }
+
+  async pause(folder: string): Promise<void> {
+    // A rootless engine can do this only with cgroups of its own.
+    await this.#ask(folder, 'pause').catch(() => {});
+  }
+
+  async resume(folder: string): Promise<void> {
+    await this.#ask(folder, 'unpause').catch(async (error) => {
+      if ((await this.#stateOf(folder)) !== 'running') throw error;
+    });
+  }
+
+  async isAlive(folder: string): Promise<boolean> {
+    return ['running', 'paused'].includes((await this.#stateOf(folder)) ?? '');
+  }
+
   async halt(folder: string): Promise<void> {
-    const found = await this.#find(folder);
     // Killing unmounts the container's layer, which first writes all of its data to disk. Freezing does not.
-    await found?.engine
-      .request('pause the container', (docker) => docker.getContainer(found.name).pause())
-      .catch(() => this.destroy(folder));
+    await this.#ask(folder, 'pause').catch(() => this.destroy(folder));
   }
 
   async destroy(folder: string): Promise<void> {
@@ -130,6 +146,20 @@ export class ContainerDriver implements Driver {
   async engine({ onProgress }: CallOptions): Promise<Engine> {
     this.#current ??= await Engine.find(this.#host, onProgress);
     return this.#current;
+  }
+
+  async #ask(folder: string, action: 'pause' | 'unpause'): Promise<void> {
+    const found = await this.#find(folder);
+    if (!found) throw new GiltError('machine-died', `There is no machine in ${folder}`);
+    await found.engine.request(`${action} the container`, (docker) => docker.getContainer(found.name)[action]());
+  }
+
+  async #stateOf(folder: string): Promise<string | undefined> {
+    const found = await this.#find(folder);
+    const inspected = await found?.engine.request('inspect the container', (docker) =>
+      ifFound(docker.getContainer(found.name).inspect()),
+    );
+    return inspected?.State.Status;
   }
 
   /** Lets a staged container go on. Nothing when there is none, or when it has not survived its wait. */

@@ -22,13 +22,22 @@ const PIXEL_FORMAT = [32, 24, 0, 1, 0, 255, 0, 255, 0, 255, 0, 8, 16, 0, 0, 0];
 const MAX_SIDE = 8192;
 const MAX_TEXT_BYTES = 16 * 1024 * 1024;
 const TIMEOUT_MS = 60_000;
+const SCROLL_LOCK = 0xff14;
 
 /** A VNC client: the screen, mouse and keyboard of a machine. */
 export class DisplayClient implements Disposable {
   readonly #stream: Duplex;
   readonly #reader: ByteReader;
-  #frame: Frame = { width: 0, height: 0, pixels: Buffer.alloc(0) };
-  #lastCapture: Promise<unknown> = Promise.resolve();
+  #canvas: Frame = { width: 0, height: 0, pixels: Buffer.alloc(0) };
+  /** A copy of the canvas, for as long as that has not changed. */
+  #frame: Frame | undefined;
+  /** The pixels that the server still owes for a first whole picture. */
+  #undrawn = 0;
+  #hasAskedForAll = false;
+  #waiter: { onUpdate(hasCorner: boolean): void; onFailure(error: unknown): void } | undefined;
+  #failure: unknown;
+  #closed: Promise<void> = Promise.resolve();
+  #lastUpdate: Promise<unknown> = Promise.resolve();
 
   private constructor(stream: Duplex) {
     this.#stream = stream;
@@ -40,13 +49,28 @@ export class DisplayClient implements Disposable {
   static async open(stream: Duplex): Promise<DisplayClient> {
     const client = new DisplayClient(stream);
     await client.#orClose('the screen to answer', client.#handshake());
+    client.#closed = client.#readMessages();
     return client;
   }
 
-  /** The whole screen as it is now. */
+  /** Resolves once the connection has ended, for whatever reason. */
+  get closed(): Promise<void> {
+    return this.#closed;
+  }
+
+  /** As of the last capture. */
+  get size(): { width: number; height: number } {
+    return this.#canvas;
+  }
+
+  /** The whole screen as it is now. Only what changed since the last time is fetched. Do not write to the result. */
   capture(): Promise<Frame> {
-    const capture = this.#lastCapture.then(() => this.#orClose('a screenshot', this.#capture()));
-    this.#lastCapture = capture.catch(() => {});
+    const capture = this.#lastUpdate.then(async () => {
+      await this.#orClose('a screenshot', this.#update());
+      this.#frame ??= { ...this.#canvas, pixels: Buffer.from(this.#canvas.pixels) };
+      return this.#frame;
+    });
+    this.#lastUpdate = capture.catch(() => {});
     return capture;
   }
 
@@ -85,49 +109,83 @@ export class DisplayClient implements Disposable {
     );
   }
 
-  async #capture(): Promise<Frame> {
-    for (;;) {
-      const requested = this.#frame;
-      const { width, height } = requested;
-      this.#send(TO_SERVER.updateRequest, 0, 0, 0, 0, 0, ...bigEndian(width, 2), ...bigEndian(height, 2));
-      let covered = 0;
-      while (covered < width * height && this.#frame === requested) covered += await this.#readMessage();
-      if (this.#frame === requested) return { width, height, pixels: Buffer.from(requested.pixels) };
+  #update(): Promise<void> {
+    return new Promise((resolve, reject) => {
+      if (this.#failure) throw this.#failure;
+      const onUpdate = (hasCorner: boolean): void => {
+        if (hasCorner && this.#undrawn <= 0) {
+          this.#waiter = undefined;
+          resolve();
+        } else this.#request();
+      };
+      this.#waiter = { onUpdate, onFailure: reject };
+      this.#request();
+    });
+  }
+
+  /** A request for changes alone gets no answer while there are none, so the top left pixel is asked for too. */
+  #request(): void {
+    const request = (isIncremental: boolean, width: number, height: number): number[] => [
+      ...[TO_SERVER.updateRequest, Number(isIncremental), 0, 0, 0, 0],
+      ...[...bigEndian(width, 2), ...bigEndian(height, 2)],
+    ];
+    // QEMU looks at an idle screen only every few seconds, until input comes. Letting go of a key that is up will do.
+    const nudge = [TO_SERVER.key, 0, 0, 0, ...bigEndian(SCROLL_LOCK, 4)];
+    const { width, height } = this.#canvas;
+    this.#send(...request(this.#hasAskedForAll, width, height), ...request(false, 1, 1), ...nudge);
+    this.#hasAskedForAll = true;
+  }
+
+  async #readMessages(): Promise<void> {
+    try {
+      for (;;) await this.#readMessage();
+    } catch (error) {
+      this.#failure = error instanceof GiltError ? error : protocolError('it closed the connection');
+      this.#stream.destroy();
+      this.#waiter?.onFailure(this.#failure);
     }
   }
 
-  /** Returns how many pixels the message drew. */
-  async #readMessage(): Promise<number> {
+  async #readMessage(): Promise<void> {
     const type = (await this.#take(1)).readUInt8();
-    let drawn = 0;
     if (type === FROM_SERVER.update) {
-      for (let left = (await this.#take(3)).readUInt16BE(1); left > 0; left--) drawn += await this.#readRectangle();
+      let hasCorner = false;
+      for (let left = (await this.#take(3)).readUInt16BE(1); left > 0; left--)
+        hasCorner = (await this.#readRectangle()) || hasCorner;
+      this.#waiter?.onUpdate(hasCorner);
     } else if (type === FROM_SERVER.cutText) await this.#skipText((await this.#take(7)).readUInt32BE(3));
     else if (type !== FROM_SERVER.bell) throw protocolError(`it sent a message of type ${type}`);
-    return drawn;
   }
 
-  async #readRectangle(): Promise<number> {
+  /** Returns whether it drew the top left pixel. */
+  async #readRectangle(): Promise<boolean> {
     const header = await this.#take(12);
     const [x = 0, y = 0, width = 0, height = 0] = [0, 2, 4, 6].map((offset) => header.readUInt16BE(offset));
     const encoding = header.readInt32BE(8);
     if (encoding === ENCODING.desktopSize) {
       this.#resize(width, height);
-      return 0;
+      return false;
     }
-    const frame = this.#frame;
+    const canvas = this.#canvas;
     if (encoding !== ENCODING.raw) throw protocolError(`it used encoding ${encoding}`);
-    if (x + width > frame.width || y + height > frame.height) throw protocolError('it drew outside the screen');
+    if (x + width > canvas.width || y + height > canvas.height) throw protocolError('it drew outside the screen');
     const data = await this.#take(width * height * 4);
     for (let row = 0; row < height; row++) {
-      data.copy(frame.pixels, ((y + row) * frame.width + x) * 4, row * width * 4, (row + 1) * width * 4);
+      const line = data.subarray(row * width * 4, (row + 1) * width * 4);
+      const start = ((y + row) * canvas.width + x) * 4;
+      if (this.#frame && line.compare(canvas.pixels, start, start + line.length) !== 0) this.#frame = undefined;
+      line.copy(canvas.pixels, start);
     }
-    return width * height;
+    this.#undrawn -= width * height;
+    return x === 0 && y === 0;
   }
 
   #resize(width: number, height: number): void {
     if (width > MAX_SIDE || height > MAX_SIDE) throw protocolError(`it is ${width}x${height}, past ${MAX_SIDE} a side`);
-    this.#frame = { width, height, pixels: Buffer.alloc(width * height * 4) };
+    this.#canvas = { width, height, pixels: Buffer.alloc(width * height * 4) };
+    this.#frame = undefined;
+    this.#undrawn = width * height;
+    this.#hasAskedForAll = false;
   }
 
   async #skipText(length: number): Promise<void> {

@@ -90,6 +90,28 @@ export class QemuDriver implements Driver {
     return this.#handles(vm, settings);
   }
 
+  async location(): Promise<string> {
+    return 'this host';
+  }
+
+  async pause(folder: string, settings: Settings): Promise<void> {
+    const { vm, agent } = await this.reach(folder, settings);
+    await agent.hangUp();
+    using qmp = await vm.qmp();
+    await qmp.execute('stop');
+  }
+
+  async resume(folder: string, settings: Settings): Promise<void> {
+    const { vm, agent } = await this.reach(folder, settings);
+    using qmp = await vm.qmp();
+    await qmp.execute('cont');
+    await agent.wake({ timeoutMs: WAKE_TIMEOUT_MS });
+  }
+
+  async isAlive(folder: string): Promise<boolean> {
+    return (await Vm.find(this.#host, folder))?.isRunning ?? false;
+  }
+
   async halt(folder: string): Promise<void> {
     (await Vm.find(this.#host, folder))?.freeze();
   }

@@ -1,4 +1,4 @@
-description: The account "user" with sudo, fonts, a UTF-8 locale and xdotool, which the desktops share
+description: The account "user" with sudo, fonts, a UTF-8 locale and X11 tools, which the desktops share
 user: user
 display:
   size: 1024x768
@@ -7,10 +7,10 @@ steps:
     packages:
       apt: >
         dbus-daemon dbus-x11 fonts-dejavu-core fonts-liberation xdotool xdg-utils xdg-user-dirs sudo locales procps
-        less ca-certificates
+        less ca-certificates fonts-wqy-microhei wmctrl xclip
       dnf: >
         dbus-daemon dbus-x11 dejavu-sans-fonts dejavu-sans-mono-fonts liberation-fonts-all xdotool xdg-utils
-        xdg-user-dirs sudo glibc-langpack-en procps-ng less ca-certificates
+        xdg-user-dirs sudo glibc-langpack-en procps-ng less ca-certificates wqy-microhei-fonts wmctrl xclip
   - name: Add the user and the locale
     run: |
       if [ -e /etc/locale.gen ]; then

@@ -1,0 +1,30 @@
+import type { Command } from 'commander';
+import { formatSize } from '../../host/units.js';
+import type { PoolInfo } from '../../overlays/types.js';
+import { type MachineFlags, startOptions, wholeNumber, withHardwareFlags } from '../flags.js';
+import { onRun } from '../session.js';
+import { shortDigest, table } from '../text.js';
+
+export function addPoolCommands(program: Command): void {
+  const pool = program.command('pool').description('keep machines ready for starts and resets');
+
+  const set = withHardwareFlags(pool.command('set').description('keep this many standbys; 0 ends the pool'));
+  set.argument('<image>').argument('<count>', 'how many', wholeNumber);
+  onRun(set, async ({ gilt, call, report }, image: string, count: number, flags: MachineFlags) => {
+    const info = await gilt.pools.set(image, count, { ...startOptions(flags), ...call });
+    await report(info, count === 0 ? `${image} has no pool now` : describe([info]));
+  });
+
+  onRun(pool.command('list', { isDefault: true }).description('list the pools'), async ({ gilt, report }) => {
+    const infos = await gilt.pools.list();
+    await report(infos, describe(infos));
+  });
+}
+
+function describe(infos: PoolInfo[]): string {
+  const rows = infos.map(({ image, ready, size, digest = '', memory, cpus, network = '', error = '' }) => [
+    ...[image, `${ready}/${size}`, shortDigest(digest)],
+    ...[memory ? formatSize(memory) : '', `${cpus ?? ''}`, network, error],
+  ]);
+  return table([['IMAGE', 'READY', 'DIGEST', 'MEMORY', 'CPUS', 'NETWORK', 'PROBLEM'], ...rows]);
+}

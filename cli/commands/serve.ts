@@ -1,0 +1,31 @@
+import { type Command, Option } from 'commander';
+import { GiltError } from '../../host/errors.js';
+import { size, wholeNumber } from '../flags.js';
+import { type ListenFlags, withListenFlags } from '../gateway.js';
+import { onRun, type Session } from '../session.js';
+import { fields } from '../text.js';
+
+const DEFAULT_PORT = 7460;
+
+interface ServeFlags extends ListenFlags {
+  port: number;
+  minFree?: number;
+  exitWhenIdle?: boolean;
+}
+
+export function addServeCommand(program: Command): void {
+  const command = withListenFlags(program.command('serve').description('serve the control API and its web page'))
+    .option('--port <port>', 'its port; 0 takes any free one', wholeNumber, DEFAULT_PORT)
+    .option('--min-free <size>', 'refuse starts that would leave the host less memory than this (default: 1G)', size)
+    .addOption(new Option('--exit-when-idle', 'be only the background service, which other commands start').hideHelp());
+  onRun(command, serve);
+}
+
+async function serve({ call, report }: Session, { allowHost, exitWhenIdle, ...flags }: ServeFlags): Promise<void> {
+  const { serveControlApi, serveInBackground } = await import('../../server/serve.js');
+  if (exitWhenIdle) return serveInBackground(call);
+  if (flags.port > 65_535) throw new GiltError('usage', `A port must be from 0 to 65535, not ${flags.port}`);
+  await serveControlApi({ ...flags, allowedHosts: allowHost, ...call }, (url) =>
+    report({ url }, fields({ Page: `${url}/`, API: url, OpenAPI: `${url}/openapi.json` })),
+  );
+}

@@ -1,0 +1,90 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Command } from 'commander';
+import { GiltError, hasCode } from '../../host/errors.js';
+import type { Overlay } from '../../overlays/types.js';
+import { howToUndo } from '../changes.js';
+import { type MachineFlags, startOptions, withMachineFlags } from '../flags.js';
+import { describeLinks, type GatewayFlags, serveOptions, warnIfOpen, withGatewayFlags } from '../gateway.js';
+import { abortOnInterrupt, EXIT_FAILURE, EXIT_INTERRUPTED, onRun, printError, type Session } from '../session.js';
+
+interface ShellFlags extends MachineFlags, GatewayFlags {
+  writable?: boolean;
+  detach?: boolean;
+}
+
+const WATCH_MS = 1000;
+
+export function addShell(image: Command): void {
+  const command = withGatewayFlags(withMachineFlags(image.command('shell <image>')))
+    .description('open an image in the browser until Ctrl-C')
+    .option('--writable', 'commit the changes under the same name at Ctrl-C')
+    .option('-d, --detach', 'leave it running and return');
+  onRun(command, shell);
+}
+
+async function shell(session: Session, image: string, flags: ShellFlags): Promise<void> {
+  const { gilt, call, report } = session;
+  const { writable, detach } = flags;
+  const tell = (message: string): void => call.onProgress({ type: 'notice', message });
+  if (writable && (await gilt.images.info(image)).name !== image) {
+    const hint = `Give it one with: gilt image clone ${image} NAME`;
+    throw new GiltError('usage', '--writable moves a name, and a digest has none', { hint });
+  }
+  if (writable && flags.ttl) throw new GiltError('usage', '--ttl would discard the work that --writable is to keep');
+  const overlay = await gilt.overlays.start(image, {
+    ...startOptions(flags),
+    serve: serveOptions(flags),
+    // The work in a writable one must outlive a crash.
+    ephemeral: !writable && !detach,
+    commitTo: writable ? image : undefined,
+    ...call,
+  });
+  // Listening before the link is out, so that no Ctrl-C can fall between the two.
+  let second: AbortSignal | undefined;
+  call.signal.addEventListener('abort', () => {
+    second = writable ? abortOnInterrupt() : undefined;
+  });
+  const info = await overlay.info();
+  await report(info, describeLinks(info));
+  warnIfOpen(info, call);
+  const toEnd = `To end it, run: gilt overlay remove ${overlay.id}`;
+  const toSave = `To save it as ${image}, run: gilt overlay commit ${overlay.id}\n${toEnd}`;
+  if (detach) return tell(writable ? toSave : toEnd);
+
+  tell(writable ? `Ctrl-C saves the changes as ${image}.` : 'Ctrl-C ends it and discards all changes.');
+  const ending = await watch(session, overlay);
+  if (ending === 'removed') return tell(`${overlay.id} was removed.`);
+  const kept = `Nothing was committed, and ${overlay.id} is kept.\n${toSave}`;
+  if (!writable) await overlay[Symbol.asyncDispose]();
+  if (ending === 'failed')
+    throw new GiltError('machine-died', 'The machine has failed', { hint: writable ? kept : '' });
+  if (!writable) return tell(`${overlay.id} is discarded.`);
+  // A closed terminal or a shutdown is no wish to save.
+  if (call.signal.reason?.cause !== 'SIGINT') return tell(kept);
+
+  tell('A second Ctrl-C stops the commit and keeps the overlay.');
+  try {
+    const result = await overlay.commit(image, { ...call, signal: second });
+    tell(`Saved as ${image}, which is now ${result.digest}\n${howToUndo(result)}`);
+  } catch (error) {
+    if (!second?.aborted) printError(error, false);
+    process.exitCode = second?.aborted ? EXIT_INTERRUPTED : EXIT_FAILURE;
+    return tell(kept);
+  }
+  await overlay[Symbol.asyncDispose]();
+}
+
+/** Waits for a signal, or for the machine to end. Asking also brings a killed service, and so the links, back. */
+async function watch({ gilt, call }: Session, { id }: Overlay): Promise<'signal' | 'removed' | 'stopped' | 'failed'> {
+  for (;;) {
+    await sleep(WATCH_MS, undefined, { signal: call.signal }).catch(() => {});
+    if (call.signal.aborted) return 'signal';
+    try {
+      const { status } = await (await gilt.overlays.get(id)).info();
+      if (status !== 'running') return status;
+    } catch (error) {
+      if (hasCode(error, 'not-found')) return 'removed';
+      throw error;
+    }
+  }
+}

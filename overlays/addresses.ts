@@ -1,0 +1,44 @@
+import { isIPv6 } from 'node:net';
+import { hostname } from 'node:os';
+import { hasListeners, type OverlayRecord } from './records.js';
+import type { ServiceClient } from './service-client.js';
+import type { OverlayInfo } from './types.js';
+
+export const LOOPBACK = '127.0.0.1';
+
+/** Where an HTTP server of gilt's listens, and whom it lets in. */
+export interface Access {
+  host: string;
+  /** Host names that requests may carry, beside addresses and this computer's own names. */
+  allowed_hosts: string[];
+  /** Absent when everybody is let in. */
+  token?: string;
+}
+
+export interface GatewayRecord extends Access {
+  /** A port is 0 until the service has bound one. A machine without a screen has no `vnc`. */
+  ports: { api: number; vnc?: number };
+}
+
+export function isLoopback(host: string): boolean {
+  return /^(localhost|::1|127(\.\d+){3})$/.test(host);
+}
+
+/** An address that carries its token, with no slash at the end. */
+export function baseUrl({ host, token }: Access, port: number): string {
+  const name = ['0.0.0.0', '::'].includes(host) ? hostname() : host;
+  return `http://${isIPv6(name) ? `[${name}]` : name}:${port}${token ? `/${token}` : ''}`;
+}
+
+export function linksOf({ gateway }: OverlayRecord): Pick<OverlayInfo, 'api_url' | 'vnc_url'> {
+  if (!gateway?.ports.api) return {};
+  const { api, vnc } = gateway.ports;
+  return { api_url: baseUrl(gateway, api), vnc_url: vnc ? `${baseUrl(gateway, vnc)}/` : undefined };
+}
+
+/** Has the service listen as the record on disk says. Returns the record with the ports that it got. */
+export async function bindPorts(service: ServiceClient, record: OverlayRecord): Promise<OverlayRecord> {
+  if (!hasListeners(record)) return record;
+  const { ports, gateway } = await service.syncPorts(record.id);
+  return { ...record, ports, gateway };
+}

@@ -1,0 +1,95 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { GiltError } from '../../host/errors.js';
+import type { DisplayClient } from './client.js';
+
+export type Point = [x: number, y: number];
+export type Button = keyof typeof BUTTONS;
+
+const BUTTONS = { left: 1, middle: 2, right: 4 };
+const WHEEL = { up: 8, down: 16, left: 32, right: 64 };
+/** QEMU hands a guest one key event every 10 ms, and drops what does not fit its queue. */
+const EVENT_GAP_MS = 12;
+const DRAG_STEP_MS = 25;
+
+/** Mouse and keyboard gestures on one display. */
+export class Input {
+  readonly #display: DisplayClient;
+  #held = 0;
+  #lastTurn: Promise<unknown> = Promise.resolve();
+
+  constructor(display: DisplayClient) {
+    this.#display = display;
+  }
+
+  /** Runs a gesture after those of other clients, and resolves once the server has taken its events. */
+  inTurn(gesture: () => Promise<void>): Promise<void> {
+    const turn = this.#lastTurn.then(async () => {
+      await gesture();
+      await this.#display.capture();
+    });
+    this.#lastTurn = turn.catch(() => {});
+    return turn;
+  }
+
+  async move(point: Point): Promise<void> {
+    await this.#pointer(point, this.#held);
+  }
+
+  async button(point: Point, button: Button, isDown: boolean): Promise<void> {
+    await this.move(point);
+    this.#held = isDown ? this.#held | BUTTONS[button] : this.#held & ~BUTTONS[button];
+    await this.move(point);
+  }
+
+  async click(point: Point, button: Button, count: number): Promise<void> {
+    await this.#tap(point, BUTTONS[button], count);
+  }
+
+  /** Positive amounts go right and up. */
+  async scroll(point: Point, right: number, up: number): Promise<void> {
+    await this.#tap(point, up > 0 ? WHEEL.up : WHEEL.down, Math.abs(up));
+    await this.#tap(point, right > 0 ? WHEEL.right : WHEEL.left, Math.abs(right));
+  }
+
+  /** Programs begin a drag only after they have seen the pointer move, so it goes in steps. */
+  async drag([start, ...path]: [Point, ...Point[]], button: Button, durationMs: number): Promise<void> {
+    const steps = Math.max(Math.round(durationMs / DRAG_STEP_MS / path.length), path.length > 3 ? 1 : 4);
+    for (const point of path) this.#check(point);
+    await this.button(start, button, true);
+    let from = start;
+    for (const to of path) {
+      for (let step = 1; step <= steps; step++) {
+        const along = (axis: 0 | 1): number => Math.round(from[axis] + ((to[axis] - from[axis]) * step) / steps);
+        await Promise.all([this.move([along(0), along(1)]), sleep(durationMs / path.length / steps)]);
+      }
+      from = to;
+    }
+    await this.button(from, button, false);
+  }
+
+  async keys(keysyms: number[], isDown: boolean): Promise<void> {
+    for (const keysym of isDown ? keysyms : keysyms.toReversed()) {
+      this.#display.key(keysym, isDown);
+      await sleep(EVENT_GAP_MS);
+    }
+  }
+
+  async #tap(point: Point, mask: number, count: number): Promise<void> {
+    if (count > 0) await this.move(point);
+    for (let done = 0; done < count; done++)
+      for (const buttons of [this.#held | mask, this.#held & ~mask]) await this.#pointer(point, buttons);
+    if (count > 0) this.#held &= ~mask;
+  }
+
+  #check([x, y]: Point): void {
+    const { width, height } = this.#display.size;
+    if (x < 0 || y < 0 || x >= width || y >= height)
+      throw new GiltError('usage', `${x}, ${y} is outside the screen of ${width}x${height}`);
+  }
+
+  async #pointer(point: Point, buttons: number): Promise<void> {
+    this.#check(point);
+    this.#display.pointer(...point, buttons);
+    await sleep(EVENT_GAP_MS);
+  }
+}

@@ -1,0 +1,94 @@
+import { readdir, rename } from 'node:fs/promises';
+import { join } from 'node:path';
+import { ifExists, randomId, readDocument, writeDocument } from '../../host/files.js';
+import type { Paths } from '../../host/paths.js';
+import { createStaging, moveToTrash } from '../../host/staging.js';
+import { type Digest, keyOf } from '../../registry/digest.js';
+import type { Driver, MachineSpec } from '../driver.js';
+import type { Machine } from '../machine.js';
+
+interface StandbyRecord {
+  version: 1;
+  pool: string;
+  digest: Digest;
+}
+
+export interface Standby extends Partial<StandbyRecord> {
+  /** Starts with its key, and stays its machine's id in the overlay that takes it. */
+  id: string;
+  folder: string;
+}
+
+export interface MakeOptions {
+  signal?: AbortSignal;
+  /** Gets the ready machine while it still runs. */
+  beforePause?(id: string, machine: Machine): Promise<void>;
+}
+
+const RECORD = 'standby.json';
+
+/** Equal for machines that can stand in for each other. */
+export async function standbyKey(driver: Driver, spec: MachineSpec): Promise<string> {
+  const { digest, settings, network, cold, emulate, gpus = '' } = spec;
+  return keyOf([digest, settings.resources, network, cold, emulate, gpus, await driver.location()]).slice(0, 16);
+}
+
+/** Ready machines that no task has touched. Each leaves by one rename, so only one process can get it. */
+export class Standbys {
+  readonly #paths: Paths;
+
+  constructor(paths: Paths) {
+    this.#paths = paths;
+  }
+
+  async all(): Promise<Standby[]> {
+    const root = this.#paths.dataFolder('standbys');
+    return Promise.all(
+      (await readdir(root)).map(async (id) => {
+        // One whose record cannot be read belongs to no pool, and so is dropped.
+        const record = await readDocument<StandbyRecord>(join(root, id, RECORD), 1).catch(() => undefined);
+        return { ...record, id, folder: join(root, id) };
+      }),
+    );
+  }
+
+  async make(pool: string, driver: Driver, spec: MachineSpec, { signal, beforePause }: MakeOptions): Promise<void> {
+    const id = `${await standbyKey(driver, spec)}-${randomId()}`;
+    await using staging = await createStaging(this.#paths);
+    const folder = join(staging.folder, id);
+    try {
+      const machine = await driver.start(folder, spec, { signal });
+      await beforePause?.(id, machine);
+      await driver.pause(folder, spec.settings);
+      const record: StandbyRecord = { version: 1, pool, digest: spec.digest };
+      await writeDocument(join(folder, RECORD), record, { durable: false });
+      await rename(folder, join(this.#paths.dataFolder('standbys'), id));
+    } catch (error) {
+      await moveToTrash(this.#paths, folder);
+      throw error;
+    }
+  }
+
+  /** Moves a matching standby into the folder `home` and lets it run. Returns its id, or nothing if there is none. */
+  async take(driver: Driver, spec: MachineSpec, home: string): Promise<string | undefined> {
+    const root = this.#paths.dataFolder('standbys');
+    const ids = await readdir(root);
+    const key = ids.length > 0 ? await standbyKey(driver, spec) : '';
+    for (const id of ids.filter((name) => name.startsWith(key))) {
+      const folder = join(home, id);
+      if (!(await ifExists(rename(join(root, id), folder).then(() => true)))) continue;
+      try {
+        await driver.resume(folder, spec.settings);
+        return id;
+      } catch {
+        // It died while it waited. The next one, or a new machine, serves instead.
+        await moveToTrash(this.#paths, folder);
+      }
+    }
+    return undefined;
+  }
+
+  async drop({ folder }: Standby): Promise<void> {
+    await moveToTrash(this.#paths, folder);
+  }
+}

@@ -1,0 +1,33 @@
+import { GiltError } from '../../host/errors.js';
+import { availableMemory } from '../../host/memory.js';
+import { formatSize, MiB } from '../../host/units.js';
+
+/** What a desktop takes soon after its start. Its limit says little: most of that is never touched, or is shared. */
+const START_BYTES = 256 * MiB;
+
+/** Refuses new machines while the host is short of memory. */
+export class Admission {
+  readonly #reserve: number;
+  /** Starts under way, whose memory the host's figure does not show yet. */
+  #starting = 0;
+
+  constructor(reserve: number) {
+    this.#reserve = reserve;
+  }
+
+  async admit<T>(start: () => Promise<T>): Promise<T> {
+    const available = availableMemory();
+    if (available - (this.#starting + 1) * START_BYTES < this.#reserve) {
+      const figures = `${formatSize(available)} is available, ${formatSize(this.#reserve)} must stay so`;
+      throw new GiltError(
+        'busy',
+        `The host is short of memory: ${figures}, and ${this.#starting} starts are under way`,
+        {
+          hint: 'Try again later, or remove an overlay.',
+        },
+      );
+    }
+    this.#starting++;
+    return start().finally(() => this.#starting--);
+  }
+}

@@ -1,0 +1,154 @@
+import { z } from 'zod';
+import type { Context } from '../../api/context.js';
+import { Images } from '../../api/images.js';
+import { encodeFrame } from '../../overlays/display/pictures.js';
+import type { OverlayManager } from '../../overlays/manager.js';
+import type { OverlayInfo, ServeOptions } from '../../overlays/types.js';
+import { Desktop } from '../gateway/desktop.js';
+import type { Screens } from '../screens.js';
+import type { Admission } from './admission.js';
+import { IMAGE, OVERLAY, PICTURE, POOL, POOL_SETTING, RENEW, START } from './schemas.js';
+
+/** What one request is served with. */
+export interface Scope {
+  context: Context;
+  manager: OverlayManager;
+  screens: Screens;
+  admission: Admission;
+  /** Where gateways must listen for this server's clients to reach them. */
+  gateway: ServeOptions;
+  /** An overlay with the links that work for this client. */
+  present(info: OverlayInfo): OverlayInfo;
+  /** The path's one parameter. */
+  subject: string;
+  /** Aborts when the client leaves. */
+  signal: AbortSignal;
+}
+
+export interface Route<Input = never> {
+  name: string;
+  method: 'get' | 'post' | 'put' | 'delete';
+  path: string;
+  summary: string;
+  /** The query of a GET, and otherwise the body. */
+  input?: z.ZodType;
+  status?: 201;
+  reply: z.ZodType | 'picture';
+  handle(scope: Scope, input: Input): Promise<object>;
+}
+
+function route<Schema extends z.ZodType>(definition: Route<z.output<Schema>> & { input?: Schema }): Route {
+  return definition;
+}
+
+export const ROUTES: Route[] = [
+  route({
+    name: 'listImages',
+    method: 'get',
+    path: '/v1/images',
+    summary: 'The named images, keyed by name',
+    reply: z.record(z.string(), IMAGE),
+    handle: ({ context }) => new Images(context).list(),
+  }),
+  route({
+    name: 'listOverlays',
+    method: 'get',
+    path: '/v1/overlays',
+    summary: 'All overlays of the store, whoever started them',
+    reply: z.array(OVERLAY),
+    handle: async ({ manager, present }) => (await manager.list()).map(present),
+  }),
+  route({
+    name: 'startOverlay',
+    method: 'post',
+    path: '/v1/overlays',
+    summary: 'Start an overlay, and answer once it is ready. A client that leaves before then cancels it',
+    input: START,
+    status: 201,
+    reply: OVERLAY,
+    async handle({ manager, admission, gateway, present, signal }, { image, ttl_seconds, serve, auth, ...machine }) {
+      const options = { ...machine, ttlMs: ttl_seconds * 1000, serve: serve && { ...gateway, auth }, signal };
+      return present(await (await admission.admit(() => manager.start(image, options))).info());
+    },
+  }),
+  route({
+    name: 'getOverlay',
+    method: 'get',
+    path: '/v1/overlays/{id}',
+    summary: 'One overlay, with its status as found now',
+    reply: OVERLAY,
+    handle: async ({ manager, present, subject }) => present(await manager.info(subject)),
+  }),
+  route({
+    name: 'removeOverlay',
+    method: 'delete',
+    path: '/v1/overlays/{id}',
+    summary: 'Stop an overlay and delete its layer',
+    reply: z.object({ removed: z.array(z.string()) }),
+    handle: ({ manager, subject }) => manager.remove(subject).then(() => ({ removed: [subject] })),
+  }),
+  route({
+    name: 'resetOverlay',
+    method: 'post',
+    path: '/v1/overlays/{id}/reset',
+    summary: 'Discard all that the task did. The id, addresses and expiry stay',
+    reply: OVERLAY.extend({ elapsed_ms: z.int() }),
+    async handle({ manager, present, subject }) {
+      const started = performance.now();
+      // It is finished even if the client leaves, or the overlay would be left without a machine.
+      const info = await manager.reset(subject, {});
+      return { ...present(info), elapsed_ms: Math.round(performance.now() - started) };
+    },
+  }),
+  route({
+    name: 'renewOverlay',
+    method: 'post',
+    path: '/v1/overlays/{id}/renew',
+    summary: 'Start its time to live again',
+    input: RENEW,
+    reply: OVERLAY,
+    handle: async ({ manager, present, subject }, { ttl_seconds }) =>
+      present(await manager.renew(subject, ttl_seconds && ttl_seconds * 1000)),
+  }),
+  route({
+    name: 'openOverlay',
+    method: 'post',
+    path: '/v1/overlays/{id}/open',
+    summary: 'Give it a gateway if it has none',
+    reply: OVERLAY,
+    handle: async ({ manager, gateway, present, subject }) => present(await manager.open(subject, gateway)),
+  }),
+  route({
+    name: 'getScreenshot',
+    method: 'get',
+    path: '/v1/overlays/{id}/screenshot',
+    summary: 'Its screen as it is now',
+    input: PICTURE,
+    reply: 'picture',
+    async handle({ manager, screens, subject }, options) {
+      const picture = await encodeFrame(await (await Desktop.of(manager, screens, subject)).capture(), options);
+      return new Response(picture, { headers: { 'Content-Type': `image/${options.format}` } });
+    },
+  }),
+  route({
+    name: 'listPools',
+    method: 'get',
+    path: '/v1/pools',
+    summary: 'The pools of standbys',
+    reply: z.array(POOL),
+    handle: async ({ context }) => (await context.pools()).list(),
+  }),
+  route({
+    name: 'setPool',
+    method: 'put',
+    path: '/v1/pools/{image}',
+    summary: 'Keep this many standbys, and answer once they are ready. 0 ends the pool',
+    input: POOL_SETTING,
+    reply: POOL,
+    async handle({ context, admission, subject, signal }, { size, ...machine }) {
+      const set = async (): Promise<object> => (await context.pools()).set(subject, size, { ...machine, signal });
+      const held = (await (await context.pools()).list()).find(({ image }) => image === subject)?.size ?? 0;
+      return size > held ? admission.admit(set) : set();
+    },
+  }),
+];

@@ -1,0 +1,85 @@
+import { z } from 'zod';
+import { parseSize } from '../../host/units.js';
+import { MAX_COUNT, MAX_TTL_MS } from '../../overlays/start-options.js';
+import { STORED_PLATFORMS } from '../../registry/settings.js';
+
+const DEFAULT_TTL_SECONDS = 900;
+
+const port = z.int().min(1).max(65_535);
+const ttl = z
+  .number()
+  .positive()
+  .max(MAX_TTL_MS / 1000);
+const network = z.enum(['nat', 'none']);
+const machine = {
+  network: network.optional(),
+  memory: z
+    .string()
+    .refine((text) => parseSize(text) !== undefined, 'give a size with its unit, such as "4G"')
+    .transform(parseSize)
+    .optional()
+    .describe('Such as "4G". The image\'s by default'),
+  cpus: z.int().optional(),
+  gpus: z.string().optional().describe('For containers: "all", a number, or "device=0,1"'),
+  cold: z.boolean().optional().describe('Boot a VM instead of waking it from warm state'),
+};
+
+export const START = z.strictObject({
+  image: z.string().min(1).describe('A name or a digest'),
+  name: z.string().optional().describe("The overlay's id. One is made up by default"),
+  ttl_seconds: ttl
+    .default(DEFAULT_TTL_SECONDS)
+    .describe('It is removed this long after it became ready, unless renewed'),
+  serve: z.boolean().default(true).describe('Give it a gateway, and so `api_url` and `vnc_url`'),
+  auth: z.boolean().default(true).describe('With false, the gateway wants no token'),
+  ports: z
+    .array(z.strictObject({ guest: port, host: port.optional() }))
+    .max(100)
+    .optional()
+    .describe("Guest ports to forward to the server's 127.0.0.1"),
+  ...machine,
+});
+
+export const RENEW = z.strictObject({ ttl_seconds: ttl.optional().describe('By default, what it was last given') });
+export const POOL_SETTING = z.strictObject({ size: z.int().min(0).max(MAX_COUNT), ...machine });
+
+export const PICTURE = z.strictObject({
+  format: z.enum(['png', 'jpeg']).default('png'),
+  width: z.coerce.number().int().min(16).max(8192).optional().describe('Shrinks a wider screen to this'),
+});
+
+export const OVERLAY = z.looseObject({
+  id: z.string(),
+  image: z.string(),
+  digest: z.string(),
+  platform: z.enum(STORED_PLATFORMS),
+  status: z.enum(['running', 'stopped', 'failed']),
+  ports: z.record(z.string(), port).describe('Guest port to host port'),
+  created_at: z.string(),
+  expires_at: z.string().optional(),
+  api_url: z.string().optional().describe("The base address of its computer-server protocol, with that one's token"),
+  vnc_url: z.string().optional().describe('Its desktop in a browser'),
+});
+
+export const IMAGE = z.looseObject({
+  digest: z.string(),
+  platform: z.enum(STORED_PLATFORMS),
+  size: z.number().describe('In bytes'),
+  created_at: z.string(),
+  description: z.string(),
+});
+
+export const POOL = z.looseObject({
+  image: z.string(),
+  size: z.int(),
+  ready: z.int(),
+  digest: z.string().optional(),
+  error: z.string().optional().describe('Why it cannot be filled'),
+});
+
+export const PROBLEM = z.looseObject({
+  detail: z.string(),
+  code: z.string().describe('Stable, such as "not-found" or "busy"'),
+  hint: z.string().optional(),
+  output: z.string().optional().describe('The last lines from the program or machine that failed'),
+});

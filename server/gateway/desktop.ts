@@ -1,0 +1,63 @@
+import { runnable } from '../../api/platforms.js';
+import { GiltError } from '../../host/errors.js';
+import { lastLines } from '../../host/output-lines.js';
+import { formatDuration, MiB } from '../../host/units.js';
+import type { Frame } from '../../overlays/display/client.js';
+import type { Input } from '../../overlays/display/input.js';
+import type { Verb } from '../../overlays/guest-system.js';
+import type { ExecOptions, ExecResult } from '../../overlays/machine.js';
+import type { OverlayManager } from '../../overlays/manager.js';
+import type { OverlayRecord } from '../../overlays/records.js';
+import type { Screens } from '../screens.js';
+
+export const MAX_REPLY_BYTES: number = 64 * MiB;
+const VERB_TIMEOUT_MS = 300_000;
+
+/** One machine of an overlay, as a command uses it. A reset in the middle fails the command instead of moving it. */
+export class Desktop {
+  readonly record: OverlayRecord;
+  readonly #manager: OverlayManager;
+  readonly #screens: Screens;
+
+  private constructor(manager: OverlayManager, screens: Screens, record: OverlayRecord) {
+    this.record = record;
+    this.#manager = manager;
+    this.#screens = screens;
+  }
+
+  /** Waits for a reset that is under way. */
+  static async of(manager: OverlayManager, screens: Screens, id: string): Promise<Desktop> {
+    return new Desktop(manager, screens, await manager.whenReady(id));
+  }
+
+  capture(): Promise<Frame> {
+    return this.#screens.capture(this.record.machine, () => this.#manager.attach(this.record));
+  }
+
+  /** Resolves once the display has taken all that `gesture` sent. */
+  async act(gesture: (input: Input) => Promise<void>): Promise<void> {
+    const { input } = await this.#screens.of(this.record.machine, () => this.#manager.attach(this.record));
+    await input.inTurn(() => gesture(input));
+  }
+
+  async exec(verb: Verb, args: (string | number)[], options: ExecOptions): Promise<ExecResult> {
+    const argv = (await runnable(this.record.platform).system()).command(verb, args.map(String));
+    return (await this.#manager.attach(this.record)).exec(argv, { maxBytes: MAX_REPLY_BYTES, ...options });
+  }
+
+  /** The output of a verb that must succeed. */
+  async read(verb: Verb, args: (string | number)[] = [], stdin?: Buffer | string): Promise<Buffer> {
+    const { exitCode, timedOut, stdout, stderr } = await this.exec(verb, args, { stdin, timeoutMs: VERB_TIMEOUT_MS });
+    if (exitCode === 0) return stdout;
+    const how = timedOut ? `timed out after ${formatDuration(VERB_TIMEOUT_MS)}` : `exited with code ${exitCode}`;
+    throw new GiltError('guest-failed', lastLines(`${stderr}`).trim() || `The guest's program ${how}`);
+  }
+
+  async line(verb: Verb, ...args: (string | number)[]): Promise<string> {
+    return `${await this.read(verb, args)}`.replace(/\r?\n$/, '');
+  }
+
+  async numbers(verb: Verb, ...args: (string | number)[]): Promise<number[]> {
+    return (await this.line(verb, ...args)).split(' ').map(Number);
+  }
+}

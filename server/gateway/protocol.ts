@@ -1,0 +1,72 @@
+import { z } from 'zod';
+import { GiltError, messageOf } from '../../host/errors.js';
+import { VERSION } from '../../host/package-files.js';
+import { parseInput, parseJsonInput } from '../http/problems.js';
+import { type Commands, command, type Result } from './command.js';
+import type { Desktop } from './desktop.js';
+import { GUEST_COMMANDS } from './guest-commands.js';
+import { INPUT_COMMANDS } from './input-commands.js';
+
+const COMMANDS: Commands = {
+  version: command({}, async () => ({ protocol: 1, package: `gilt ${VERSION}` })),
+  ...INPUT_COMMANDS,
+  ...GUEST_COMMANDS,
+};
+
+const ALIASES = new Map(
+  Object.entries({
+    left_click: ['click', 'tap'],
+    type_text: ['type'],
+    press_key: ['key'],
+    run_command: ['shell', 'exec'],
+    read_text: ['read_file'],
+    write_text: ['write_file'],
+    list_dir: ['ls'],
+    create_dir: ['mkdir'],
+    delete_file: ['rm'],
+    delete_dir: ['rmdir'],
+  }).flatMap(([name, aliases]) => aliases.map((alias) => [alias, name])),
+);
+
+/** computer-server has these, so their clients expect a failed result and not a bad request. */
+const NOT_SERVED = ['get_accessibility_tree', 'find_element', 'set_wallpaper', 'diorama_cmd', 'multitouch_gesture'];
+
+const CALL = z.object({ command: z.string().min(1).max(100), params: z.record(z.string(), z.unknown()).default({}) });
+
+export interface Call {
+  name: string;
+  params: Record<string, unknown>;
+}
+
+/** Fails for what is no request at all, or names no command of the protocol. */
+export function parseCall(text: string): Call {
+  const call = parseInput(CALL, parseJsonInput(text), 'The request');
+  const name = ALIASES.get(call.command) ?? call.command;
+  if (!Object.hasOwn(COMMANDS, name) && !NOT_SERVED.includes(name))
+    throw new GiltError('usage', `Unknown command: ${name}`, { hint: 'GET /commands lists them.' });
+  return { name, params: call.params };
+}
+
+/** A failure is a result too. */
+export async function runCall({ name, params }: Call, desktop: () => Promise<Desktop>): Promise<Result> {
+  const known = COMMANDS[name];
+  if (!known) return { success: false, error: `${name} is not supported by gilt's gateway` };
+  try {
+    const parsed = parseInput(known.params, params, 'Bad params');
+    return { success: true, ...(await known.run(await desktop(), parsed as never)) };
+  } catch (error) {
+    return { success: false, error: `${name}: ${messageOf(error)}` };
+  }
+}
+
+export function describeCommands(): object {
+  const commands = Object.entries(COMMANDS).map(([name, { params }]) => {
+    const aliases = [...ALIASES].filter(([, target]) => target === name).map(([alias]) => alias);
+    const described = Object.entries(params.shape).map(([param, schema]) => {
+      const { success, data = null } = z.safeParse(schema, undefined);
+      return { name: param, required: !success, default: data };
+    });
+    return [name, { params: described, ...(aliases.length > 0 && { aliases }) }];
+  });
+  return { commands: Object.fromEntries(commands), aliases: Object.fromEntries(ALIASES) };
+}

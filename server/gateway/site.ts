@@ -1,0 +1,95 @@
+import { on } from 'node:events';
+import { pipeline } from 'node:stream/promises';
+import { createWebSocketStream, type WebSocket, WebSocketServer } from 'ws';
+import { runnable } from '../../api/platforms.js';
+import { GiltError, messageOf } from '../../host/errors.js';
+import { MiB } from '../../host/units.js';
+import type { OverlayManager } from '../../overlays/manager.js';
+import type { OverlayRecord } from '../../overlays/records.js';
+import { addPage } from '../http/pages.js';
+import { createApp, type Site } from '../http/server.js';
+import type { Screens } from '../screens.js';
+import type { Result } from './command.js';
+import { Desktop } from './desktop.js';
+import { describeCommands, parseCall, runCall } from './protocol.js';
+
+export const MAX_REQUEST_BYTES: number = 10 * MiB;
+
+/** One overlay's desktop page and computer-server protocol. Each request goes to the machine that it has then. */
+export class GatewaySite implements Site {
+  readonly app = createApp(MAX_REQUEST_BYTES);
+  readonly #manager: OverlayManager;
+  readonly #id: string;
+  readonly #desktop: () => Promise<Desktop>;
+  readonly #sockets = new WebSocketServer({ noServer: true, maxPayload: MAX_REQUEST_BYTES });
+  /** Which machine each open tab shows. */
+  readonly #viewers = new Map<WebSocket, string>();
+
+  constructor(manager: OverlayManager, screens: Screens, { id, image, platform }: OverlayRecord) {
+    this.#manager = manager;
+    this.#id = id;
+    this.#desktop = () => Desktop.of(manager, screens, id);
+    addPage(this.app, 'desktop');
+    this.app.get('/commands', (c) => c.json(describeCommands()));
+    this.app.get('/status', async (c) => {
+      const status = await (await manager.machine(id)).status();
+      if (status !== 'running') throw new GiltError('busy', `The machine of ${id} has ${status}`);
+      return c.json({ status: 'ok', os_type: runnable(platform).os_type, features: [], id, image });
+    });
+    this.app.post('/cmd', async (c) => {
+      const result = await runCall(parseCall(await c.req.text()), this.#desktop);
+      return c.text(`data: ${oneLineJson(result)}\n\n`);
+    });
+  }
+
+  upgrade: NonNullable<Site['upgrade']> = (path, request, socket, head) => {
+    if (path !== '/ws' && path !== '/screen') throw new GiltError('not-found', `There is no WebSocket at ${path}`);
+    this.#sockets.handleUpgrade(request, socket, head, (client) => {
+      client.on('error', () => {});
+      (path === '/ws' ? this.#answerCommands(client) : this.#showScreen(client)).catch(() => client.terminate());
+    });
+  };
+
+  /** A tab on an earlier machine is cut off, and then connects to this one by itself. */
+  follow({ machine }: OverlayRecord): void {
+    for (const [viewer, shown] of this.#viewers) if (shown !== machine) viewer.terminate();
+  }
+
+  hangUp(): void {
+    for (const client of this.#sockets.clients) client.terminate();
+  }
+
+  /** Replies carry no ids, so they must keep the order of their requests. */
+  async #answerCommands(client: WebSocket): Promise<void> {
+    // With the mark, a client that sends faster than it is served is paused.
+    for await (const [data] of on(client, 'message', { close: ['close'], highWaterMark: 4 })) {
+      const reply = JSON.stringify(await this.#answer(`${data}`));
+      await new Promise((sent) => client.send(reply, sent));
+    }
+  }
+
+  async #answer(text: string): Promise<Result> {
+    try {
+      return await runCall(parseCall(text), this.#desktop);
+    } catch (error) {
+      return { success: false, error: messageOf(error) };
+    }
+  }
+
+  async #showScreen(client: WebSocket): Promise<void> {
+    const viewer = createWebSocketStream(client).on('error', () => {});
+    const record = await this.#manager.whenReady(this.#id);
+    const screen = await (await this.#manager.attach(record)).connect('screen');
+    this.#viewers.set(client, record.machine);
+    await Promise.race([pipeline(viewer, screen), pipeline(screen, viewer)]).finally(() => {
+      this.#viewers.delete(client);
+      for (const stream of [screen, viewer]) stream.destroy();
+    });
+  }
+}
+
+/** Python's `splitlines` also breaks at these three, which JSON leaves as they are. */
+function oneLineJson(value: unknown): string {
+  const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return JSON.stringify(value).replace(/[\u0085\u2028\u2029]/g, escaped);
+}

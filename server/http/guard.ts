@@ -1,0 +1,33 @@
+import { createHash, timingSafeEqual } from 'node:crypto';
+import type { IncomingMessage } from 'node:http';
+import { isIP } from 'node:net';
+import { hostname } from 'node:os';
+import { HTTPException } from 'hono/http-exception';
+import type { Access } from '../../overlays/addresses.js';
+
+/** Refuses a request that may not be served. Returns its path and query, without a token in front. */
+export function admit({ headers, url = '/' }: IncomingMessage, access: Access): string {
+  const { host = '', origin, authorization = '' } = headers;
+  // A web page can point a name of its own at this computer, but it cannot do that with an address.
+  const name = URL.parse(`http://${host}`)?.hostname.replace(/^\[|\]$/g, '') ?? '';
+  const names = ['localhost', hostname(), access.host, ...access.allowed_hosts].map((known) => known.toLowerCase());
+  if (!isIP(name) && !names.includes(name))
+    throw new HTTPException(403, { message: `This server does not answer to the host name "${name}"` });
+  // The port counts: a forwarded one serves a guest's pages from this very address.
+  if (origin !== undefined && URL.parse(origin)?.host !== host.toLowerCase())
+    throw new HTTPException(403, { message: `Pages from ${origin} may not use this server` });
+
+  const { token } = access;
+  if (token === undefined) return url;
+  const [, prefix = '', rest = ''] = /^\/([^/?]*)(.*)$/.exec(url) ?? [];
+  if (isSame(prefix, token)) return rest;
+  if ([authorization.replace(/^Bearer +/i, ''), `${headers['x-api-key']}`].some((sent) => isSame(sent, token)))
+    return url;
+  const message = 'This needs a token: as the first part of the path, or in the header "Authorization: Bearer TOKEN"';
+  throw new HTTPException(401, { message });
+}
+
+function isSame(sent: string, token: string): boolean {
+  const hash = (text: string): Buffer => createHash('sha256').update(text).digest();
+  return timingSafeEqual(hash(sent), hash(token));
+}

@@ -1,0 +1,55 @@
+import { HTTPException } from 'hono/http-exception';
+import type { z } from 'zod';
+import { type ErrorCode, GiltError, messageOf } from '../../host/errors.js';
+
+export const RETRY_AFTER_SECONDS = 5;
+
+const STATUSES: Partial<Record<ErrorCode, number>> = {
+  usage: 400,
+  'not-found': 404,
+  conflict: 409,
+  'machine-died': 409,
+  'too-large': 413,
+  unsupported: 422,
+  busy: 503,
+  timeout: 504,
+};
+
+/** Any failure as a reply. `detail` is the name that computer-server's clients look for. */
+export function problemOf(error: unknown): Response {
+  const known = error instanceof GiltError ? error : undefined;
+  const isRefusal = error instanceof HTTPException;
+  const status = isRefusal ? error.status : ((known && STATUSES[known.code]) ?? 500);
+  const code = known?.code ?? (isRefusal ? 'denied' : 'internal');
+  const headers = {
+    ...(status === 503 && { 'Retry-After': `${RETRY_AFTER_SECONDS}` }),
+    ...(status === 401 && { 'WWW-Authenticate': 'Bearer' }),
+    // The rest of the body is not read.
+    ...(status === 413 && { Connection: 'close' }),
+  };
+  return Response.json(
+    { detail: messageOf(error), code, hint: known?.hint, output: known?.output },
+    { status, headers },
+  );
+}
+
+/** Checks what a client sent. `what` names it in the error. */
+export function parseInput<T>(schema: z.ZodType<T>, input: unknown, what: string): T {
+  const result = schema.safeParse(input, {
+    error: (issue) => (issue.input === undefined && issue.code === 'invalid_type' ? 'it is missing' : undefined),
+  });
+  if (result.success) return result.data;
+  const mistakes = result.error.issues
+    .slice(0, 5)
+    .map(({ path, message }) => [path.join('.'), message].filter(Boolean).join(': '));
+  throw new GiltError('usage', `${what}: ${mistakes.join('; ')}`);
+}
+
+/** A field that is null counts as left out, which is what Python's clients mean by None. */
+export function parseJsonInput(text: string): unknown {
+  try {
+    return JSON.parse(text, (_name, value) => value ?? undefined);
+  } catch (cause) {
+    throw new GiltError('usage', `Invalid JSON: ${messageOf(cause)}`);
+  }
+}

@@ -1,0 +1,101 @@
+import type { OverlayManager } from '../overlays/manager.js';
+import { type OverlayRecord, Records } from '../overlays/records.js';
+import type { BoundPorts } from '../overlays/service-client.js';
+import type { Gateway } from './gateway/gateway.js';
+import { PortForwarder } from './port-forwarder.js';
+import type { Screens } from './screens.js';
+
+interface Held {
+  instance: string;
+  forwarder?: PortForwarder;
+  gateway?: Gateway;
+}
+
+/** Keeps the host's ports in step with the overlays' records. */
+export class Listeners {
+  readonly #manager: OverlayManager;
+  readonly #screens: Screens;
+  readonly #records: Records;
+  readonly #held = new Map<string, Held>();
+  #lastSync: Promise<unknown> = Promise.resolve();
+
+  constructor(manager: OverlayManager, screens: Screens) {
+    this.#manager = manager;
+    this.#screens = screens;
+    this.#records = new Records(manager.parts.host.paths);
+  }
+
+  ids(): string[] {
+    return [...this.#held.keys()];
+  }
+
+  /** One at a time, since a request and the timer may both ask. `onRecord` gets what was read. */
+  sync(id: string, onRecord?: (record: OverlayRecord) => void): Promise<BoundPorts> {
+    const sync = this.#lastSync.then(async () => {
+      const record = await this.#records.find(id);
+      if (this.#held.get(id)?.instance !== record?.instance) this.#close(id);
+      if (record) onRecord?.(record);
+      return record ? this.#bind(record) : { ports: {} };
+    });
+    this.#lastSync = sync.catch(() => {});
+    return sync;
+  }
+
+  async closeAll(): Promise<void> {
+    await this.#lastSync;
+    for (const id of this.ids()) this.#close(id);
+  }
+
+  async #bind(record: OverlayRecord): Promise<BoundPorts> {
+    const held = this.#held.get(record.id) ?? { instance: record.instance };
+    this.#held.set(record.id, held);
+    // Forwarded ports first, since the user may have named one that the gateway's search would take.
+    const ports = await this.#forward(held, record).finally(() => this.#serve(held, record));
+    return { ports, gateway: held.gateway?.record };
+  }
+
+  async #forward(held: Held, { id, ports }: OverlayRecord): Promise<Record<string, number>> {
+    if (held.forwarder?.serves(ports)) return held.forwarder.ports;
+    held.forwarder?.close();
+    held.forwarder = undefined;
+    const forwarder = new PortForwarder(async (port) => (await this.#manager.machine(id)).connect(port));
+    try {
+      for (const [guest, host] of Object.entries(ports)) await forwarder.listen(Number(guest), host);
+    } catch (error) {
+      forwarder.close();
+      throw error;
+    }
+    held.forwarder = forwarder;
+    return forwarder.ports;
+  }
+
+  async #serve(held: Held, record: OverlayRecord): Promise<void> {
+    if (record.gateway && held.gateway?.serves(record.gateway)) return held.gateway.site.follow(record);
+    held.gateway?.close();
+    held.gateway = undefined;
+    if (!record.gateway) return;
+    const { Gateway } = await import('./gateway/gateway.js');
+    const gateway = new Gateway(this.#manager, this.#screens, record, record.gateway);
+    try {
+      await gateway.listen(await this.#claimedPorts());
+    } catch (error) {
+      gateway.close();
+      throw error;
+    }
+    held.gateway = gateway;
+  }
+
+  /** After a restart, a new overlay must not get the port of an old one that has not been taken up yet. */
+  async #claimedPorts(): Promise<Set<number>> {
+    const unserved = (await this.#records.ids()).filter((id) => !this.#held.get(id)?.gateway);
+    const records = await Promise.all(unserved.map((id) => this.#records.find(id).catch(() => undefined)));
+    return new Set(records.flatMap((record) => Object.values({ ...record?.ports, ...record?.gateway?.ports })));
+  }
+
+  #close(id: string): void {
+    const { forwarder, gateway } = this.#held.get(id) ?? {};
+    forwarder?.close();
+    gateway?.close();
+    this.#held.delete(id);
+  }
+}

@@ -1,0 +1,32 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Context } from '../api/context.js';
+import type { CallOptions } from '../host/progress.js';
+import type { ControlOptions } from './control/control.js';
+import { Screens } from './screens.js';
+import { Service, TICK_MS } from './service.js';
+
+/** The service of the store that this process's environment names, until it has no work. */
+export async function serveInBackground(call: CallOptions): Promise<void> {
+  using screens = new Screens();
+  await new Service(await new Context(process.env).manager(), screens, { ...call, exitWhenIdle: true }).run();
+}
+
+/** The control API, until the signal aborts. It also does the service's work whenever no other process does. */
+export async function serveControlApi(
+  options: ControlOptions & CallOptions,
+  onListening: (url: string) => Promise<void>,
+): Promise<void> {
+  const context = new Context(process.env);
+  using screens = new Screens();
+  const { openControlApi } = await import('./control/control.js');
+  using control = await openControlApi(context, screens, options);
+  const service = new Service(await context.manager(), screens, options);
+  const serving = (async (): Promise<void> => {
+    // Taking over from a running service would cut the connections that it carries.
+    for (await service.run(); service.isWanted(); await service.run()) {
+      screens.sweep();
+      await sleep(TICK_MS);
+    }
+  })();
+  await Promise.all([serving, onListening(control.url)]);
+}
