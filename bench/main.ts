@@ -1,4 +1,4 @@
-// Usage: npm run bench [-- store vm docker podman share rebuild mkosi]. docs/benchmarks.md has the method.
+// Usage: npm run bench [-- store vm docker podman pools screenshots share rebuild mkosi]. docs/benchmarks.md has the method.
 import { mkdir, writeFile } from 'node:fs/promises';
 import { cpus, totalmem } from 'node:os';
 import { Context } from '../api/context.js';
@@ -11,6 +11,7 @@ import { emptyTrash } from '../overlays/trash.js';
 import { startPrivateDocker } from '../scripts/private-docker.js';
 import { benchFirstVm, benchRebuild } from './build.js';
 import { benchContainer } from './container.js';
+import { benchPools, benchScreenshots } from './http.js';
 import type { Comparison, Sample } from './measure.js';
 import { benchShare } from './share.js';
 import { benchStore } from './store.js';
@@ -29,6 +30,8 @@ const parts: Record<string, () => Promise<Comparison[]>> = {
     await emptyTrash(context.host.paths, context.drivers);
     return results;
   },
+  pools: () => benchPools(context),
+  screenshots: () => benchScreenshots(gilt),
   share: () => benchShare(gilt),
   rebuild: benchRebuild,
   mkosi: benchFirstVm,
@@ -49,7 +52,7 @@ const comparisons: Comparison[] = [];
 for (const name of chosen) comparisons.push(...((await parts[name]?.()) ?? []));
 const results = comparisons.map((comparison) => {
   const ratio = comparison.gilt.median / comparison.baseline.median;
-  return { ...comparison, ratio, met: ratio <= comparison.limit };
+  return { ...comparison, ratio, met: comparison.limit === undefined ? undefined : ratio <= comparison.limit };
 });
 
 const { release, accelerator } = await findQemu(context.host);
@@ -69,7 +72,13 @@ const share = (ratio: number): string =>
   ratio > 0 && ratio < 0.7 ? `1/${Number((1 / ratio).toFixed(1))}` : `${Number(ratio.toFixed(2))}`;
 const rows = results.map(({ measure, unit, gilt: ours, baseline, ratio, limit, met }) => {
   const figures = ({ median, worst }: Sample): string => `${round(median)} / ${round(worst)} ${unit}`;
-  return [measure, figures(ours), figures(baseline), share(ratio), share(limit), met ? 'met' : 'MISSED'];
+  return [
+    measure,
+    figures(ours),
+    figures(baseline),
+    share(ratio),
+    ...(limit === undefined ? [] : [share(limit), met ? 'met' : 'MISSED']),
+  ];
 });
 console.log(table([['MEASURE', 'GILT (MEDIAN / WORST)', 'BASELINE', 'RATIO', 'AT MOST', 'TARGET'], ...rows]));
 console.error(`All figures are in ${RESULT_FILE}`);

@@ -11,11 +11,11 @@ export interface Sample {
 /** One measure of gilt beside its baseline. */
 export interface Comparison {
   measure: string;
-  unit: 'ms' | 'MiB';
+  unit: 'ms' | 'MiB' | 'resets';
   gilt: Sample;
   baseline: Sample;
-  /** The most that gilt's median may be, as a share of the baseline's. */
-  limit: number;
+  /** The most that gilt's median may be, as a share of the baseline's. Absent where there is no target. */
+  limit?: number;
 }
 
 export function sampleOf(values: number[]): Sample {

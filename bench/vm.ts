@@ -5,6 +5,9 @@ import type { Context } from '../api/context.js';
 import { randomId } from '../host/files.js';
 import { createStaging } from '../host/staging.js';
 import type { Gilt } from '../index.js';
+import { DisplayClient } from '../overlays/display/client.js';
+import { encodeFrame } from '../overlays/display/pictures.js';
+import type { Machine } from '../overlays/machine.js';
 import type { RunningVm } from '../overlays/qemu/driver.js';
 import {
   type Comparison,
@@ -58,7 +61,11 @@ export async function benchVm(gilt: Gilt, context: Context): Promise<Comparison[
 }
 
 /** These go through gilt's own driver, so QEMU's settings and the test for "ready" are the same. */
-async function coldBaselines(context: Context): Promise<Record<'boot' | 'loadvm' | 'memory', Sample>> {
+async function afterBoots<T>(
+  context: Context,
+  finish: (machine: Machine) => Promise<unknown>,
+  useLast: (boot: Sample, folder: string, last: RunningVm) => Promise<T>,
+): Promise<T> {
   const driver = await context.drivers.qemu();
   const golden = await context.findGolden(IMAGE);
   await using staging = await createStaging(context.host.paths);
@@ -69,16 +76,29 @@ async function coldBaselines(context: Context): Promise<Record<'boot' | 'loadvm'
       .filesOf(golden)
       .map((file, index) => ({ ...file, from: file.path, path: `${folder}-${index}` }));
     for (const { from, path } of files) await copyFile(from, path);
-    await checkClean(await driver.start(folder, { ...golden, files, network: 'nat', cold: true, emulate: false }, {}));
+    await finish(await driver.start(folder, { ...golden, files, network: 'nat', cold: true, emulate: false }, {}));
   };
   try {
     const boot = await time('copying the disk and booting it', BOOTS, copyAndBoot, () => driver.destroy(folder));
-    await sleep(IDLE_MS);
-    const memory = sampleOf([await pssOf(folder)]);
-    return { boot, memory, loadvm: await timeLoadvm(await driver.reach(folder, golden.settings)) };
+    return await useLast(boot, folder, await driver.reach(folder, golden.settings));
   } finally {
     await driver.destroy(folder);
   }
+}
+
+function coldBaselines(context: Context): Promise<Record<'boot' | 'loadvm' | 'memory', Sample>> {
+  return afterBoots(context, checkClean, async (boot, folder, last) => {
+    await sleep(IDLE_MS);
+    return { boot, memory: sampleOf([await pssOf(folder)]), loadvm: await timeLoadvm(last) };
+  });
+}
+
+export function timeBootsToScreenshot(context: Context): Promise<Sample> {
+  const screenshot = async (machine: Machine): Promise<void> => {
+    using display = await DisplayClient.open(await machine.connect('screen'));
+    await encodeFrame(await display.capture());
+  };
+  return afterBoots(context, screenshot, async (boot) => boot);
 }
 
 async function timeLoadvm({ vm, agent, machine }: RunningVm): Promise<Sample> {

@@ -13,6 +13,7 @@ const PROGRAMS = {
   podman: { purpose: 'run containers', apt: 'podman runc slirp4netns uidmap', brew: '--cask docker' },
   'qemu-system-x86_64': { purpose: 'run VMs', apt: 'qemu-system-x86', brew: 'qemu' },
   'qemu-img': { purpose: 'make VM disks', apt: 'qemu-utils', brew: 'qemu' },
+  perl: { purpose: "filter a VM's packets", apt: 'perl-base', brew: 'perl' },
   passt: { purpose: "give VMs a network that cannot reach the host's loopback", apt: 'passt', brew: undefined },
 } as const;
 

@@ -18,6 +18,7 @@ export type Verb =
   | 'delete-file'
   | 'type'
   | 'pointer'
+  | 'scroll-sideways'
   | 'get-clipboard'
   | 'set-clipboard'
   | 'environment'

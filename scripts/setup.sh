@@ -8,6 +8,7 @@ PATH=$PATH:/usr/sbin:/sbin
 wanted='qemu-system-x86_64 qemu-system-x86 qemu-system-x86 qemu-system-x86
 qemu-img qemu-utils qemu-img qemu-img
 passt passt passt passt
+perl perl-base perl-interpreter perl
 zstd zstd zstd zstd
 mmdebstrap mmdebstrap mmdebstrap mmdebstrap
 podman podman podman podman
@@ -29,6 +30,8 @@ htpasswd apache2-utils httpd-tools apache
 openssl openssl openssl openssl
 gpg gpg gnupg2 gnupg
 gpg-agent gpg-agent gnupg2 gnupg
+chromium chromium chromium chromium
+python3 python3 python3 python
 /usr/share/OVMF ovmf edk2-ovmf edk2-ovmf"
 fi
 

@@ -70,26 +70,22 @@ export class Listeners {
   }
 
   async #serve(held: Held, record: OverlayRecord): Promise<void> {
-    if (record.gateway && held.gateway?.serves(record.gateway)) return held.gateway.site.follow(record);
-    held.gateway?.close();
-    held.gateway = undefined;
-    if (!record.gateway) return;
-    const { Gateway } = await import('./gateway/gateway.js');
-    const gateway = new Gateway(this.#manager, this.#screens, record, record.gateway);
-    try {
-      await gateway.listen(await this.#claimedPorts());
-    } catch (error) {
-      gateway.close();
-      throw error;
+    if (!record.gateway) {
+      held.gateway?.close();
+      held.gateway = undefined;
+      return;
     }
-    held.gateway = gateway;
+    const { Gateway } = await import('./gateway/gateway.js');
+    held.gateway ??= new Gateway(this.#manager, this.#screens, record);
+    held.gateway.site.follow(record);
+    await held.gateway.apply(record.gateway, () => this.#claimedPorts());
   }
 
   /** After a restart, a new overlay must not get the port of an old one that has not been taken up yet. */
-  async #claimedPorts(): Promise<Set<number>> {
-    const unserved = (await this.#records.ids()).filter((id) => !this.#held.get(id)?.gateway);
+  async #claimedPorts(): Promise<number[]> {
+    const unserved = (await this.#records.ids()).filter((id) => !this.#held.has(id));
     const records = await Promise.all(unserved.map((id) => this.#records.find(id).catch(() => undefined)));
-    return new Set(records.flatMap((record) => Object.values({ ...record?.ports, ...record?.gateway?.ports })));
+    return records.flatMap((record) => Object.values({ ...record?.ports, ...record?.gateway?.ports }));
   }
 
   #close(id: string): void {

@@ -29,4 +29,6 @@ export async function serveControlApi(
     }
   })();
   await Promise.all([serving, onListening(control.url)]);
+  // Overlays outlive this command, and keep their addresses and their time to live.
+  if (await service.hasWork()) await (await context.manager()).watchOver();
 }

@@ -57,7 +57,7 @@ export class Service {
       held[Symbol.dispose]();
       // A client may have found us alive just before we left.
       if (this.isWanted()) await this.#tidy();
-    } while (this.isWanted() && (await this.#hasWork()));
+    } while (this.isWanted() && (await this.hasWork()));
   }
 
   isWanted(): boolean {
@@ -78,7 +78,7 @@ export class Service {
       let busyAt = performance.now();
       const supervise = async (): Promise<void> => {
         await this.#superviseOverlays();
-        if (await this.#hasWork()) busyAt = performance.now();
+        if (await this.hasWork()) busyAt = performance.now();
       };
       await this.#repeat(supervise, () => !this.#options.exitWhenIdle || performance.now() - busyAt < IDLE_MS);
       ended.abort();
@@ -122,7 +122,7 @@ export class Service {
   }
 
   /** A build or a first boot has only a staging folder, and leaves a machine there if it is killed. */
-  async #hasWork(): Promise<boolean> {
+  async hasWork(): Promise<boolean> {
     const [staged, standbys] = [this.#paths.dataFolder('staging'), this.#paths.dataFolder('standbys')];
     const work = await Promise.all([readdir(staged), readdir(standbys), this.#records.ids(), readPools(this.#paths)]);
     return work.flat().length > 0;

@@ -34,7 +34,11 @@ function show(message: string, status: string): void {
 async function explain(): Promise<void> {
   if (state.dataset.status === 'running') show('Reconnecting…', 'waiting');
   const reply = await fetch('status').catch(() => undefined);
-  const { id, detail } = (await reply?.json()) ?? { detail: 'The overlay is gone, or its service is not running' };
+  // Its port may be another overlay's by now, which refuses this page's token.
+  const isOurs = reply && reply.status !== 401;
+  const { id, detail } = isOurs
+    ? await reply.json()
+    : { id: '', detail: 'The overlay is gone, or its service is not running' };
   if (id) document.title = byId('name').textContent = id;
   else if (!viewer) show(`${detail}. Still trying…`, 'failed');
 }

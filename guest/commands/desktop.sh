@@ -24,7 +24,7 @@ case ${1-} in
 esac
 
 case $verb in
-  window-* | active-window | pointer) need xdotool ;;
+  window-* | active-window | pointer | scroll-sideways) need xdotool ;;
   *-clipboard) need xclip ;;
 esac
 case $verb in
@@ -65,6 +65,7 @@ case $verb in
   set-clipboard) exec setsid -w xclip -selection clipboard -in >/dev/null 2>&1 ;;
   environment) cat /proc/[0-9]*/environ 2>/dev/null | tr '\0' '\n' | sed -n 's/^XDG_CURRENT_DESKTOP=//p' | head -n 1 ;;
   pointer) eval "$(xdotool getmouselocation --shell)" && echo "$X $Y" ;;
+  scroll-sideways) exec xdotool click --repeat "$2" --delay 10 "$([ "$1" = left ] && echo 6 || echo 7)" ;;
   active-window) xdotool getactivewindow 2>/dev/null || fail 'No active window' ;;
   windows)
     need wmctrl

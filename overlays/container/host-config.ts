@@ -18,6 +18,8 @@ export async function taskHostConfig(
   return {
     // With slirp4netns each container has a network of its own, and none reaches the host's loopback.
     NetworkMode: network === 'none' ? 'none' : facts.kind === 'podman' ? 'slirp4netns' : ISOLATED_BRIDGE,
+    // A packet made by hand gets past slirp4netns to the host's loopback, and can pose as another container on a bridge.
+    CapDrop: ['NET_RAW'],
     // The engines' 64 MB crashes browsers.
     ShmSize: Math.floor(memory / 2),
     ...(facts.limitsMemory && { Memory: memory }),

@@ -35,6 +35,7 @@ export class DisplayClient implements Disposable {
   #undrawn = 0;
   #hasAskedForAll = false;
   #waiter: { onUpdate(hasCorner: boolean): void; onFailure(error: unknown): void } | undefined;
+  #name = '';
   #failure: unknown;
   #closed: Promise<void> = Promise.resolve();
   #lastUpdate: Promise<unknown> = Promise.resolve();
@@ -56,6 +57,11 @@ export class DisplayClient implements Disposable {
   /** Resolves once the connection has ended, for whatever reason. */
   get closed(): Promise<void> {
     return this.#closed;
+  }
+
+  /** What the server calls itself. */
+  get name(): string {
+    return this.#name;
   }
 
   /** As of the last capture. */
@@ -98,7 +104,7 @@ export class DisplayClient implements Disposable {
     this.#send(shared);
     const init = await this.#take(24);
     this.#resize(init.readUInt16BE(0), init.readUInt16BE(2));
-    await this.#skipText(init.readUInt32BE(20));
+    this.#name = await this.#readText(init.readUInt32BE(20));
     this.#send(TO_SERVER.pixelFormat, 0, 0, 0, ...PIXEL_FORMAT);
     const encodings = Object.values(ENCODING);
     this.#send(
@@ -153,7 +159,7 @@ export class DisplayClient implements Disposable {
       for (let left = (await this.#take(3)).readUInt16BE(1); left > 0; left--)
         hasCorner = (await this.#readRectangle()) || hasCorner;
       this.#waiter?.onUpdate(hasCorner);
-    } else if (type === FROM_SERVER.cutText) await this.#skipText((await this.#take(7)).readUInt32BE(3));
+    } else if (type === FROM_SERVER.cutText) await this.#readText((await this.#take(7)).readUInt32BE(3));
     else if (type !== FROM_SERVER.bell) throw protocolError(`it sent a message of type ${type}`);
   }
 
@@ -188,9 +194,9 @@ export class DisplayClient implements Disposable {
     this.#hasAskedForAll = false;
   }
 
-  async #skipText(length: number): Promise<void> {
+  async #readText(length: number): Promise<string> {
     if (length > MAX_TEXT_BYTES) throw protocolError(`it sent a text of ${length} bytes`);
-    await this.#take(length);
+    return (await this.#take(length)).toString('latin1', 0, 100);
   }
 
   async #take(length: number): Promise<Buffer> {

@@ -6,7 +6,7 @@ export type Point = [x: number, y: number];
 export type Button = keyof typeof BUTTONS;
 
 const BUTTONS = { left: 1, middle: 2, right: 4 };
-const WHEEL = { up: 8, down: 16, left: 32, right: 64 };
+const WHEEL = { up: 8, down: 16 };
 /** QEMU hands a guest one key event every 10 ms, and drops what does not fit its queue. */
 const EVENT_GAP_MS = 12;
 const DRAG_STEP_MS = 25;
@@ -14,11 +14,14 @@ const DRAG_STEP_MS = 25;
 /** Mouse and keyboard gestures on one display. */
 export class Input {
   readonly #display: DisplayClient;
+  readonly #isTablet: boolean;
   #held = 0;
+  #last = '';
   #lastTurn: Promise<unknown> = Promise.resolve();
 
   constructor(display: DisplayClient) {
     this.#display = display;
+    this.#isTablet = display.name.startsWith('QEMU');
   }
 
   /** Runs a gesture after those of other clients, and resolves once the server has taken its events. */
@@ -32,23 +35,25 @@ export class Input {
   }
 
   async move(point: Point): Promise<void> {
+    // A guest ignores a tablet that repeats itself, even if one of its programs has moved the pointer meanwhile.
+    if (this.#isTablet && `${point}` === this.#last)
+      await this.#pointer([Math.abs(point[0] - 1), point[1]], this.#held);
     await this.#pointer(point, this.#held);
   }
 
   async button(point: Point, button: Button, isDown: boolean): Promise<void> {
     await this.move(point);
     this.#held = isDown ? this.#held | BUTTONS[button] : this.#held & ~BUTTONS[button];
-    await this.move(point);
+    await this.#pointer(point, this.#held);
   }
 
   async click(point: Point, button: Button, count: number): Promise<void> {
     await this.#tap(point, BUTTONS[button], count);
   }
 
-  /** Positive amounts go right and up. */
-  async scroll(point: Point, right: number, up: number): Promise<void> {
+  /** A positive amount goes up. */
+  async scroll(point: Point, up: number): Promise<void> {
     await this.#tap(point, up > 0 ? WHEEL.up : WHEEL.down, Math.abs(up));
-    await this.#tap(point, right > 0 ? WHEEL.right : WHEEL.left, Math.abs(right));
   }
 
   /** Programs begin a drag only after they have seen the pointer move, so it goes in steps. */
@@ -89,7 +94,16 @@ export class Input {
 
   async #pointer(point: Point, buttons: number): Promise<void> {
     this.#check(point);
-    this.#display.pointer(...point, buttons);
+    this.#last = `${point}`;
+    this.#display.pointer(...(this.#isTablet ? onTablet(point, this.#display.size.width) : point), buttons);
     await sleep(EVENT_GAP_MS);
   }
+}
+
+/**
+ * What to tell QEMU so that the pointer lands on `[x, y]`. It scales to its tablet's range by a width rounded up to 16,
+ * and both it and the guest then round down.
+ */
+function onTablet([x, y]: Point, width: number): Point {
+  return [Math.floor(((x + 1) * Math.ceil(width / 16) * 16) / width), y + 1];
 }

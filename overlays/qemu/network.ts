@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import type { Host } from '../../host/host.js';
+import { packageFile } from '../../host/package-files.js';
 import { requireProgram, startDetached } from '../../host/programs.js';
 import type { Hardware } from '../../registry/settings.js';
 import type { Network } from '../driver.js';
@@ -18,7 +19,7 @@ export function chooseUplink({ env }: Host, network: Network): Uplink {
   if (process.platform !== 'linux') return 'slirp';
   // passt refuses to start without one.
   if (!/^\S+\t00000000\t/m.test(readFileSync('/proc/net/route', 'utf8'))) return 'offline';
-  requireProgram('passt', env);
+  for (const program of ['passt', 'perl'] as const) requireProgram(program, env);
   return 'passt';
 }
 
@@ -29,7 +30,7 @@ export function uplinkArguments(uplink: Uplink, nic: Hardware['nic']): string[] 
   return ['-netdev', `${backend},id=uplink`, '-device', `${card},netdev=uplink,mac=52:54:00:67:69:6c,romfile=`];
 }
 
-/** Starts passt and returns QEMU's end of its socket. passt exits when that closes, so nothing has to stop it. */
+/** Starts passt behind a filter, and returns QEMU's end of the socket. Both exit when that closes. */
 export function startPasst({ env }: Host, logFile: string): Socket {
   // The same addresses on every host and network, since a woken guest keeps those that it was saved with.
   const addresses = [
@@ -53,5 +54,6 @@ export function startPasst({ env }: Host, logFile: string): Socket {
     '10.0.2.3',
     ...addresses,
   ];
-  return startDetached(requireProgram('passt', env), args, { env, logFile, channel: 'pipe' }).stdio[3] as Socket;
+  const filtered = [packageFile('overlays/qemu/frame-filter.pl'), requireProgram('passt', env), ...args];
+  return startDetached(requireProgram('perl', env), filtered, { env, logFile, channel: 'pipe' }).stdio[3] as Socket;
 }

@@ -1,6 +1,6 @@
 import type { Server } from 'node:http';
-import { isDeepStrictEqual } from 'node:util';
 import { runnable } from '../../api/platforms.js';
+import { randomToken } from '../../host/files.js';
 import type { GatewayRecord } from '../../overlays/addresses.js';
 import type { OverlayManager } from '../../overlays/manager.js';
 import type { OverlayRecord } from '../../overlays/records.js';
@@ -14,39 +14,37 @@ type PortName = keyof GatewayRecord['ports'];
 /** The two ports of an overlay's gateway. Both serve the same, since clients expect an address for each use. */
 export class Gateway {
   readonly site: GatewaySite;
-  /** With the ports that it holds. */
-  readonly record: GatewayRecord;
+  /** As it is now, with the ports that it holds. Its servers read this at each request. */
+  readonly record: GatewayRecord = { host: '', allowed_hosts: [], token: randomToken(), ports: { api: 0 } };
   readonly #firstPorts: Record<PortName, number>;
-  readonly #servers: Server[] = [];
+  readonly #servers = new Map<PortName, Server>();
 
-  constructor(manager: OverlayManager, screens: Screens, overlay: OverlayRecord, wanted: GatewayRecord) {
+  constructor(manager: OverlayManager, screens: Screens, overlay: OverlayRecord) {
     this.site = new GatewaySite(manager, screens, overlay);
-    this.record = structuredClone(wanted);
     this.#firstPorts = runnable(overlay.platform).ports;
   }
 
-  /** `taken` are ports that others have a claim on, even if nobody listens there now. */
-  async listen(taken: Set<number>): Promise<void> {
-    const { host, ports } = this.record;
-    const reserved = new Set([...taken, ...Object.values(ports)]);
+  /** A port that stays is never let go. `claimed` gives those that others will want, though nobody holds them now. */
+  async apply({ host, allowed_hosts, token, ports }: GatewayRecord, claimed: () => Promise<number[]>): Promise<void> {
+    if (host !== this.record.host) this.close();
+    // Whoever was let in on the old terms must ask again.
+    if (token !== this.record.token) this.site.hangUp();
+    Object.assign(this.record, { host, allowed_hosts, token });
     for (const [name, port] of Object.entries(ports) as [PortName, number][]) {
+      const old = this.#servers.get(name);
+      if (old && [0, this.record.ports[name]].includes(port)) continue;
       const server = guardedServer(this.site, this.record);
-      this.#servers.push(server);
-      const hint = `Name another with --${name}-port.`;
-      ports[name] = await (port
-        ? listenOn(server, host, port, hint)
-        : listenFrom(server, host, this.#firstPorts[name], reserved));
+      this.record.ports[name] = await (port
+        ? listenOn(server, host, port, `Name another with --${name}-port.`)
+        : listenFrom(server, host, this.#firstPorts[name], new Set([...(await claimed()), ...Object.values(ports)])));
+      this.#servers.set(name, server);
+      if (old) closeServer(old);
     }
   }
 
-  serves({ ports, ...access }: GatewayRecord): boolean {
-    const { ports: held, ...current } = this.record;
-    const hasPorts = Object.entries(ports).every(([name, port]) => port === 0 || held[name as PortName] === port);
-    return hasPorts && isDeepStrictEqual(access, current);
-  }
-
   close(): void {
-    for (const server of this.#servers) closeServer(server);
+    for (const server of this.#servers.values()) closeServer(server);
+    this.#servers.clear();
     this.site.hangUp();
   }
 }

@@ -76,9 +76,7 @@ export const INPUT_COMMANDS: Commands = {
     (desktop, params) =>
       desktop.act((input) => input.drag(params.path as [Point, ...Point[]], params.button, params.duration * 1000)),
   ),
-  scroll: command({ x: amount, y: amount }, (desktop, { x, y }) =>
-    at(desktop, {}, (input, point) => input.scroll(point, x, y)),
-  ),
+  scroll: command({ x: amount, y: amount }, (desktop, { x, y }) => scrollBy(desktop, x, y)),
   scroll_up: command({ clicks }, (desktop, params) => scroll(desktop, 'up', params.clicks)),
   scroll_down: command({ clicks }, (desktop, params) => scroll(desktop, 'down', params.clicks)),
   scroll_direction: command({ direction: z.enum(['up', 'down', 'left', 'right']), clicks }, (desktop, params) =>
@@ -114,7 +112,15 @@ function at(
 
 function scroll(desktop: Desktop, direction: keyof typeof DIRECTIONS, count: number): Promise<void> {
   const [right, up] = DIRECTIONS[direction];
-  return at(desktop, {}, (input, point) => input.scroll(point, right * Math.abs(count), up * Math.abs(count)));
+  return scrollBy(desktop, right * Math.abs(count), up * Math.abs(count));
+}
+
+function scrollBy(desktop: Desktop, right: number, up: number): Promise<void> {
+  return at(desktop, {}, async (input, point) => {
+    await input.scroll(point, up);
+    // QEMU's VNC server has no such wheel.
+    if (right !== 0) await desktop.read('scroll-sideways', [right > 0 ? 'right' : 'left', Math.abs(right)]);
+  });
 }
 
 function press(desktop: Desktop, names: string[]): Promise<void> {

@@ -46,7 +46,7 @@ export class GatewaySite implements Site {
     if (path !== '/ws' && path !== '/screen') throw new GiltError('not-found', `There is no WebSocket at ${path}`);
     this.#sockets.handleUpgrade(request, socket, head, (client) => {
       client.on('error', () => {});
-      (path === '/ws' ? this.#answerCommands(client) : this.#showScreen(client)).catch(() => client.terminate());
+      (path === '/ws' ? this.#answerCommands(client) : this.#showScreen(client)).catch(() => client.close());
     });
   };
 

@@ -2,7 +2,7 @@ import { Duplex, PassThrough } from 'node:stream';
 import { PNG } from 'pngjs';
 import { expect, it } from 'vitest';
 import { DisplayClient } from '../../overlays/display/client.js';
-import { encodePng } from '../../overlays/display/png.js';
+import { encodeFrame } from '../../overlays/display/pictures.js';
 
 // The real servers are in the desktop tests. These scripts cover what they do not do on request.
 const words = (...values) => values.flatMap((value) => [(value >> 8) & 0xff, value & 0xff]);
@@ -26,24 +26,36 @@ const update = (x, y, width, height, encoding, ...data) => [
   ...data,
 ];
 
-async function capture(bytes) {
-  using client = await DisplayClient.open(
-    Duplex.from({ readable: new PassThrough().end(Buffer.from(bytes)), writable: new PassThrough().resume() }),
-  );
+/** The server sends `bytes` at once, and one of `answers` to each request for the screen. */
+async function connect(bytes, ...answers) {
+  const readable = new PassThrough();
+  readable.write(Buffer.from(bytes));
+  const writable = new PassThrough().on('data', ([type]) => {
+    if (type === 3) answers.length > 0 ? readable.write(Buffer.from(answers.shift())) : readable.end();
+  });
+  return DisplayClient.open(Duplex.from({ readable, writable }));
+}
+
+async function capture(...script) {
+  using client = await connect(...script);
   return await client.capture();
 }
 
 it('follows a change of size, and puts a frame together from several updates', async () => {
   const bell = 2;
-  const frame = await capture([
-    ...greeting(9, 9),
-    ...update(0, 0, 2, 1, -223),
-    ...update(1, 0, 1, 1, 0, 0, 0, 255, 0),
+  const frame = await capture(greeting(9, 9), update(0, 0, 2, 1, -223), update(1, 0, 1, 1, 0, 0, 0, 255, 0), [
     bell,
     ...update(0, 0, 1, 1, 0, 255, 0, 0, 0),
   ]);
-  const { width, height, data } = PNG.sync.read(encodePng(frame));
+  const { width, height, data } = PNG.sync.read(await encodeFrame(frame));
   expect([width, height, ...data]).toEqual([2, 1, 255, 0, 0, 255, 0, 0, 255, 255]);
+});
+
+it('gives the same frame until a pixel changes, and leaves earlier frames as they were', async () => {
+  const pixel = (red) => update(0, 0, 1, 1, 0, red, 0, 0, 0);
+  using client = await connect(greeting(1, 1), pixel(1), pixel(1), pixel(2));
+  const [first, second, third] = [await client.capture(), await client.capture(), await client.capture()];
+  expect([first === second, first.pixels[0], third.pixels[0]]).toEqual([true, 1, 2]);
 });
 
 it.each([

@@ -28,6 +28,7 @@ const linux = {
   slirp4netns: '',
   newuidmap: '',
   passt: '',
+  perl: '',
   zstd: '',
 };
 

@@ -3,7 +3,9 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { Context } from '../../api/context.js';
+import { Paths } from '../../host/paths.js';
 import { poll } from '../../host/waiting.js';
+import { readPools } from '../../overlays/pools/records.js';
 
 export function storeEnv(folder) {
   return {
@@ -31,19 +33,26 @@ export function processesOf(env, ...texts) {
     .map(Number);
 }
 
-/** Ends what a store still runs, and deletes it. */
-export async function deleteStore(folder) {
-  const env = storeEnv(folder);
-  const context = new Context({ ...process.env, ...env });
-  await (await context.manager()).removeAll();
-  await context.freeUnused();
-  const runtime = context.host.paths.runtimeFolder();
-  await poll({ what: "the store's services to stop", timeoutMs: 120_000 }, async () => {
+/** Ends a store's background service and its Podman service, and waits for them to go. */
+export function stopServices(env) {
+  const runtime = new Paths(env).runtimeFolder();
+  return poll({ what: "the store's services to stop", timeoutMs: 120_000 }, async () => {
     const services = [...processesOf(env, 'serve', '--exit-when-idle'), ...processesOf(env, 'system\0service')];
     await execa('kill', services.map(String), { reject: false });
     // Podman's monitors have other variables, and mount its storage once more as they end.
     return processesOf(undefined, runtime).length + services.length === 0;
   });
+}
+
+/** Ends what a store still runs, and deletes it. */
+export async function deleteStore(folder) {
+  const env = storeEnv(folder);
+  const context = new Context({ ...process.env, ...env });
+  for (const { image } of await readPools(context.host.paths)) await (await context.pools()).set(image, 0);
+  await (await context.manager()).removeAll();
+  await context.freeUnused();
+  const runtime = context.host.paths.runtimeFolder();
+  await stopServices(env);
   const folders = [folder, runtime];
   if (process.getuid() === 0)
     await execa('sh', ['-c', 'umount "$1"/data/gilt/podman/*/storage/overlay', 'sh', folder], { reject: false });

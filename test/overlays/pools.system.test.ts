@@ -1,0 +1,129 @@
+import { readdir, readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { afterEach, beforeAll, describe, expect, it } from 'vitest';
+import { Context } from '../../api/context.js';
+import { MiB } from '../../host/units.js';
+import { readMachineRecord } from '../../overlays/driver.js';
+import { Records } from '../../overlays/records.js';
+import { processesOf } from '../support/stores.js';
+import { HELLO, jsonOf, openStore, recipeFile, sh } from '../support/system.js';
+
+// One store for both engines, so its service has the other engine's variables for one of them.
+async function poolStore(engine) {
+  const store = await openStore({ name: 'pools', engine });
+  const folder = store.paths.dataFolder('standbys');
+  const machineOf = async ({ id }) => (await new Records(store.paths).read(id)).machine;
+  return { ...store, folder, machineOf, standbys: () => readdir(folder) };
+}
+
+afterEach(async () => {
+  const { gilt } = await poolStore('podman');
+  for (const { image } of await gilt.pools.list()) await gilt.pools.set(image, 0);
+  await gilt.overlays.removeAll();
+});
+
+describe.each([
+  ['linux-docker', 'podman'],
+  ['linux-docker', 'docker'],
+  ['linux-qemu', 'podman'],
+])('a pool of %s, with %s', async (platform, engine) => {
+  const store = await poolStore(engine);
+  const { gilt, standbys, machineOf } = store;
+  const image = `busy-${platform}`;
+
+  beforeAll(async () => {
+    const ticker = '{ service: { name: ticker, command: "while sleep 0.1; do echo >>/dev/shm/ticks; done" } }';
+    const recipe = `{ name: ${image}, from: { debian: trixie }, resources: { memory: 512M, cpus: 1 }, steps: [${ticker}], ready: test -e /dev/shm/ticks }`;
+    await gilt.images.create(recipeFile(recipe), { platform });
+  });
+
+  it('holds paused machines, hands each to one task with the right clock, and refills', async () => {
+    expect(await jsonOf(store, ['pool', 'set', image, '2'])).toMatchObject({ image, size: 2, ready: 2 });
+    const waiting = await standbys();
+    await sleep(12_000);
+    const overlay = await gilt.overlays.start(image);
+    const before = Date.now() / 1000;
+    const [clock, age] = (await sh(overlay, 'date +%s; wc -l </dev/shm/ticks')).split('\n');
+    expect(Number(clock)).toBeGreaterThan(before - 3);
+    // Twelve seconds of running would have given over a hundred.
+    expect(Number(age)).toBeLessThan(80);
+
+    const first = await machineOf(overlay);
+    await sh(overlay, 'touch /dirty');
+    await overlay.reset();
+    expect([first, await machineOf(overlay)].sort()).toEqual(waiting.sort());
+    expect(await sh(overlay, 'ls /dirty 2>/dev/null || echo clean')).toBe('clean');
+    await expect.poll(() => jsonOf(store, ['pool', 'list'])).toMatchObject([{ ready: 2 }]);
+    await expect.poll(() => readdir(store.paths.dataFolder('trash'))).toEqual([]);
+    expect(await new Records(store.paths).machineFolders(overlay.id)).toHaveLength(1);
+  });
+
+  it('gives racing starts a machine each, and passes over a standby that has died', async () => {
+    await gilt.pools.set(image, 3);
+    const [dead, ...alive] = await standbys();
+    const folder = join(store.folder, dead);
+    await (await new Context({ ...process.env, ...store.env }).drivers.of(folder)).destroy(folder);
+    const started = await Promise.all([1, 2, 3, 4].map(() => jsonOf(store, ['overlay', 'start', image])));
+    const machines = await Promise.all(started.map(machineOf));
+    expect([new Set(machines).size, machines.includes(dead)]).toEqual([4, false]);
+    expect(machines).toEqual(expect.arrayContaining(alive));
+    const draws = started.map(async ({ id }) => sh(await gilt.overlays.get(id), 'od -An -N16 -tx1 /dev/urandom'));
+    expect(new Set(await Promise.all(draws)).size).toBe(4);
+  });
+});
+
+describe('any pool', async () => {
+  const store = await poolStore('podman');
+  const { gilt, standbys, machineOf } = store;
+  beforeAll(() => gilt.images.create(HELLO));
+
+  it('serves only a start with the same digest, resources, network and engine', async () => {
+    await gilt.images.clone('hello', 'twin', { force: true });
+    await gilt.pools.set('hello', 1, { network: 'none', memory: 256 * MiB });
+    const waiting = await standbys();
+    await gilt.overlays.start('hello', { network: 'none' });
+    await gilt.overlays.start('hello', { memory: 256 * MiB });
+    await (await poolStore('docker')).gilt.overlays.start('hello', { network: 'none', memory: 256 * MiB });
+    expect(await standbys()).toEqual(waiting);
+    expect([await machineOf(await gilt.overlays.start('twin', { network: 'none', memory: 256 * MiB }))]).toEqual(
+      waiting,
+    );
+  });
+
+  it('drops its standbys when the name moves, shrinks, and ends with its image', async () => {
+    await gilt.images.clone('hello', 'moving', { force: true });
+    await gilt.pools.set('moving', 2);
+    const overlay = await gilt.overlays.start('moving');
+    await sh(overlay, 'echo moved >/srv/task/state');
+    const { digest } = await overlay.commit('moving');
+    const digests = async () =>
+      Promise.all(
+        (await standbys()).map(async (id) => JSON.parse(await readFile(join(store.folder, id, 'standby.json'))).digest),
+      );
+    await expect.poll(digests).toEqual([digest, digest]);
+    await overlay.reset();
+    expect(await sh(overlay, 'cat /srv/task/state')).toBe('pristine');
+    expect(await sh(await gilt.overlays.start('moving'), 'cat /srv/task/state')).toBe('moved');
+
+    expect(await gilt.pools.set('moving', 1)).toMatchObject({ ready: 1 });
+    const { id } = await readMachineRecord(join(store.folder, (await standbys())[0]));
+    expect(processesOf(undefined, `gilt-${id}`)).not.toEqual([]);
+    await gilt.images.delete('moving');
+    await expect.poll(() => gilt.pools.list()).toEqual([]);
+    await expect.poll(() => processesOf(undefined, `gilt-${id}`)).toEqual([]);
+  });
+
+  it('says why it cannot be filled', async () => {
+    const recipe = '{ name: broken, from: { image: hello }, warm: "echo no luck; exit 9" }';
+    await gilt.images.create(recipeFile(recipe), { warm: false });
+    const { exitCode, stderr } = await store.cli(['pool', 'set', 'broken', '1']);
+    expect([exitCode, stderr]).toEqual([
+      1,
+      expect.stringMatching(/exited with code 9\n.*no luck\n.*pool set broken 0/),
+    ]);
+    expect(await gilt.pools.list()).toMatchObject([{ ready: 0, error: expect.stringContaining('code 9') }]);
+    await expect(gilt.pools.set('helo', 0)).rejects.toThrow('no image "helo"');
+    await expect(gilt.pools.set('hello', 1001)).rejects.toThrow('from 0 to 1000');
+  });
+});
