@@ -1,7 +1,7 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterEach, beforeAll, describe, expect, it } from 'vitest';
+import { afterEach, beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { Context } from '../../api/context.js';
 import { MiB } from '../../host/units.js';
 import { readMachineRecord } from '../../overlays/driver.js';
@@ -32,7 +32,7 @@ describe.each([
   const { gilt, standbys, machineOf } = store;
   const image = `busy-${platform}`;
 
-  beforeAll(async () => {
+  beforeEach(async () => {
     const ticker = '{ service: { name: ticker, command: "while sleep 0.1; do echo >>/dev/shm/ticks; done" } }';
     const recipe = `{ name: ${image}, from: { debian: trixie }, resources: { memory: 512M, cpus: 1 }, steps: [${ticker}], ready: test -e /dev/shm/ticks }`;
     await gilt.images.create(recipeFile(recipe), { platform });

@@ -123,6 +123,11 @@ it('takes up its overlays after being killed, at the same addresses', async () =
     exitCode: 1,
     stderr: expect.stringContaining('in use'),
   });
+
+  // Told to stop, it leaves them to the background service.
+  second.child.kill('SIGINT');
+  await second.child.ended;
+  await expect.poll(() => send(kept.api_url, 'version')).toMatchObject({ success: true });
 });
 
 it('takes its token from GILT_TOKEN, and answers to the names that it is given', async () => {

@@ -54,6 +54,7 @@ describe.each(['linux-docker', 'linux-qemu'])("@trycua/computer on %s's gateway"
   });
 
   async function openEditor() {
+    await computer.writeText('my notes.txt', '');
     const { pid } = await must(api, 'launch', { app: 'mousepad', args: ['my notes.txt'] });
     const title = async () => send(api, 'get_window_name', await send(api, 'get_current_window_id'));
     await expect.poll(title).toMatchObject({ name: expect.stringContaining('my notes.txt') });
