@@ -15,7 +15,7 @@ export function commitOverlay(
   if (given !== undefined) checkName('image name', given);
   const { store } = context;
   return context.withLease(async (lease) => {
-    using held = await (await context.manager()).hold(id, options.signal);
+    await using held = await (await context.manager()).hold(id, options.signal);
     const { golden: parent, record, folder, spec } = held;
     const name = given ?? record.commit_to;
     if (name === undefined) {
@@ -33,6 +33,11 @@ export function commitOverlay(
       promise: 'changed-by-hand',
       committed_from: parent.digest,
     });
-    return { name, digest: golden.digest, previous: history[0]?.digest };
+    const [previous] = history;
+    if (given === undefined && previous && ![previous.digest, previous.committed_from].includes(parent.digest)) {
+      const message = `Warning: ${name} had moved to ${previous.digest} since ${id} started. This commit lacks those changes.`;
+      options.onProgress?.({ type: 'notice', message });
+    }
+    return { name, digest: golden.digest, previous: previous?.digest };
   });
 }

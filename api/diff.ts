@@ -55,7 +55,7 @@ export async function diffGoldens(
 
 /** Against a fresh start, so that what the image does at every start is not taken for the task's work. */
 export async function diffOverlay(context: Context, id: string, call: CallOptions): Promise<Differences> {
-  using held = await (await context.manager()).hold(id, call.signal);
+  await using held = await (await context.manager()).hold(id, call.signal);
   const { golden, driver, spec, folder } = held;
   await using workspace = await openWorkspace(context, call);
   const origin = `${golden.files[0]}`;

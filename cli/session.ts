@@ -67,11 +67,20 @@ export function onRun<Args extends unknown[]>(
   });
 }
 
+/** Under npm one Ctrl-C comes twice: from the terminal, and passed on by npm. */
+const ECHO_MS = 300;
+let interruptedAt = -Infinity;
+
 /** The first interrupt lets the command clear up. The second finds no handler and ends the process. */
 export function abortOnInterrupt(): AbortSignal {
   const controller = new AbortController();
   for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
-    process.once(name, () => controller.abort(new Error('Interrupted', { cause: name })));
+    process.on(name, function onSignal(): void {
+      if (performance.now() - interruptedAt < ECHO_MS) return;
+      interruptedAt = performance.now();
+      setTimeout(() => process.off(name, onSignal), ECHO_MS).unref();
+      controller.abort(new Error('Interrupted', { cause: name }));
+    });
   }
   return controller.signal;
 }

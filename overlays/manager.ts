@@ -26,7 +26,7 @@ import type { Overlay, OverlayInfo, Overlays, ServeOptions, StartOptions } from 
 export type ManagerParts = Parts & Pick<OverlayBackend, 'commit' | 'diff'>;
 
 /** An overlay that nobody can reset or remove until this is disposed of. */
-export interface HeldOverlay extends Disposable {
+export interface HeldOverlay extends AsyncDisposable {
   record: OverlayRecord;
   golden: Golden;
   driver: Driver;
@@ -61,6 +61,11 @@ export class OverlayManager implements Overlays, OverlayBackend {
   async startMany(image: string, count: number, options: StartOptions = {}): Promise<Overlay[]> {
     const nameAt = (index: number): string | undefined => options.name && `${options.name}-${index + 1}`;
     return (await this.#starter.startAll(image, count, nameAt, options)).map((id) => new OverlayHandle(id, this));
+  }
+
+  /** Whether a start would find its machine waiting. */
+  hasStandby(image: string, options: StartOptions): Promise<boolean> {
+    return this.#starter.hasStandby(image, options);
   }
 
   async get(id: string): Promise<Overlay> {
@@ -122,7 +127,7 @@ export class OverlayManager implements Overlays, OverlayBackend {
   }
 
   async reset(id: string, call: CallOptions): Promise<OverlayInfo> {
-    using _lock = await this.#records.lock(id, call.signal);
+    await using _lock = await this.#lockForLong(id, call.signal);
     const record = checkHasGolden(await this.#records.read(id));
     const [golden, driver] = await this.#partsOf(record);
     const { host, store } = this.parts;
@@ -133,14 +138,14 @@ export class OverlayManager implements Overlays, OverlayBackend {
   }
 
   async hold(id: string, signal?: AbortSignal): Promise<HeldOverlay> {
-    const lock = await this.#records.lock(id, signal);
+    const lock = await this.#lockForLong(id, signal);
     try {
       const record = checkHasGolden(checkReady(await this.#records.read(id)));
       const [golden, driver] = await this.#partsOf(record);
       const [spec, folder] = [specOf(this.parts.store, golden, record), this.#records.machineFolder(record)];
-      return { record, golden, driver, spec, folder, [Symbol.dispose]: () => lock[Symbol.dispose]() };
+      return { record, golden, driver, spec, folder, ...lock };
     } catch (error) {
-      lock[Symbol.dispose]();
+      await lock[Symbol.asyncDispose]();
       throw error;
     }
   }
@@ -180,6 +185,20 @@ export class OverlayManager implements Overlays, OverlayBackend {
   /** Does the slow work that a first start would do, such as making warm state. */
   async prepare(golden: Golden, options: StartOptions): Promise<void> {
     await this.#starter.prepare(golden, options);
+  }
+
+  /** Nobody can renew a locked overlay, so one whose time runs out meanwhile is given it again. */
+  async #lockForLong(id: string, signal: AbortSignal | undefined): Promise<AsyncDisposable> {
+    const lock = await this.#records.lock(id, signal);
+    const lockedAt = Date.now();
+    const release = async (): Promise<void> => {
+      using _lock = lock;
+      const record = await this.#records.find(id);
+      const expiry = Date.parse(record?.expires_at ?? '');
+      if (record?.ttl_ms && lockedAt < expiry && expiry <= Date.now())
+        await this.#records.write({ ...record, ...expiryAfter(record.ttl_ms) });
+    };
+    return { [Symbol.asyncDispose]: release };
   }
 
   async #change(id: string, changes: (record: OverlayRecord) => Partial<OverlayRecord>): Promise<void> {

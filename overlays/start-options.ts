@@ -42,6 +42,7 @@ export function gatewayFor({ display }: Settings, asked: ServeOptions, earlier?:
   const { apiPort, vncPort, host = earlier?.host ?? LOOPBACK, auth = !earlier || earlier.token !== undefined } = asked;
   checkPorts(apiPort, vncPort);
   demand(apiPort === undefined || apiPort !== vncPort, `The desktop and the API cannot share the port ${apiPort}`);
+  demand(vncPort === undefined || display !== undefined, `This image has no screen to show on port ${vncPort}`);
   demand(auth || isLoopback(host), `Without a token the gateway listens only on loopback: guests could reach ${host}`);
   return {
     host,

@@ -34,6 +34,13 @@ export class Starter {
     return choices;
   }
 
+  async hasStandby(image: string, options: StartOptions): Promise<boolean> {
+    const { host, store, drivers, driverOf, findGolden } = this.#parts;
+    const golden = await findGolden(image);
+    const spec = specOf(store, golden, resolveStartOptions(golden.settings, options, 1));
+    return (await new Standbys(host.paths).matching(await drivers[driverOf(golden.platform)](), spec)).length > 0;
+  }
+
   /** All start, or none is left. Returns their ids. */
   async startAll(image: string, count: number, nameAt: NameAt, options: StartOptions): Promise<string[]> {
     const lastName = nameAt(count - 1);

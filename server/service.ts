@@ -11,7 +11,7 @@ import { trashAbandonedStaging } from '../host/staging.js';
 import type { OverlayManager } from '../overlays/manager.js';
 import { PoolKeeper } from '../overlays/pools/keeper.js';
 import { readPools } from '../overlays/pools/records.js';
-import { type OverlayRecord, Records } from '../overlays/records.js';
+import { isExpired, type OverlayRecord, Records } from '../overlays/records.js';
 import { type ServiceReply, serviceSocket } from '../overlays/service-client.js';
 import { emptyTrash } from '../overlays/trash.js';
 import { Listeners } from './listeners.js';
@@ -36,6 +36,7 @@ export class Service {
   readonly #records: Records;
   readonly #listeners: Listeners;
   readonly #pools: PoolKeeper;
+  readonly #expired = new Map<string, OverlayRecord>();
   readonly #reported = new Set<string>();
 
   constructor(manager: OverlayManager, screens: Screens, options: ServiceOptions) {
@@ -71,10 +72,13 @@ export class Service {
     await once(server.listen(socket), 'listening');
     const ended = new AbortController();
     try {
-      // Each of these can take seconds, which ports and expiry must not wait for.
-      const chores = [() => this.#tidy(), () => this.#dropStandbys(), () => this.#refill(ended.signal)].map((chore) =>
-        this.#repeat(chore, () => !ended.signal.aborted),
-      );
+      // Each of these can take seconds, which the ports must not wait for.
+      const chores = [
+        () => this.#expire(),
+        () => this.#tidy(),
+        () => this.#dropStandbys(),
+        () => this.#refill(ended.signal),
+      ].map((chore) => this.#repeat(chore, () => !ended.signal.aborted));
       let busyAt = performance.now();
       const supervise = async (): Promise<void> => {
         await this.#superviseOverlays();
@@ -115,16 +119,23 @@ export class Service {
 
   async #superviseOverlays(): Promise<void> {
     for (const id of new Set([...(await this.#records.ids()), ...this.#listeners.ids()])) {
-      const found: OverlayRecord[] = [];
-      await this.#listeners.sync(id, (record) => found.push(record)).catch((error) => this.#report(error));
-      for (const record of found) await this.#manager.expire(record).catch((error) => this.#report(error));
+      const noteExpiry = (record: OverlayRecord): unknown => isExpired(record) && this.#expired.set(id, record);
+      await this.#listeners.sync(id, noteExpiry).catch((error) => this.#report(error));
     }
+  }
+
+  async #expire(): Promise<void> {
+    const records = [...this.#expired.values()];
+    this.#expired.clear();
+    for (const record of records) await this.#manager.expire(record).catch((error) => this.#report(error));
   }
 
   /** A build or a first boot has only a staging folder, and leaves a machine there if it is killed. */
   async hasWork(): Promise<boolean> {
     const [staged, standbys] = [this.#paths.dataFolder('staging'), this.#paths.dataFolder('standbys')];
-    const work = await Promise.all([readdir(staged), readdir(standbys), this.#records.ids(), readPools(this.#paths)]);
+    // Pools whose file is damaged are reported by `#refill`.
+    const pools = readPools(this.#paths).catch(() => []);
+    const work = await Promise.all([readdir(staged), readdir(standbys), this.#records.ids(), pools]);
     return work.flat().length > 0;
   }
 

@@ -13,6 +13,7 @@ interface ShellFlags extends MachineFlags, GatewayFlags {
 }
 
 const WATCH_MS = 1000;
+const MAX_FAILURES = 5;
 
 export function addShell(image: Command): void {
   const command = withGatewayFlags(withMachineFlags(image.command('shell <image>')))
@@ -41,9 +42,11 @@ async function shell(session: Session, image: string, flags: ShellFlags): Promis
   });
   // Listening before the link is out, so that no Ctrl-C can fall between the two.
   let second: AbortSignal | undefined;
-  call.signal.addEventListener('abort', () => {
+  const listenForSecond = (): void => {
     second = writable ? abortOnInterrupt() : undefined;
-  });
+  };
+  if (call.signal.aborted) listenForSecond();
+  else call.signal.addEventListener('abort', listenForSecond);
   const info = await overlay.info();
   await report(info, describeLinks(info));
   warnIfOpen(info, call);
@@ -52,9 +55,12 @@ async function shell(session: Session, image: string, flags: ShellFlags): Promis
   if (detach) return tell(writable ? toSave : toEnd);
 
   tell(writable ? `Ctrl-C saves the changes as ${image}.` : 'Ctrl-C ends it and discards all changes.');
-  const ending = await watch(session, overlay);
-  if (ending === 'removed') return tell(`${overlay.id} was removed.`);
   const kept = `Nothing was committed, and ${overlay.id} is kept.\n${toSave}`;
+  const ending = await watch(session, overlay).catch((error) => {
+    if (writable) tell(kept);
+    throw error;
+  });
+  if (ending === 'removed') return tell(`${overlay.id} was removed.`);
   if (!writable) await overlay[Symbol.asyncDispose]();
   if (ending === 'failed')
     throw new GiltError('machine-died', 'The machine has failed', { hint: writable ? kept : '' });
@@ -76,15 +82,17 @@ async function shell(session: Session, image: string, flags: ShellFlags): Promis
 
 /** Waits for a signal, or for the machine to end. Asking also brings a killed service, and so the links, back. */
 async function watch({ gilt, call }: Session, { id }: Overlay): Promise<'signal' | 'removed' | 'stopped' | 'failed'> {
-  for (;;) {
+  for (let failures = 0; ; ) {
     await sleep(WATCH_MS, undefined, { signal: call.signal }).catch(() => {});
     if (call.signal.aborted) return 'signal';
     try {
       const { status } = await (await gilt.overlays.get(id)).info();
-      if (status !== 'running') return status;
+      // An engine that is busy or restarting looks like a failed machine for a moment.
+      failures = status === 'failed' ? failures + 1 : 0;
+      if (status === 'stopped' || failures >= MAX_FAILURES) return status as 'stopped' | 'failed';
     } catch (error) {
       if (hasCode(error, 'not-found')) return 'removed';
-      throw error;
+      if (++failures >= MAX_FAILURES) throw error;
     }
   }
 }

@@ -64,12 +64,17 @@ case $verb in
   get-clipboard) xclip -selection clipboard -out 2>/dev/null || true ;;
   set-clipboard) exec setsid -w xclip -selection clipboard -in >/dev/null 2>&1 ;;
   environment) cat /proc/[0-9]*/environ 2>/dev/null | tr '\0' '\n' | sed -n 's/^XDG_CURRENT_DESKTOP=//p' | head -n 1 ;;
-  pointer) eval "$(xdotool getmouselocation --shell)" && echo "$X $Y" ;;
+  pointer)
+    place=$(xdotool getmouselocation --shell)
+    eval "$place"
+    echo "$X $Y"
+    ;;
   scroll-sideways) exec xdotool click --repeat "$2" --delay 10 "$([ "$1" = left ] && echo 6 || echo 7)" ;;
   active-window) xdotool getactivewindow 2>/dev/null || fail 'No active window' ;;
   windows)
     need wmctrl
-    wmctrl -l | while read -r id _ _ title; do printf '%d %s\n' "$id" "$title"; done
+    windows=$(wmctrl -l)
+    printf '%s\n' "$windows" | while read -r id _ _ title; do [ -z "$id" ] || printf '%d %s\n' "$id" "$title"; done
     ;;
   window-name) exec xdotool getwindowname "$1" ;;
   window-resize) exec xdotool windowsize "$@" ;;

@@ -16,7 +16,6 @@ export class Input {
   readonly #display: DisplayClient;
   readonly #isTablet: boolean;
   #held = 0;
-  #last = '';
   #lastTurn: Promise<unknown> = Promise.resolve();
 
   constructor(display: DisplayClient) {
@@ -35,9 +34,9 @@ export class Input {
   }
 
   async move(point: Point): Promise<void> {
-    // A guest ignores a tablet that repeats itself, even if one of its programs has moved the pointer meanwhile.
-    if (this.#isTablet && `${point}` === this.#last)
-      await this.#pointer([Math.abs(point[0] - 1), point[1]], this.#held);
+    await this.#check(point);
+    // A guest ignores a tablet's axis that repeats itself, even if one of its programs has moved the pointer meanwhile.
+    if (this.#isTablet) await this.#pointer(point.map((value) => Math.abs(value - 1)) as Point, this.#held);
     await this.#pointer(point, this.#held);
   }
 
@@ -59,13 +58,13 @@ export class Input {
   /** Programs begin a drag only after they have seen the pointer move, so it goes in steps. */
   async drag([start, ...path]: [Point, ...Point[]], button: Button, durationMs: number): Promise<void> {
     const steps = Math.max(Math.round(durationMs / DRAG_STEP_MS / path.length), path.length > 3 ? 1 : 4);
-    for (const point of path) this.#check(point);
+    for (const point of path) await this.#check(point);
     await this.button(start, button, true);
     let from = start;
     for (const to of path) {
       for (let step = 1; step <= steps; step++) {
         const along = (axis: 0 | 1): number => Math.round(from[axis] + ((to[axis] - from[axis]) * step) / steps);
-        await Promise.all([this.move([along(0), along(1)]), sleep(durationMs / path.length / steps)]);
+        await Promise.all([this.#pointer([along(0), along(1)], this.#held), sleep(durationMs / path.length / steps)]);
       }
       from = to;
     }
@@ -86,15 +85,15 @@ export class Input {
     if (count > 0) this.#held &= ~mask;
   }
 
-  #check([x, y]: Point): void {
+  async #check([x, y]: Point): Promise<void> {
+    const isInside = ({ width, height }: DisplayClient['size']): boolean => x >= 0 && y >= 0 && x < width && y < height;
+    // A server tells of a new size only along with a picture.
+    if (isInside(this.#display.size) || isInside(await this.#display.capture())) return;
     const { width, height } = this.#display.size;
-    if (x < 0 || y < 0 || x >= width || y >= height)
-      throw new GiltError('usage', `${x}, ${y} is outside the screen of ${width}x${height}`);
+    throw new GiltError('usage', `${x}, ${y} is outside the screen of ${width}x${height}`);
   }
 
   async #pointer(point: Point, buttons: number): Promise<void> {
-    this.#check(point);
-    this.#last = `${point}`;
     this.#display.pointer(...(this.#isTablet ? onTablet(point, this.#display.size.width) : point), buttons);
     await sleep(EVENT_GAP_MS);
   }

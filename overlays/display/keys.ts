@@ -41,25 +41,31 @@ const NAMED_KEYS: [number, string][] = [
 ];
 const KEYSYMS = new Map(NAMED_KEYS.flatMap(([keysym, names]) => names.split(' ').map((name) => [name, keysym])));
 
-/** What needs Shift on a US keyboard. QEMU turns a symbol into its key alone. */
-const SHIFTED = /^[A-Z~!@#$%^&*()_+{}|:"<>?]$/;
+/** A US keyboard's signs, without Shift and with it. QEMU turns a symbol into its key alone. */
+const [PLAIN, SHIFTED] = ["`1234567890-=[]\\;',./", '~!@#$%^&*()_+{}|:"<>?'];
 
 /** The keys to hold down for a key's name or an ASCII character, or nothing when there are none. */
 export function keysFor(name: string): number[] | undefined {
   const keysym = /^[ -~]$/.test(name) ? name.charCodeAt(0) : KEYSYMS.get(name.toLowerCase().replace(/[ _-]/g, ''));
   if (keysym === undefined) return undefined;
-  return SHIFTED.test(String.fromCharCode(keysym)) ? [SHIFT, keysym] : [keysym];
+  const character = String.fromCharCode(keysym);
+  return /[A-Z]/.test(character) || SHIFTED.includes(character) ? [SHIFT, keysym] : [keysym];
 }
 
 /** The keys of a shortcut. As in a menu, Ctrl+C means the C key, and not a capital. */
 export function chordFor(names: string[]): number[] {
   const hasShift = names.some((name) => /^shift/i.test(name));
   const keysyms = names.flatMap((name) => {
-    const isLetter = names.length > 1 && /^[a-z]$/i.test(name);
-    // A VNC server would let go of Shift to make a small letter.
-    const keys = keysFor(isLetter ? (hasShift ? name.toUpperCase() : name.toLowerCase()) : name);
+    // A VNC server would let go of Shift to make a small letter or a digit.
+    const keys = keysFor(
+      names.length === 1 || name.length > 1 ? name : hasShift ? withShift(name) : name.toLowerCase(),
+    );
     if (keys) return keys;
     throw new GiltError('usage', `Unknown key: ${name}`);
   });
   return [...new Set(keysyms)];
+}
+
+function withShift(character: string): string {
+  return SHIFTED[PLAIN.indexOf(character)] ?? character.toUpperCase();
 }

@@ -3,6 +3,7 @@ import { GiltError, hasCode, messageOf } from '../../host/errors.js';
 import { availableMemory, MEMORY_RESERVE } from '../../host/memory.js';
 import { mapParallel } from '../../host/parallel.js';
 import { formatSize } from '../../host/units.js';
+import { collectGarbage } from '../collect.js';
 import type { Parts } from '../parts.js';
 import { Planner } from './plan.js';
 import { changePools, type PoolRecord, readPools } from './records.js';
@@ -35,10 +36,14 @@ export class PoolKeeper {
     if (checksHealth) this.#checked = { at: performance.now(), settings };
     const kept: Standby[] = [];
     for (const pool of pools) {
-      // `refill` tells of a pool that has no plan.
-      kept.push(...(await this.#fitFor(pool, standbys, checksHealth).catch(() => [])));
+      // A failure that may pass costs no standbys. `refill` tells of it.
+      const asTheyAre = (error: unknown): Standby[] =>
+        hasCode(error, 'not-found') ? [] : standbys.filter((standby) => standby.pool === pool.image);
+      kept.push(...(await this.#fitFor(pool, standbys, checksHealth).catch(asTheyAre)));
     }
-    for (const standby of standbys) if (!kept.includes(standby)) await this.#standbys.drop(standby);
+    const unfit = standbys.filter((standby) => !kept.includes(standby));
+    await this.#standbys.drop(unfit);
+    if (unfit.length > 0) await collectGarbage(this.#parts.host.paths, this.#parts.store);
     return kept;
   }
 
@@ -53,8 +58,8 @@ export class PoolKeeper {
         if (pool.failure) await this.#replace(pool, { ...pool, failure: undefined });
       } catch (error) {
         if (options.signal?.aborted) return false;
-        const { output, hint } = error instanceof GiltError ? error : ({} as Partial<GiltError>);
-        const failure = { message: messageOf(error), output, hint };
+        const { code, output, hint } = error instanceof GiltError ? error : ({} as Partial<GiltError>);
+        const failure = { code, message: messageOf(error), output, hint };
         // A pool ends with its image.
         await this.#replace(pool, hasCode(error, 'not-found') ? undefined : { ...pool, failure });
         this.#retryAt.set(pool.instance, performance.now() + RETRY_MS);

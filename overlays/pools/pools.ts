@@ -56,7 +56,7 @@ export class PoolSettings implements Pools {
     // A mistyped name must not look like a pool that was ended.
     if (!(await readPools(host.paths)).some((pool) => pool.image === image)) await findGolden(image);
     await changePools(host.paths, (pools) => pools.filter((pool) => pool.image !== image));
-    for (const standby of await this.#standbys.all()) if (standby.pool === image) await this.#standbys.drop(standby);
+    await this.#standbys.drop((await this.#standbys.all()).filter(({ pool }) => pool === image));
     await service.ensureRunning();
     return { image, size: 0, ready: 0 };
   }
@@ -69,9 +69,9 @@ export class PoolSettings implements Pools {
       const pool = (await readPools(this.#parts.host.paths)).find((other) => other.instance === instance);
       if (!pool) throw new GiltError('conflict', `The pool of ${image} was changed while it was being filled`);
       if (pool.failure) {
-        const { message, output, hint = '' } = pool.failure;
+        const { code, message, output, hint = '' } = pool.failure;
         const advice = `${hint} gilt keeps trying. To stop that, run: gilt pool set ${image} 0`.trim();
-        throw new GiltError('guest-failed', `Could not make a standby of ${image}: ${message}`, {
+        throw new GiltError(code ?? 'guest-failed', `Could not make a standby of ${image}: ${message}`, {
           output,
           hint: advice,
         });

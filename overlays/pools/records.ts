@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import type { ErrorCode } from '../../host/errors.js';
 import { readDocument, writeDocument } from '../../host/files.js';
 import { lock } from '../../host/locks.js';
 import type { Paths } from '../../host/paths.js';
@@ -16,7 +17,7 @@ export interface PoolRecord {
   /** The variables that chose the container engine. The service may have been started with others. */
   engine: Record<string, string>;
   /** Why the last standby could not be made. */
-  failure?: { message: string; output?: string; hint?: string };
+  failure?: { code?: ErrorCode; message: string; output?: string; hint?: string };
 }
 
 interface PoolsDocument {

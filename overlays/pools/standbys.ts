@@ -69,12 +69,17 @@ export class Standbys {
     }
   }
 
+  /** The ids of those that can stand in for a machine of `spec`. */
+  async matching(driver: Driver, spec: MachineSpec): Promise<string[]> {
+    const ids = await readdir(this.#paths.dataFolder('standbys'));
+    const key = ids.length > 0 ? await standbyKey(driver, spec) : '';
+    return ids.filter((id) => id.startsWith(key));
+  }
+
   /** Moves a matching standby into the folder `home` and lets it run. Returns its id, or nothing if there is none. */
   async take(driver: Driver, spec: MachineSpec, home: string): Promise<string | undefined> {
     const root = this.#paths.dataFolder('standbys');
-    const ids = await readdir(root);
-    const key = ids.length > 0 ? await standbyKey(driver, spec) : '';
-    for (const id of ids.filter((name) => name.startsWith(key))) {
+    for (const id of await this.matching(driver, spec)) {
       const folder = join(home, id);
       if (!(await ifExists(rename(join(root, id), folder).then(() => true)))) continue;
       try {
@@ -88,7 +93,7 @@ export class Standbys {
     return undefined;
   }
 
-  async drop({ folder }: Standby): Promise<void> {
-    await moveToTrash(this.#paths, folder);
+  async drop(standbys: Standby[]): Promise<void> {
+    for (const { folder } of standbys) await moveToTrash(this.#paths, folder);
   }
 }

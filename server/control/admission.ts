@@ -15,9 +15,11 @@ export class Admission {
     this.#reserve = reserve;
   }
 
-  async admit<T>(start: () => Promise<T>): Promise<T> {
+  /** `isFree` tells whether the machine holds its memory already, as a standby does. */
+  async admit<T>(start: () => Promise<T>, isFree?: () => Promise<boolean>): Promise<T> {
     const available = availableMemory();
     if (available - (this.#starting + 1) * START_BYTES < this.#reserve) {
+      if (await isFree?.()) return start();
       const figures = `${formatSize(available)} is available, ${formatSize(this.#reserve)} must stay so`;
       throw new GiltError(
         'busy',

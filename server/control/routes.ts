@@ -68,7 +68,11 @@ export const ROUTES: Route[] = [
     reply: OVERLAY,
     async handle({ manager, admission, gateway, present, signal }, { image, ttl_seconds, serve, auth, ...machine }) {
       const options = { ...machine, ttlMs: ttl_seconds * 1000, serve: serve && { ...gateway, auth }, signal };
-      return present(await (await admission.admit(() => manager.start(image, options))).info());
+      const overlay = await admission.admit(
+        () => manager.start(image, options),
+        () => manager.hasStandby(image, options),
+      );
+      return present(await overlay.info());
     },
   }),
   route({
@@ -116,7 +120,10 @@ export const ROUTES: Route[] = [
     path: '/v1/overlays/{id}/open',
     summary: 'Give it a gateway if it has none',
     reply: OVERLAY,
-    handle: async ({ manager, gateway, present, subject }) => present(await manager.open(subject, gateway)),
+    async handle({ manager, gateway, present, subject }) {
+      const info = await manager.info(subject);
+      return present(info.api_url ? info : await manager.open(subject, gateway));
+    },
   }),
   route({
     name: 'getScreenshot',

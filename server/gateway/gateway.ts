@@ -30,16 +30,23 @@ export class Gateway {
     // Whoever was let in on the old terms must ask again.
     if (token !== this.record.token) this.site.hangUp();
     Object.assign(this.record, { host, allowed_hosts, token });
-    for (const [name, port] of Object.entries(ports) as [PortName, number][]) {
-      const old = this.#servers.get(name);
-      if (old && [0, this.record.ports[name]].includes(port)) continue;
-      const server = guardedServer(this.site, this.record);
-      this.record.ports[name] = await (port
-        ? listenOn(server, host, port, `Name another with --${name}-port.`)
-        : listenFrom(server, host, this.#firstPorts[name], new Set([...(await claimed()), ...Object.values(ports)])));
-      this.#servers.set(name, server);
-      if (old) closeServer(old);
-    }
+    const taken = async (): Promise<Set<number>> => new Set([...(await claimed()), ...Object.values(ports)]);
+    // A port that cannot be had must not keep the other one shut.
+    const failures: unknown[] = [];
+    for (const [name, port] of Object.entries(ports) as [PortName, number][])
+      await this.#listen(name, port, taken).catch((error) => failures.push(error));
+    if (failures.length > 0) throw failures[0];
+  }
+
+  async #listen(name: PortName, port: number, taken: () => Promise<Set<number>>): Promise<void> {
+    const old = this.#servers.get(name);
+    if (old && [0, this.record.ports[name]].includes(port)) return;
+    const server = guardedServer(this.site, this.record);
+    this.record.ports[name] = await (port
+      ? listenOn(server, this.record.host, port, `Name another with --${name}-port.`)
+      : listenFrom(server, this.record.host, this.#firstPorts[name], await taken()));
+    this.#servers.set(name, server);
+    if (old) closeServer(old);
   }
 
   close(): void {

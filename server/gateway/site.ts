@@ -63,6 +63,7 @@ export class GatewaySite implements Site {
   async #answerCommands(client: WebSocket): Promise<void> {
     // With the mark, a client that sends faster than it is served is paused.
     for await (const [data] of on(client, 'message', { close: ['close'], highWaterMark: 4 })) {
+      if (client.readyState !== client.OPEN) return;
       const reply = JSON.stringify(await this.#answer(`${data}`));
       await new Promise((sent) => client.send(reply, sent));
     }

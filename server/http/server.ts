@@ -46,6 +46,7 @@ export function guardedServer({ app, upgrade }: Site, access: Access): Server {
     }
   });
   return server.on('upgrade', (request, socket, head) => {
+    if (request.headers.upgrade?.toLowerCase() !== 'websocket') return declineUpgrade(server, request, head);
     socket.on('error', () => {});
     try {
       const [path = ''] = admit(request, access).split('?');
@@ -56,6 +57,15 @@ export function guardedServer({ app, upgrade }: Site, access: Access): Server {
       socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nConnection: close\r\n\r\n`, () => socket.destroy());
     }
   });
+}
+
+/** Java's client offers HTTP/2 with each request. Node hands that over as a bare socket, so it is read again without. */
+function declineUpgrade(server: Server, { method, url, headers, socket }: IncomingMessage, head: Buffer): void {
+  const fields = Object.entries(headers).flatMap(([name, value]) =>
+    name === 'upgrade' ? [] : `${name}: ${value}\r\n`,
+  );
+  socket.unshift(Buffer.concat([Buffer.from(`${method} ${url} HTTP/1.1\r\n${fields.join('')}\r\n`, 'latin1'), head]));
+  server.emit('connection', socket);
 }
 
 export function closeServer(server: Server): void {

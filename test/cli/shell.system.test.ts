@@ -1,6 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, expect, it } from 'vitest';
 import { freePort, must, runOn } from '../support/http.js';
-import { HELLO, jsonOf, openStore, sh } from '../support/system.js';
+import { HELLO, jsonOf, openStore, recipeFile, sh } from '../support/system.js';
 
 const store = await openStore({ name: 'shell' });
 const { gilt } = store;
@@ -26,7 +27,7 @@ async function stateIn(name) {
 
 it("takes cua-bench's flags, and discards everything at Ctrl-C", async () => {
   const port = `${await freePort()}`;
-  const flags = ['--memory', '1G', '--cpus', '1', '--no-kvm', '--api-port', port, '--vnc-port', '6999', '--no-auth'];
+  const flags = ['--memory', '1G', '--cpus', '1', '--no-kvm', '--api-port', port, '--no-auth'];
   const { child, api_url } = await shellWithWork('plain', ...flags);
   expect(api_url).toBe(`http://127.0.0.1:${port}`);
   child.kill('SIGINT');
@@ -42,6 +43,9 @@ it('leaves nothing of a killed shell', async () => {
 it('commits a writable one at Ctrl-C, and says how to roll back', async () => {
   const { child } = await shellWithWork('saved', '--writable');
   child.kill('SIGINT');
+  await sleep(20);
+  // As npm passes it on.
+  child.kill('SIGINT');
   expect(await child.ended).toMatchObject({
     exitCode: 0,
     stderr: expect.stringContaining('gilt image rollback saved'),
@@ -56,6 +60,8 @@ it('stops the commit at a second Ctrl-C, and keeps the overlay running', async (
   await sh(overlay, 'head -c 500M /dev/zero >/large');
   child.kill('SIGINT');
   await expect.poll(messages, { interval: 10 }).toContain('Committing');
+  // Any sooner, and it would be taken for the first one's echo.
+  await sleep(400);
   child.kill('SIGINT');
   expect(await child.ended).toMatchObject({
     exitCode: 130,
@@ -92,11 +98,19 @@ it('returns at once with --detach, and commits only when told to', async () => {
   expect(await stateIn('detached')).toBe('by hand');
 });
 
+it('warns when the name has moved since the shell began', async () => {
+  const { id } = await shellWithWork('moved', '--writable', '-d');
+  await gilt.images.create(recipeFile('{ name: moved, from: { image: hello }, env: { A: b } }'), { force: true });
+  expect((await store.cli(['overlay', 'commit', id])).stderr).toContain('Warning: moved had moved');
+  expect((await store.cli(['overlay', 'commit', id])).stderr).not.toContain('Warning');
+});
+
 it('refuses what would lose work or has no name to move', async () => {
   const { id } = await gilt.overlays.start('hello');
   for (const [args, message] of [
     [['image', 'shell', original, '--writable'], 'a digest has none'],
     [['image', 'shell', 'hello', '--writable', '--ttl', '1h'], 'would discard the work'],
+    [['image', 'shell', 'hello', '--vnc-port', '6999'], 'no screen to show'],
     [['overlay', 'commit', id], 'needs a name'],
     [['overlay', 'renew', id], 'does not expire'],
     [['overlay', 'start', 'hello', '--no-auth'], 'need --serve'],

@@ -2,6 +2,7 @@ import { Duplex, PassThrough } from 'node:stream';
 import { PNG } from 'pngjs';
 import { expect, it } from 'vitest';
 import { DisplayClient } from '../../overlays/display/client.js';
+import { chordFor, SHIFT } from '../../overlays/display/keys.js';
 import { encodeFrame } from '../../overlays/display/pictures.js';
 
 // The real servers are in the desktop tests. These scripts cover what they do not do on request.
@@ -64,3 +65,10 @@ it.each([
   [[...greeting(2, 2), ...update(0, 0, 2, 2, 0, 1)], 'closed the connection'],
   [[...Buffer.from('HTTP/1.1 400 Bad')], 'not a VNC server'],
 ])('refuses a bad server (%#)', (bytes, message) => expect(capture(bytes)).rejects.toThrow(message));
+
+it.each([
+  [['shift', '1'], '!'],
+  [['shift', '/'], '?'],
+  [['shift', 'a'], 'A'],
+  [['?'], '?'],
+])('keeps Shift down for %j', (names, sign) => expect(chordFor(names)).toEqual([SHIFT, sign.charCodeAt(0)]));

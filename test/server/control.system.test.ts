@@ -80,6 +80,13 @@ it('removes an overlay whose time is up, unless it is renewed', async () => {
   await expect.poll(ids).toEqual(['kept']);
 });
 
+it('keeps an overlay whose time runs out during its reset', async () => {
+  await gilt.images.create(recipeFile('{ name: slowish, from: { image: hello }, warm: "sleep 5" }'), { warm: false });
+  const overlay = await gilt.overlays.start('slowish', { ttlMs: 4000 });
+  await overlay.reset();
+  expect(Date.parse((await overlay.info()).expires_at)).toBeGreaterThan(Date.now());
+});
+
 it('leaves nothing of a start whose client has gone', async () => {
   await gilt.images.create(recipeFile('{ name: slow, from: { image: hello }, warm: "sleep 7200" }'), { warm: false });
   const { url } = await startControlApi(store);
@@ -100,6 +107,10 @@ it('refuses starts with 503 when the host is short of memory, and still resets',
   expect((await call('PUT', 'pools/hello', { size: 1 })).status).toBe(503);
   const { id } = await gilt.overlays.start('hello');
   expect((await call('POST', `overlays/${id}/reset`)).status).toBe(200);
+  // A standby holds its memory already.
+  await gilt.pools.set('hello', 1);
+  expect((await call('POST', 'overlays', { image: 'hello' })).status).toBe(201);
+  await gilt.pools.set('hello', 0);
 });
 
 it('takes up its overlays after being killed, at the same addresses', async () => {

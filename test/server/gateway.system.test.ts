@@ -81,6 +81,23 @@ it('answers a WebSocket in order, and refuses what is over 10 MiB', async () => 
   expect(await rawRequest(`${overlay.api}/cmd`, { method: 'POST', headers })).toMatchObject({ status: 413 });
 });
 
+it('runs no more commands of a WebSocket that has gone, and declines an offer of HTTP/2', async () => {
+  await using overlay = await served();
+  const socket = new WebSocket(`${overlay.api}/ws`);
+  await once(socket, 'open');
+  for (const command of ['touch begun; sleep 1; touch first', 'touch second'])
+    socket.send(JSON.stringify({ command: 'run_command', params: { command } }));
+  const exists = async (path) => (await must(overlay.api, 'file_exists', { path })).exists;
+  await expect.poll(() => exists('begun')).toBe(true);
+  socket.terminate();
+  await expect.poll(() => exists('first')).toBe(true);
+
+  const body = JSON.stringify({ command: 'run_command', params: { command: 'sleep 1; ls first second' } });
+  const headers = { Connection: 'Upgrade', Upgrade: 'h2c' };
+  const { text } = await rawRequest(`${overlay.api}/cmd`, { method: 'POST', headers, body });
+  expect(JSON.parse(text.slice('data: '.length)).stdout).toBe('first\n');
+});
+
 it('wants its own token, a known Host and its own Origin', async () => {
   await using overlay = await served();
   await using other = await served();
