@@ -14,7 +14,7 @@ export type { Rebuild, VerifyOptions, VerifyResult } from './api/verify.js';
 export { type ErrorCode, GiltError } from './host/errors.js';
 export type { CallOptions, OnProgress, ProgressEvent } from './host/progress.js';
 export type { Network } from './overlays/driver.js';
-export type { TransferOptions } from './overlays/files/upload.js';
+export type { TransferOptions } from './overlays/files/transfer.js';
 export type { ExecOptions, ExecResult } from './overlays/machine.js';
 export type { MachineStatus } from './overlays/transport.js';
 export type {
@@ -39,4 +39,4 @@ export type { Recipe, Step } from './recipes/recipe.js';
 export type { GoldenPromise } from './registry/attachments.js';
 export type { Digest } from './registry/digest.js';
 export type { ConnectOptions } from './registry/remote/connection.js';
-export type { Display, Hardware, PlatformName, Resources, Settings, StoredPlatform } from './registry/settings.js';
+export type { Display, Hardware, PlatformName, Resources, Settings } from './registry/settings.js';

@@ -1,3 +1,4 @@
+import type { InstallOptions } from '../builders/build.js';
 import { notLocked } from '../builders/pins.js';
 import { GiltError } from '../host/errors.js';
 import { createStaging } from '../host/staging.js';
@@ -10,13 +11,13 @@ import { runJob } from './build.js';
 import type { Context } from './context.js';
 import type { CreateOptions } from './create.js';
 import type { GivenBase, Job } from './job.js';
-import { runnable } from './platforms.js';
+import { checkLinux } from './platforms.js';
 import { jobOf, type Source } from './sources.js';
 
 export interface BaseSearch {
   context: Context;
   lease: Lease;
-  options: Pick<CreateOptions, 'onProgress' | 'signal' | 'emulate' | 'warm' | 'secrets'>;
+  options: Pick<CreateOptions, 'onProgress' | 'signal' | 'emulate' | 'warm' | 'secrets' | keyof InstallOptions>;
   /** Builds a built-in recipe, from the lock's entry for it if there is one. It is named unless the name is taken. */
   buildBuiltin(name: string, lock: LockEntry | undefined, isExact: boolean): Promise<Golden>;
 }
@@ -107,6 +108,7 @@ export async function rebuild<T>(
   run: (job: Job) => Promise<T>,
 ): Promise<T> {
   const { host, store } = search.context;
+  checkLinux(source.platform, 'Building again from the lock');
   await using staging = await createStaging(host.paths);
   const job = await jobOf(store, source, lock, staging.folder);
   const { from } = job.recipe;
@@ -119,16 +121,16 @@ export async function rebuild<T>(
 
 function asBase({ store }: Context, golden: Golden, locked: LockedBase): GivenBase {
   store.checkWhole(golden);
-  runnable(golden.platform);
   const { digest, medium } = golden;
   const isForeign = golden.settings.control === 'none';
-  const settings = isForeign ? { ...golden.settings, user: 'user' } : golden.settings;
+  const settings = isForeign && medium === 'disks' ? { ...golden.settings, user: 'user' } : golden.settings;
   return {
     digest,
     medium,
     settings,
     isForeign,
-    extras: Object.values(golden.extras ?? {}),
+    extras: store.extrasOf(golden),
+    platform: golden.platform,
     files: store.filesOf(golden),
     promise: locked.promise ?? 'pinned-inputs',
     locked,

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { bootstrapDebian } from '../builders/bases/debian.js';
-import type { Base, Build } from '../builders/build.js';
+import type { Base, Build, Builder } from '../builders/build.js';
 import { Downloads } from '../builders/downloads.js';
 import { Pins } from '../builders/pins.js';
 import { planBuild } from '../builders/plan.js';
@@ -50,7 +50,7 @@ export async function runJob<T>(
   const { host, store, drivers } = context;
   const { recipe, platform, epoch } = job;
   const builder = await PLATFORMS[platform].builder();
-  builder.check(recipe.from, job.base?.medium ?? ('disk' in recipe.from ? 'disks' : 'layers'), host);
+  builder.check?.(recipe.from, job.base?.medium ?? ('disk' in recipe.from ? 'disks' : 'layers'), host);
   const secrets = checkSecrets(options.secrets);
   const log = new BuildLog(host.paths, recipe.name, options.onProgress);
   const call = { onProgress: log.onProgress, signal: options.signal };
@@ -78,17 +78,17 @@ export async function runJob<T>(
       pins,
       downloads,
       secrets,
+      downloadIso: options.downloadIso,
+      acceptLicence: options.acceptLicence,
+      watchScreen: options.watchScreen,
     };
 
-    const base = await makeBase(job, build);
-    const plan = await planBuild(recipe, base, job.inputs);
-    build.keepFailed = failed && ((folder, stack) => failed.keep(folder, stack, plan.settings));
-    const { medium, files, isExact } = await builder.build(plan, build);
-    const golden = await store.add(
-      { platform, arch: HOST_ARCHITECTURE, settings: plan.settings, medium },
-      files,
-      lease,
-    );
+    const base = await makeBase(job, builder, build);
+    const plan = await planBuild(recipe, base, job.inputs, builder.dialect);
+    build.keepFailed = failed && ((folder, stack) => failed.keep(folder, stack, plan.settings, platform));
+    const made = await builder.build(plan, build);
+    const { medium, files, extras, isExact, arch = HOST_ARCHITECTURE, settings = plan.settings } = made;
+    const golden = await store.add({ platform, arch, settings, medium }, files, lease, extras);
     const basePromise = job.base?.promise ?? ('debian' in recipe.from ? 'bit-identical' : 'pinned-inputs');
     const promise = weakestOf(basePromise, isExact ? 'bit-identical' : 'pinned-inputs');
     const attached = await attachSource(store, { job, base, isExact }, build, lease);
@@ -99,7 +99,8 @@ export async function runJob<T>(
   }
 }
 
-async function makeBase({ base, recipe: { from }, inputs }: Job, build: Build): Promise<Base> {
+async function makeBase({ base, recipe, inputs }: Job, builder: Builder, build: Build): Promise<Base> {
+  const { from } = recipe;
   if (base) {
     build.pins.setBase(base.locked, `${base.locked.image ?? base.locked.oci} (${base.locked.digest})`);
     return base;
@@ -107,6 +108,7 @@ async function makeBase({ base, recipe: { from }, inputs }: Job, build: Build): 
   if ('disk' in from) return (await import('../builders/bases/disk.js')).importDisk(from, build);
   if ('dockerfile' in from)
     return (await import('../builders/bases/dockerfile.js')).buildDockerfile(from.dockerfile, inputs.context, build);
+  if (builder.install) return builder.install(recipe, build);
   const { debian } = from as { debian: string };
   build.pins.setBase({ debian }, `Debian ${debian}`);
   return {

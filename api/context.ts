@@ -9,7 +9,7 @@ import { type Digest, hexOf } from '../registry/digest.js';
 import type { Golden } from '../registry/golden.js';
 import type { Lease } from '../registry/local/leases.js';
 import { Store } from '../registry/local/store.js';
-import { runnable } from './platforms.js';
+import { PLATFORMS } from './platforms.js';
 import type { Source } from './sources.js';
 
 /** The parts behind one `Gilt`. Those that a listing does not need are loaded on first use. */
@@ -114,7 +114,7 @@ export class Context {
       store,
       drivers,
       service: new ServiceClient(host, [CLI_FILE, 'serve', '--exit-when-idle']),
-      driverOf: (platform) => runnable(platform).driver,
+      driverOf: (platform) => PLATFORMS[platform].driver,
       findGolden: (image, lease) => this.findGolden(image, lease),
       commit: async (...args) => (await import('./commit.js')).commitOverlay(this, ...args),
       diff: async (...args) => (await import('./diff.js')).diffOverlay(this, ...args),

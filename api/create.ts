@@ -2,7 +2,6 @@ import type { LockMode } from '../builders/pins.js';
 import { GiltError } from '../host/errors.js';
 import { inStep } from '../host/progress.js';
 import { COMMAND_TIMEOUT_MS } from '../overlays/readiness.js';
-import { shell } from '../overlays/transport.js';
 import type { LockEntry } from '../recipes/lock.js';
 import type { Digest } from '../registry/digest.js';
 import type { Golden } from '../registry/golden.js';
@@ -94,8 +93,8 @@ export function lockRecipe(context: Context, source: string, options: LockOption
 }
 
 export function baseSearch(context: Context, lease: Lease, all: CreateOptions): BaseSearch {
-  const { onProgress, signal, emulate, warm, secrets } = all;
-  const options = { onProgress, signal, emulate, warm, secrets };
+  const { onProgress, signal, emulate, warm, secrets, downloadIso, acceptLicence, watchScreen } = all;
+  const options = { onProgress, signal, emulate, warm, secrets, downloadIso, acceptLicence, watchScreen };
   const search: BaseSearch = {
     context,
     lease,
@@ -185,11 +184,12 @@ async function tryOut(
     for (const test of tests) {
       const title = `test: ${test.trim().split('\n')[0]}`;
       await inStep(title, call, () =>
-        machine.mustRun('Its command', shell(test), { ...call, timeoutMs: COMMAND_TIMEOUT_MS }),
+        machine.mustRun('Its command', machine.system.script(test), { ...call, timeoutMs: COMMAND_TIMEOUT_MS }),
       );
     }
   } catch (error) {
-    if (failed && !signal?.aborted) await manager.disown(overlay.id).then(() => failed.keptAs(overlay.id));
+    if (failed && !signal?.aborted)
+      await manager.disown(overlay.id).then(() => failed.keptAs(overlay.id, golden.platform));
     throw error;
   } finally {
     if (!failed?.advice) await overlay[Symbol.asyncDispose]();

@@ -4,10 +4,9 @@ import { randomId } from '../host/files.js';
 import { HOST_ARCHITECTURE } from '../host/host.js';
 import { type OverlayRecord, Records } from '../overlays/records.js';
 import type { Lease } from '../registry/local/leases.js';
-import type { Settings } from '../registry/settings.js';
+import { isLinux, type PlatformName, type Settings } from '../registry/settings.js';
 import type { Context } from './context.js';
 import type { JobOptions } from './job.js';
-import { platformOf } from './platforms.js';
 
 /** Turns the machine in which a build failed into an overlay. */
 export class FailedMachine {
@@ -26,17 +25,18 @@ export class FailedMachine {
   }
 
   /** The files below it become a golden with no name, which lasts as long as the overlay. */
-  async keep(folder: string, { medium, files }: Stack, settings: Settings): Promise<void> {
+  async keep(folder: string, { medium, files, extras }: Stack, settings: Settings, built: PlatformName): Promise<void> {
     if (this.#options.signal?.aborted) return;
     const { host, store } = this.#context;
-    const platform = platformOf(medium);
+    // The first steps of a VM run in a container.
+    const platform = medium === 'layers' ? 'linux-docker' : built;
     const content = {
       platform,
       arch: HOST_ARCHITECTURE,
       medium,
-      settings: { ...settings, user: 'root', display: undefined },
+      settings: isLinux(platform) ? { ...settings, user: 'root', display: undefined } : settings,
     };
-    const { digest } = await store.add(content, files, this.#lease);
+    const { digest } = await store.add(content, files, this.#lease, extras);
     const record: OverlayRecord = {
       version: 1,
       id: `${this.#name.slice(0, 80)}-debug-${randomId().slice(0, 6)}`,
@@ -55,12 +55,14 @@ export class FailedMachine {
     const records = new Records(host.paths);
     await records.write(record);
     await rename(folder, records.machineFolder(record));
-    this.keptAs(record.id);
+    this.keptAs(record.id, platform);
   }
 
-  keptAs(id: string): void {
+  keptAs(id: string, platform: PlatformName): void {
     this.advice = [
-      `Its machine is kept. Enter it with: gilt overlay exec ${id} -i -- bash -i`,
+      isLinux(platform)
+        ? `Its machine is kept. Enter it with: gilt overlay exec ${id} -i -- bash -i`
+        : `Its machine is kept. See it with: gilt overlay open ${id}`,
       `When you are done, run: gilt overlay remove ${id}`,
     ].join('\n');
   }

@@ -2,10 +2,11 @@ import { compareViews } from '../builders/diff/compare.js';
 import { type FileView, viewOf } from '../builders/diff/view.js';
 import { mapParallel } from '../host/parallel.js';
 import { type CallOptions, inStep } from '../host/progress.js';
+import type { Machine } from '../overlays/machine.js';
 import type { Differences } from '../overlays/types.js';
 import type { Golden } from '../registry/golden.js';
 import type { Context } from './context.js';
-import { runnable } from './platforms.js';
+import { checkLinux, PLATFORMS } from './platforms.js';
 import { openWorkspace } from './workspace.js';
 
 export interface DiffOptions extends CallOptions {
@@ -36,16 +37,18 @@ export async function diffGoldens(
   options: DiffOptions,
 ): Promise<Differences> {
   if (first.files.join() === second.files.join()) return { files: [], packages: [] };
+  for (const { platform } of [first, second]) checkLinux(platform, 'Comparing files');
   await using workspace = await openWorkspace(context, options);
   const open = async (golden: Golden): Promise<FileView> => {
     context.store.checkWhole(golden);
     const running = {
       folder: workspace.machineFolder(),
       files: context.store.filesOf(golden),
+      extras: context.store.extrasOf(golden),
       settings: golden.settings,
     };
-    const machine = await (await runnable(golden.platform).builder()).open(running, workspace);
-    return viewOf(machine, `${golden.files[0]}`, options.signal);
+    const machine = await (await PLATFORMS[golden.platform].builder()).open?.(running, workspace);
+    return viewOf(machine as Machine, `${golden.files[0]}`, options.signal);
   };
   const [before, after] = await inStep('Start both images and list their files', options, () =>
     mapParallel([first, second], 2, open),
@@ -57,6 +60,7 @@ export async function diffGoldens(
 export async function diffOverlay(context: Context, id: string, call: CallOptions): Promise<Differences> {
   await using held = await (await context.manager()).hold(id, call.signal);
   const { golden, driver, spec, folder } = held;
+  checkLinux(golden.platform, 'Comparing files');
   await using workspace = await openWorkspace(context, call);
   const origin = `${golden.files[0]}`;
   const after = await viewOf(await driver.attach(folder, spec.settings), origin, call.signal);

@@ -21,6 +21,8 @@ export interface PlatformInfo {
   description: string;
   os_type: string;
   status: 'ready' | 'unavailable';
+  /** What has run only against a stand-in. */
+  untested?: string;
   checks: Check[];
 }
 
@@ -62,34 +64,30 @@ const CHECKS: Record<string, (context: Context) => Promise<Finding>> = {
   },
 };
 
-export async function runChecks(context: Context): Promise<Check[]> {
-  return Promise.all(
-    Object.entries(CHECKS).map(([name, check]) =>
-      check(context).then(
-        ({ warning, ...finding }): Check => ({ name, status: warning ? 'warning' : 'ok', ...finding }),
-        (error): Check => {
-          const { hint, output } = error instanceof GiltError ? error : ({} as Partial<GiltError>);
-          return { name, status: 'failed', detail: [messageOf(error), output].filter(Boolean).join(': '), fix: hint };
-        },
-      ),
-    ),
-  );
+/** What the Linux platforms need. `describePlatforms` also tells of the others. */
+export function runChecks(context: Context): Promise<Check[]> {
+  return Promise.all(Object.entries(CHECKS).map(([name, check]) => toCheck(name, check(context))));
 }
 
 export async function describePlatforms(context: Context): Promise<Record<PlatformName, PlatformInfo>> {
-  const all = await runChecks(context);
-  const entries = PLATFORM_NAMES.map((name): [PlatformName, PlatformInfo] => {
-    const { description, os_type, needs } = PLATFORMS[name];
-    const checks = all.filter((check) => needs.includes(check.name));
-    return [
-      name,
-      {
-        description,
-        os_type,
-        status: checks.some(({ status }) => status === 'failed') ? 'unavailable' : 'ready',
-        checks,
-      },
-    ];
+  const shared = await runChecks(context);
+  const entries = PLATFORM_NAMES.map(async (name): Promise<[PlatformName, PlatformInfo]> => {
+    const { description, os_type, needs, untested, checkHost } = PLATFORMS[name];
+    const checks = shared.filter((check) => needs.includes(check.name));
+    const own = checkHost?.(context.host, false).then((detail) => ({ detail }));
+    if (own) checks.push(await toCheck(os_type, own));
+    const status = checks.some((check) => check.status === 'failed') ? 'unavailable' : 'ready';
+    return [name, { description, os_type, status, untested, checks }];
   });
-  return Object.fromEntries(entries) as Record<PlatformName, PlatformInfo>;
+  return Object.fromEntries(await Promise.all(entries)) as Record<PlatformName, PlatformInfo>;
+}
+
+function toCheck(name: string, finding: Promise<Finding>): Promise<Check> {
+  return finding.then(
+    ({ warning, ...found }): Check => ({ name, status: warning ? 'warning' : 'ok', ...found }),
+    (error): Check => {
+      const { hint, output } = error instanceof GiltError ? error : ({} as Partial<GiltError>);
+      return { name, status: 'failed', detail: [messageOf(error), output].filter(Boolean).join(': '), fix: hint };
+    },
+  );
 }

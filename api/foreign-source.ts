@@ -15,7 +15,7 @@ import {
   settingsSchema,
 } from '../registry/formats/foreign-checks.js';
 import { digestSchema, parseForeign, readAtMost } from '../registry/oci.js';
-import { PLATFORM_NAMES } from '../registry/settings.js';
+import { isLinux, PLATFORM_NAMES } from '../registry/settings.js';
 
 const MAX_DOCUMENT_BYTES = 64 * MiB;
 const account = settingsSchema.shape.user;
@@ -49,13 +49,14 @@ const sourceSchema = z.object({
 export async function checkForeignSource(document: HashedFile, received: HashedFile[]): Promise<Digest[]> {
   const what = "The image's recipe";
   const read = ({ path }: HashedFile): Promise<Buffer> => readAtMost(createReadStream(path), MAX_DOCUMENT_BYTES, what);
-  const { blobs, copied, base, steps, lock, recipe } = parseForeign(sourceSchema, await read(document), what);
+  const { blobs, copied, base, steps, lock, recipe, platform } = parseForeign(sourceSchema, await read(document), what);
   const fileOf = (digest: Digest): HashedFile => {
     const file = blobs.includes(digest) && received.find((other) => other.digest === digest);
     if (file) return file;
     throw new GiltError('bad-image', `${what} needs the file ${digest}, which did not come with it`);
   };
   for (const digest of [...blobs, copied, ...steps.map(({ manifest }) => manifest)]) if (digest) fileOf(digest);
+  if (!isLinux(platform)) return blobs;
 
   // A rebuild starts from one of these two, and from no file of this host.
   const start = recipe.from.debian

@@ -7,7 +7,7 @@ import type { Differences } from '../overlays/types.js';
 import type { GoldenPromise } from '../registry/attachments.js';
 import { type Digest, hexOf } from '../registry/digest.js';
 import type { NameEntry } from '../registry/local/names.js';
-import type { Settings, StoredPlatform } from '../registry/settings.js';
+import type { PlatformName, Settings } from '../registry/settings.js';
 import type { Context } from './context.js';
 import type { CreateOptions, CreateResult } from './create.js';
 import type { Adoption } from './cua-bench.js';
@@ -19,7 +19,7 @@ import type { VerifyOptions, VerifyResult } from './verify.js';
 
 export interface ImageSummary {
   digest: Digest;
-  platform: StoredPlatform;
+  platform: PlatformName;
   /** The bytes of its files, some of which other images may share. */
   size: number;
   created_at: string;

@@ -15,7 +15,7 @@ import { isBundle, readBundle } from '../registry/formats/lume.js';
 import { receiveParcel } from '../registry/formats/oci-formats.js';
 import type { Parcel } from '../registry/formats/parcel.js';
 import type { Lease } from '../registry/local/leases.js';
-import { STORED_PLATFORMS, type StoredPlatform } from '../registry/settings.js';
+import { PLATFORM_NAMES, type PlatformName } from '../registry/settings.js';
 import { decompress } from '../registry/transfer/codecs.js';
 import { Receiver } from '../registry/transfer/receiver.js';
 import type { Context } from './context.js';
@@ -46,9 +46,9 @@ interface Found {
 /** An archive, a disk file or a folder, known by its content. */
 export function importImage(context: Context, source: string, options: ImportOptions): Promise<ImportResult> {
   const path = resolve(source);
-  const platform = STORED_PLATFORMS.find((known) => known === options.platform);
+  const platform = PLATFORM_NAMES.find((known) => known === options.platform);
   if (options.platform && !platform)
-    throw new GiltError('usage', `The platform must be one of ${STORED_PLATFORMS.join(', ')}`);
+    throw new GiltError('usage', `The platform must be one of ${PLATFORM_NAMES.join(', ')}`);
   return importWith(context, `Import ${basename(path)}`, options, async (tools) => {
     const found = await readPath(path, platform, tools);
     const { platform: actual } = found.parcel.golden;
@@ -115,7 +115,7 @@ export function usableName(text: string): string {
   return NAME_PATTERN.test(name) ? name : 'imported';
 }
 
-async function readPath(path: string, platform: StoredPlatform | undefined, tools: ImportTools): Promise<Found> {
+async function readPath(path: string, platform: PlatformName | undefined, tools: ImportTools): Promise<Found> {
   const stats = await ifExists(stat(path));
   if (!stats) throw new GiltError('not-found', `${path} does not exist`);
   if (stats.isDirectory())

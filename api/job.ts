@@ -1,4 +1,4 @@
-import type { Base } from '../builders/build.js';
+import type { Base, InstallOptions } from '../builders/build.js';
 import type { HostInputs } from '../builders/host-inputs.js';
 import type { LockMode } from '../builders/pins.js';
 import type { CallOptions } from '../host/progress.js';
@@ -24,10 +24,10 @@ export interface GivenBase extends Base {
   locked: LockedBase;
   /** For a base that is a golden. */
   digest?: Digest;
-  extras?: Digest[];
+  platform?: PlatformName;
 }
 
-export interface JobOptions extends CallOptions {
+export interface JobOptions extends CallOptions, InstallOptions {
   /** `false` runs every step again. */
   cache?: boolean;
   /** Emulate a VM even where KVM works. */

@@ -1,21 +1,22 @@
 import type { Builder } from '../builders/build.js';
 import { GiltError } from '../host/errors.js';
+import type { Host } from '../host/host.js';
 import type { DriverName } from '../overlays/driver.js';
-import type { GuestSystem } from '../overlays/guest-system.js';
-import type { GoldenContent } from '../registry/golden.js';
-import { PLATFORM_NAMES, type PlatformName, type StoredPlatform } from '../registry/settings.js';
+import { isLinux, type PlatformName } from '../registry/settings.js';
 
 export interface Platform {
   description: string;
-  os_type: 'linux';
+  os_type: 'linux' | 'windows' | 'android' | 'macos';
   /** Where the search for a gateway's free ports begins. */
   ports: { api: number; vnc: number };
   driver: DriverName;
-  medium: GoldenContent['medium'];
   builder(): Promise<Builder>;
-  system(): Promise<GuestSystem>;
   /** The names of the `doctor` checks that must pass to build and run it. */
   needs: string[];
+  /** For what only this platform needs. It fails with the reason, or else says what it found. */
+  checkHost?(host: Host, emulate: boolean): Promise<string>;
+  /** What has run only against a stand-in. */
+  untested?: string;
 }
 
 /** The one place that maps a platform to its code. Builders load on first use. */
@@ -25,9 +26,7 @@ export const PLATFORMS: Record<PlatformName, Platform> = {
     os_type: 'linux',
     ports: { api: 8000, vnc: 6901 },
     driver: 'container',
-    medium: 'layers',
     builder: async () => (await import('../builders/container/builder.js')).containerBuilder,
-    system: async () => (await import('../overlays/guest-system.js')).LINUX,
     needs: ['engine', 'mmdebstrap'],
   },
   'linux-qemu': {
@@ -35,19 +34,42 @@ export const PLATFORMS: Record<PlatformName, Platform> = {
     os_type: 'linux',
     ports: { api: 5000, vnc: 8006 },
     driver: 'qemu',
-    medium: 'disks',
     builder: async () => (await import('../builders/qemu/builder.js')).qemuBuilder,
-    system: async () => (await import('../overlays/guest-system.js')).LINUX,
     needs: ['engine', 'mmdebstrap', 'qemu', 'vm-network'],
+  },
+  'windows-qemu': {
+    description: 'Windows 11 in a QEMU virtual machine, woken from warm memory',
+    os_type: 'windows',
+    ports: { api: 5000, vnc: 8006 },
+    driver: 'qemu',
+    builder: async () => (await import('../builders/windows/builder.js')).windowsBuilder,
+    needs: ['qemu', 'vm-network'],
+    checkHost: async (...args) => (await import('../builders/windows/host.js')).checkHost(...args),
+    untested: 'Has not yet run against real Windows',
+  },
+  'android-qemu': {
+    description: "Android in Google's emulator, woken from a snapshot",
+    os_type: 'android',
+    ports: { api: 5000, vnc: 8006 },
+    driver: 'android',
+    builder: async () => (await import('../builders/android/builder.js')).androidBuilder,
+    needs: [],
+    checkHost: async (...args) => (await import('../builders/android/host.js')).checkHost(...args),
+    untested: "Has not yet run against Google's emulator",
+  },
+  'macos-lume': {
+    description: 'macOS in a Lume virtual machine, on Apple silicon',
+    os_type: 'macos',
+    ports: { api: 5000, vnc: 8006 },
+    driver: 'lume',
+    builder: async () => (await import('../builders/lume/builder.js')).lumeBuilder,
+    needs: [],
+    checkHost: async (...args) => (await import('../builders/lume/host.js')).checkHost(...args),
+    untested: 'Has not yet run against real Lume or macOS',
   },
 };
 
-/** The platform that runs such files as they are. */
-export function platformOf(medium: Platform['medium']): PlatformName {
-  return PLATFORM_NAMES.find((name) => PLATFORMS[name].medium === medium) as PlatformName;
-}
-
-export function runnable(platform: StoredPlatform): Platform {
-  if (Object.hasOwn(PLATFORMS, platform)) return PLATFORMS[platform as PlatformName];
-  throw new GiltError('unsupported', `This version of gilt can store and share ${platform} images, but not run them`);
+export function checkLinux(platform: PlatformName, feature: string): void {
+  if (!isLinux(platform))
+    throw new GiltError('unsupported', `${feature} works on Linux images, and not on ${platform}`);
 }

@@ -1,7 +1,6 @@
 import type { Builtin } from '../recipes/builtins.js';
 import type { LoadOptions } from '../recipes/load.js';
 import type { Recipe } from '../recipes/recipe.js';
-import { PLATFORM_NAMES } from '../registry/settings.js';
 import type { Context } from './context.js';
 import type { LockOptions, LockResult } from './create.js';
 
@@ -23,7 +22,8 @@ export class Recipes {
     const { image } = recipe.from;
     const base =
       (await this.#context.store.find(image)) ?? ((await isBuiltinRecipe(image)) ? await loadRecipe(image) : undefined);
-    return { ...recipe, platform: PLATFORM_NAMES.find((name) => name === base?.platform) };
+    if (base?.platform) (await import('../recipes/platform-fit.js')).checkFit(recipe, base.platform);
+    return { ...recipe, platform: base?.platform };
   }
 
   /** Completes the recipe's lock, or with `update` moves it on. It runs the steps, but not the tests. */

@@ -1,4 +1,4 @@
-import { hashLocalDisk } from '../builders/bases/disk.js';
+import { hashLocalFile } from '../builders/bases/source-file.js';
 import { readHostInputs } from '../builders/host-inputs.js';
 import { guestFolder, summarise } from '../builders/operations.js';
 import type { LockMode } from '../builders/pins.js';
@@ -9,12 +9,14 @@ import { VERSION } from '../host/package-files.js';
 import { withResources } from '../overlays/start-options.js';
 import { type LoadOptions, readRecipeFile } from '../recipes/load.js';
 import { type LockEntry, lockPathOf } from '../recipes/lock.js';
+import { checkFit } from '../recipes/platform-fit.js';
+import { hostFilesOf } from '../recipes/recipe.js';
 import { keyOf } from '../registry/digest.js';
-import type { Resources } from '../registry/settings.js';
+import type { PlatformName, Resources } from '../registry/settings.js';
 import { type BaseSearch, currentBase, lockedBase, remoteBase } from './bases.js';
 import type { Job } from './job.js';
 import { RecipeLock } from './locks.js';
-import { platformOf } from './platforms.js';
+import { PLATFORMS } from './platforms.js';
 import { withoutHostPaths } from './sources.js';
 
 export interface RequestOptions extends LoadOptions {
@@ -55,6 +57,11 @@ export async function readRequest(
     });
   }
 
+  // Before a base is pulled or built.
+  const checkHost = async (platform?: PlatformName): Promise<unknown> =>
+    platform && PLATFORMS[platform].checkHost?.(context.host, search.options.emulate ?? false);
+  await checkHost(recipe.platform);
+
   const lock = await RecipeLock.open(context, options.lockFile ?? (path && lockPathOf(path)), name);
   const likely = given ?? lock.entry(recipe.platform, image ?? ('oci' in from ? from.oci : undefined));
   if (mode === 'exact' && !likely) throw lock.missing(recipe.platform);
@@ -66,7 +73,9 @@ export async function readRequest(
       : image
         ? await findBase(image, locked, search)
         : undefined;
-  const platform = recipe.platform ?? platformOf(base?.medium ?? 'layers');
+  const platform = recipe.platform ?? base?.platform ?? 'linux-docker';
+  checkFit(recipe, platform, base?.platform);
+  if (!recipe.platform) await checkHost(platform);
   const entry = given ?? lock.entry(platform);
   if (mode === 'exact' && !entry) throw lock.missing(platform);
   if (mode === 'exact' && entry?.gilt !== VERSION) {
@@ -80,7 +89,7 @@ export async function readRequest(
   const key = keyOf({
     recipe: withoutHostPaths(recipe),
     files: [...inputs.copied, inputs.context].map(summarise),
-    base: 'disk' in from && from.disk.startsWith('/') ? await hashLocalDisk(from.disk, cache) : base?.digest,
+    base: base?.digest ?? (await Promise.all(hostFilesOf(from).map(([, file]) => hashLocalFile(file, cache)))),
     gilt: [VERSION, summarise(await guestFolder('.'))],
     platform,
     epoch,

@@ -13,12 +13,12 @@ import { unpack } from '../overlays/files/download.js';
 import type { GuestFile } from '../overlays/files/host-files.js';
 import { toTarItem } from '../overlays/files/upload.js';
 import type { LockEntry } from '../recipes/lock.js';
-import type { Recipe } from '../recipes/recipe.js';
+import { hostFilesOf, type Recipe } from '../recipes/recipe.js';
 import { ATTACHMENTS_TYPE, type Attachments } from '../registry/attachments.js';
 import { type Digest, type HashedFile, hashFile } from '../registry/digest.js';
 import type { Lease } from '../registry/local/leases.js';
 import type { Store } from '../registry/local/store.js';
-import type { PlatformName } from '../registry/settings.js';
+import { isLinux, type PlatformName } from '../registry/settings.js';
 import type { GivenBase, Job } from './job.js';
 
 /** All that it takes to build a golden again, on any machine. */
@@ -32,7 +32,7 @@ export interface Source extends Attachments {
   /** A tar of the files that the recipe copies. */
   copied?: Digest;
   /** What a Dockerfile or a disk gave. Neither travels itself: a context may hold more than its image should. */
-  base?: Omit<Base, 'files'> & { files: Digest[] };
+  base?: Omit<Base, 'files' | 'extras'> & { files: Digest[] };
   /** Whether the steps ran and were packed in a way that can give the same bytes. */
   exact: boolean;
   steps: { title: string; digest: Digest; manifest?: Digest }[];
@@ -46,8 +46,12 @@ export async function attachSource(
 ): Promise<{ source: Source; sourceDigest: Digest }> {
   const { recipe, platform, texts, inputs, epoch } = job;
   const copied = await archiveCopies(inputs.copied, build);
-  const isFromDebian = 'debian' in recipe.from;
-  const files = [...(copied ? [copied] : []), ...(isFromDebian ? [] : base.files)];
+  // Only a Linux image can be built again from what travels with it, so no other carries its base.
+  const carriesBase = isLinux(platform) && !('debian' in recipe.from);
+  const files = [
+    ...(copied ? [copied] : []),
+    ...(carriesBase ? [...base.files, ...Object.values(base.extras ?? {})] : []),
+  ];
   const steps: Source['steps'] = [];
   for (const step of build.cache.trail) {
     const { title, file } = step;
@@ -60,11 +64,7 @@ export async function attachSource(
     mediaType: ATTACHMENTS_TYPE,
     version: 1,
     blobs: [
-      ...new Set([
-        ...files.map(({ digest }) => digest),
-        ...(job.base?.digest ? [job.base.digest] : []),
-        ...(job.base?.extras ?? []),
-      ]),
+      ...new Set([...files.map(({ digest }) => digest), ...(carriesBase && job.base?.digest ? [job.base.digest] : [])]),
     ],
     platform,
     recipe: withoutHostPaths(recipe),
@@ -72,7 +72,7 @@ export async function attachSource(
     lock: build.pins.entry(epoch),
     copied: copied?.digest,
     base:
-      isFromDebian || job.base?.digest
+      !carriesBase || job.base?.digest
         ? undefined
         : { medium, settings, isForeign, files: base.files.map(({ digest }) => digest) },
     exact: isExact,
@@ -83,15 +83,10 @@ export async function attachSource(
 
 /** The recipe as it is on every machine. */
 export function withoutHostPaths({ from, steps, ...rest }: Recipe): Recipe {
-  const nameOf = (path: string): string => (path.startsWith('/') ? posix.basename(path) : path);
+  const files = 'dockerfile' in from ? Object.entries(from) : hostFilesOf(from);
   return {
     ...rest,
-    from:
-      'disk' in from
-        ? { ...from, disk: nameOf(from.disk) }
-        : 'dockerfile' in from
-          ? { dockerfile: nameOf(from.dockerfile) }
-          : from,
+    from: { ...from, ...Object.fromEntries(files.map(([key, path]) => [key, posix.basename(path)])) },
     steps: steps.map((step, index) => (step.kind === 'copy' ? { ...step, from: `${index}${step.to}` } : step)),
   };
 }

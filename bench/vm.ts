@@ -76,7 +76,9 @@ async function afterBoots<T>(
       .filesOf(golden)
       .map((file, index) => ({ ...file, from: file.path, path: `${folder}-${index}` }));
     for (const { from, path } of files) await copyFile(from, path);
-    await finish(await driver.start(folder, { ...golden, files, network: 'nat', cold: true, emulate: false }, {}));
+    await finish(
+      await driver.start(folder, { ...golden, files, extras: {}, network: 'nat', cold: true, emulate: false }, {}),
+    );
   };
   try {
     const boot = await time('copying the disk and booting it', BOOTS, copyAndBoot, () => driver.destroy(folder));

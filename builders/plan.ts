@@ -2,16 +2,10 @@ import { GiltError } from '../host/errors.js';
 import { formatSize } from '../host/units.js';
 import { type GuestFile, textFile } from '../overlays/files/host-files.js';
 import type { Recipe, Step } from '../recipes/recipe.js';
-import {
-  DEFAULT_DISPLAY,
-  DEFAULT_HARDWARE,
-  DEFAULT_PATH,
-  DEFAULT_SETTINGS,
-  type Settings,
-} from '../registry/settings.js';
+import { DEFAULT_DISPLAY, DEFAULT_HARDWARE, DEFAULT_SETTINGS, type Settings } from '../registry/settings.js';
 import type { Base } from './build.js';
 import type { HostInputs } from './host-inputs.js';
-import { addFiles, asStep, guestFolder, installPackages, type Operation, portable, runScript } from './operations.js';
+import { addFiles, asStep, type Operation, portable, runScript } from './operations.js';
 
 /** A recipe as builders see it. */
 export interface Plan {
@@ -24,11 +18,17 @@ export interface Plan {
   settings: Settings;
 }
 
-const DISPLAY_SERVICE = 'gilt-display';
-/** The socket is there a moment before the server takes clients, and they wait for it. */
-const DISPLAY_READY = 'test -S /tmp/.X11-unix/X0';
+/** How one operating system does what a recipe says. */
+export interface Dialect {
+  installPackages(step: Step & { kind: 'packages' }, env: Record<string, string>): Operation;
+  /** Absent where there are no services. */
+  serviceFiles?(name: string, command: string, user: string): GuestFile[];
+  /** Adds what the system needs to the settings that the recipe and its base give. */
+  complete(settings: Settings): Settings;
+  runtimeFiles(settings: Settings): Promise<GuestFile[]>;
+}
 
-export async function planBuild(recipe: Recipe, base: Base, { copied }: HostInputs): Promise<Plan> {
+export async function planBuild(recipe: Recipe, base: Base, { copied }: HostInputs, dialect: Dialect): Promise<Plan> {
   const inherited = base.settings;
   const display = (recipe.display ?? inherited.display) && {
     ...DEFAULT_DISPLAY,
@@ -42,29 +42,30 @@ export async function planBuild(recipe: Recipe, base: Base, { copied }: HostInpu
     if (step.kind === 'service') services.add(step.service);
     if (step.kind === 'env') Object.assign(env, step.variables);
     else {
-      const operation = toOperation(step, { ...env }, copied[index] ?? []);
+      const operation = toOperation(step, { ...env }, copied[index] ?? [], dialect);
       operations.push({ ...operation, timeoutMs: step.timeoutMs ?? operation.timeoutMs });
     }
   }
-  if (display) services.add(DISPLAY_SERVICE);
 
   // A cloud image comes as small as it can be.
   const disk = Math.max(inherited.resources.disk, base.isForeign ? DEFAULT_SETTINGS.resources.disk : 0);
-  const settings: Settings = {
+  const settings = dialect.complete({
     user: recipe.user ?? inherited.user,
-    env: { ...(display && { DISPLAY: ':0' }), ...env },
+    env,
     services: [...services].sort(),
     ports: [...new Set([...inherited.ports, ...recipe.ports])],
     resources: { ...inherited.resources, disk, ...recipe.resources },
     display,
     hardware: base.medium === 'disks' ? { ...DEFAULT_HARDWARE, ...inherited.hardware, ...recipe.hardware } : undefined,
-    ready: recipe.ready ?? inherited.ready ?? (display && DISPLAY_READY),
+    ready: recipe.ready ?? inherited.ready,
     warm: [...inherited.warm, ...recipe.warm],
-  };
-  if (base.medium === 'disks' && settings.resources.disk < inherited.resources.disk) {
+    control: inherited.control,
+    licence_expires_at: inherited.licence_expires_at,
+  });
+  if (base.medium !== 'layers' && settings.resources.disk < inherited.resources.disk) {
     throw new GiltError('bad-recipe', `The disk cannot shrink from the base's ${formatSize(inherited.resources.disk)}`);
   }
-  const runtime = addFiles("Add gilt's files and the settings", await runtimeFiles(settings));
+  const runtime = addFiles("Add gilt's files and the settings", await dialect.runtimeFiles(settings));
   return { base, addsDisplay: display !== undefined && !inherited.display, operations, runtime, settings };
 }
 
@@ -72,12 +73,12 @@ function toOperation(
   step: Exclude<Step, { kind: 'env' }>,
   env: Record<string, string>,
   copied: GuestFile[],
+  dialect: Dialect,
 ): Operation {
   const { name, user = 'root', secrets = [] } = step;
   switch (step.kind) {
     case 'packages':
-      // The recipe's PATH may lack the folders that dpkg needs.
-      return { ...installPackages(name, step.packages, step.dnf), env: { ...env, PATH: DEFAULT_PATH } };
+      return dialect.installPackages(step, env);
     case 'run':
       return { ...runScript(name, step.script), env, user, secrets };
     case 'write':
@@ -95,24 +96,8 @@ function toOperation(
         user,
       };
     case 'service':
-      return addFiles(name, serviceFiles(step.service, step.command, user));
+      return addFiles(name, dialect.serviceFiles?.(step.service, step.command, user) ?? []);
     case 'reboot':
       return { ...asStep(name), kind: 'reboot' };
   }
-}
-
-async function runtimeFiles({ env, display }: Settings): Promise<GuestFile[]> {
-  const exports = Object.entries(env).map(([name, value]) => `export ${name}='${value.replaceAll("'", "'\\''")}'\n`);
-  const files = [...(await guestFolder('runtime')), textFile('/etc/gilt/env', exports.sort().join(''))];
-  if (!display) return files;
-  return [
-    ...files,
-    textFile('/etc/gilt/display', `${display.width} ${display.height} ${display.depth}\n`),
-    ...serviceFiles(DISPLAY_SERVICE, 'exec /usr/lib/gilt/display', 'root'),
-  ];
-}
-
-function serviceFiles(name: string, command: string, user: string): GuestFile[] {
-  const folder = `/etc/gilt/services/${name}`;
-  return [textFile(`${folder}/command`, `${command}\n`), textFile(`${folder}/user`, `${user}\n`)];
 }

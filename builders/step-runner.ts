@@ -2,7 +2,6 @@ import { stat } from 'node:fs/promises';
 import { GiltError } from '../host/errors.js';
 import { inStep } from '../host/progress.js';
 import type { Machine } from '../overlays/machine.js';
-import { shell } from '../overlays/transport.js';
 import { type Digest, type HashedFile, keyOf } from '../registry/digest.js';
 import type { Build } from './build.js';
 import {
@@ -106,12 +105,15 @@ function commandTask(operation: CommandOperation, { bench, stack, build }: Place
   const make = async (): Promise<HashedFile> => {
     const secrets = new StepSecrets(names, build.secrets);
     const made = await bench.run(stack, (machine) =>
-      secrets.lend(machine, { argv: shell(script), user, onProgress: build.onProgress }, (argv, onProgress) =>
-        machine.mustRun('Its command', argv, {
-          ...stepOptions(operation, build),
-          onProgress,
-          killLeftovers: !bench.endsProcesses,
-        }),
+      secrets.lend(
+        machine,
+        { argv: machine.system.script(script), user, onProgress: build.onProgress },
+        (argv, onProgress) =>
+          machine.mustRun('Its command', argv, {
+            ...stepOptions(operation, build),
+            onProgress,
+            killLeftovers: !bench.endsProcesses,
+          }),
       ),
     );
     const leak = await secrets.findIn(made.path);

@@ -4,6 +4,7 @@ import { parseDuration, parseSize } from '../host/units.js';
 import type { ExecOptions } from '../overlays/machine.js';
 import type { PortRequest, StartOptions } from '../overlays/types.js';
 import type { LoadOptions } from '../recipes/load.js';
+import { askForLicence } from './questions.js';
 import { readSecrets } from './secrets.js';
 
 export interface MachineFlags {
@@ -25,7 +26,7 @@ export interface ExecFlags {
   stdin?: boolean;
 }
 
-export interface RecipeFlags {
+export interface RecipeFlags extends Pick<LoadOptions, 'iso' | 'ipsw' | 'version' | 'winarenaApps'> {
   platform?: string;
   distro?: string;
   var?: Record<string, string>;
@@ -35,6 +36,8 @@ export interface BuildFlags extends RecipeFlags {
   name?: string;
   lock?: string;
   secret?: string[];
+  downloadIso?: boolean;
+  acceptLicenses?: boolean;
   kvm: boolean;
 }
 
@@ -86,22 +89,37 @@ export function withRecipeFlags(command: Command): Command {
   return command
     .option('--platform <platform>', "build for this platform instead of the recipe's")
     .option('--distro <name>', "start from the cloud image of ubuntu or fedora instead of the recipe's base")
+    .option('--iso <file>', 'install Windows from this ISO')
+    .option('--winarena-apps', "add Windows Agent Arena's apps")
+    .option('--ipsw <file>', 'install macOS from this restore image')
+    .option('--version <version>', 'of macOS or Android, such as sonoma or 14')
     .option('--var <name=value>', 'set a recipe variable (repeatable)', addPair);
 }
 
-export function recipeOptions({ platform, distro, var: vars }: RecipeFlags): LoadOptions {
-  return { platform, distro, vars };
+export function recipeOptions(flags: RecipeFlags): LoadOptions {
+  const { platform, distro, var: vars, iso, ipsw, version, winarenaApps } = flags;
+  return { platform, distro, vars, iso, ipsw, version, winarenaApps };
 }
 
 export function withBuildFlags(command: Command): Command {
   return withSecretFlag(withKvmFlag(withRecipeFlags(command)))
     .option('--name <name>', "name it this instead of the recipe's name")
+    .option('--download-iso', "fetch Microsoft's evaluation ISO, about 7 GB")
+    .option('--accept-licenses', "accept the licences of Google's Android SDK without being asked")
     .option('--lock <file>', 'use this lock file instead of the one beside the recipe');
 }
 
-export async function buildOptions(flags: BuildFlags): Promise<CreateOptions> {
-  const { name, lock, kvm, secret } = flags;
-  return { ...recipeOptions(flags), name, lockFile: lock, emulate: !kvm, secrets: await readSecrets(secret) };
+export async function buildOptions(flags: BuildFlags, signal: AbortSignal): Promise<CreateOptions> {
+  const { name, lock, kvm, secret, downloadIso, acceptLicenses } = flags;
+  return {
+    ...recipeOptions(flags),
+    name,
+    lockFile: lock,
+    emulate: !kvm,
+    secrets: await readSecrets(secret),
+    downloadIso,
+    acceptLicence: async (...licence) => acceptLicenses || askForLicence(...licence, signal),
+  };
 }
 
 export function withSecretFlag(command: Command): Command {

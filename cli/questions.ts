@@ -24,3 +24,9 @@ export async function ask(
     if (isSecret) process.stderr.write('\n');
   }
 }
+
+export async function askForLicence(name: string, text: string, signal: AbortSignal): Promise<boolean> {
+  console.error(`${text.replace(/[^\P{Cc}\n]/gu, '').trim()}\n`);
+  const answer = await ask(`Do you accept ${name}? [y/N]`, 'If you do, pass --accept-licenses.', signal);
+  return /^y(es)?$/i.test(answer.trim());
+}

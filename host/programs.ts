@@ -14,6 +14,12 @@ const PROGRAMS = {
   'qemu-system-x86_64': { purpose: 'run VMs', apt: 'qemu-system-x86', brew: 'qemu' },
   'qemu-img': { purpose: 'make VM disks', apt: 'qemu-utils', brew: 'qemu' },
   perl: { purpose: "filter a VM's packets", apt: 'perl-base', brew: 'perl' },
+  xorriso: { purpose: "make the medium for Windows' setup", apt: 'xorriso', brew: 'xorriso' },
+  '7zz': { purpose: 'read a Windows ISO', apt: '7zip', brew: 'sevenzip' },
+  'wimlib-imagex': { purpose: "list a Windows ISO's editions", apt: 'wimtools', brew: 'wimlib' },
+  swtpm: { purpose: 'give a VM a TPM', apt: 'swtpm', brew: 'swtpm' },
+  ssh: { purpose: 'reach into macOS', apt: 'openssh-client', brew: 'openssh' },
+  adb: { purpose: 'reach into Android', apt: 'adb', brew: '--cask android-platform-tools' },
   passt: { purpose: "give VMs a network that cannot reach the host's loopback", apt: 'passt', brew: undefined },
 } as const;
 

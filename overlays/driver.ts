@@ -4,8 +4,11 @@ import { readDocument, writeDocument } from '../host/files.js';
 import type { Host } from '../host/host.js';
 import type { CallOptions } from '../host/progress.js';
 import type { Digest, HashedFile } from '../registry/digest.js';
+import type { Extras } from '../registry/golden.js';
 import type { Settings } from '../registry/settings.js';
+import type { AndroidDriver } from './android/driver.js';
 import type { ContainerDriver } from './container/driver.js';
+import type { LumeDriver } from './lume/driver.js';
 import type { Machine } from './machine.js';
 import type { QemuDriver } from './qemu/driver.js';
 
@@ -24,6 +27,7 @@ export interface MachineOptions {
 export interface MachineSpec extends MachineOptions {
   digest: Digest;
   files: HashedFile[];
+  extras: Extras;
   /** The golden's, with the resources that the user asked for. */
   settings: Settings;
 }
@@ -51,13 +55,15 @@ export interface Driver {
   destroy(folder: string): Promise<void>;
 }
 
-export type DriverName = 'container' | 'qemu';
+export type DriverName = 'container' | 'qemu' | 'lume' | 'android';
 
 /** Loads each driver on first use: dockerode alone takes longer to load than a VM takes to wake. */
 export class Drivers {
   readonly #host: Host;
   #container: Promise<ContainerDriver> | undefined;
   #qemu: Promise<QemuDriver> | undefined;
+  #lume: Promise<LumeDriver> | undefined;
+  #android: Promise<AndroidDriver> | undefined;
 
   constructor(host: Host) {
     this.#host = host;
@@ -71,6 +77,16 @@ export class Drivers {
   qemu(): Promise<QemuDriver> {
     this.#qemu ??= import('./qemu/driver.js').then((module) => new module.QemuDriver(this.#host));
     return this.#qemu;
+  }
+
+  lume(): Promise<LumeDriver> {
+    this.#lume ??= import('./lume/driver.js').then((module) => new module.LumeDriver(this.#host));
+    return this.#lume;
+  }
+
+  android(): Promise<AndroidDriver> {
+    this.#android ??= import('./android/driver.js').then((module) => new module.AndroidDriver(this.#host));
+    return this.#android;
   }
 
   /** The driver of the machine in `folder`, or nothing when none was started there. */

@@ -1,4 +1,6 @@
-import { guestScript, shell } from './transport.js';
+import type { GuestFile } from './files/host-files.js';
+import type { TransferOptions } from './files/transfer.js';
+import type { Machine } from './machine.js';
 
 /** What the gateway asks of a guest. guest/commands/desktop.sh shows each one's arguments and output. */
 export type Verb =
@@ -27,14 +29,18 @@ export type Verb =
   | 'geometry'
   | `window-${'name' | 'resize' | 'move' | 'minimize' | 'maximize' | 'activate' | 'close'}`;
 
-/** What differs between operating systems in using a desktop. */
+/** What differs between operating systems in using a guest. On each, the user `root` is whoever may do anything. */
 export interface GuestSystem {
+  /** A command that runs `text` in the system's own shell, and stops at the first failure. */
+  script(text: string): string[];
+  /** A command for root that ends the command with this tag, and all that it started. */
+  kill(tag: number): string[];
+  /** Throws `unsupported` for a verb that the system lacks. */
   command(verb: Verb, args: string[]): string[];
+  /** The full path, with forward slashes. A relative one, or one that starts with `~`, is in the user's home. */
+  resolve(machine: Machine, path: string, options: TransferOptions): Promise<string>;
+  /** Missing folders are made for `owner`, and those that exist keep their owner and mode. */
+  putFiles(machine: Machine, files: GuestFile[], owner: string, options: TransferOptions): Promise<void>;
+  /** A command for root that writes a tar of a folder as ".", or of a file as "./NAME". It follows `path` if that is a link. */
+  pack(path: string): string[];
 }
-
-export const LINUX: GuestSystem = {
-  command: (verb, args) =>
-    verb === 'type' || verb === 'geometry'
-      ? ['perl', '-e', guestScript('x11.pl'), verb, ...args]
-      : shell(guestScript('desktop.sh'), verb, ...args),
-};

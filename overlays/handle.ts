@@ -1,7 +1,7 @@
 import type { Duplex } from 'node:stream';
 import { hasCode } from '../host/errors.js';
 import type { CallOptions } from '../host/progress.js';
-import type { TransferOptions } from './files/upload.js';
+import type { TransferOptions } from './files/transfer.js';
 import type { ExecOptions, ExecResult, Machine } from './machine.js';
 import type { CommitOptions, CommitResult, Differences, Overlay, OverlayInfo, ServeOptions } from './types.js';
 

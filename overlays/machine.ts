@@ -6,7 +6,9 @@ import { OutputLines } from '../host/output-lines.js';
 import type { OnProgress } from '../host/progress.js';
 import { formatDuration, formatSize, MiB } from '../host/units.js';
 import type { Settings } from '../registry/settings.js';
-import { guestScript, type MachineStatus, shell, type Transport } from './transport.js';
+import type { GuestSystem } from './guest-system.js';
+import { LINUX } from './linux-system.js';
+import type { MachineStatus, Transport } from './transport.js';
 
 export interface ExecOptions {
   /** The image's user by default. The command starts in this user's home. */
@@ -48,9 +50,11 @@ const MAX_COLLECTED_BYTES = Math.min(512 * MiB, constants.MAX_LENGTH);
 /** A running guest, as build steps and tasks use it on every platform. */
 export class Machine {
   readonly settings: MachineSettings;
+  readonly system: GuestSystem;
   readonly #transport: Transport;
 
-  constructor(transport: Transport, settings: MachineSettings) {
+  constructor(transport: Transport, settings: MachineSettings, system: GuestSystem = LINUX) {
+    this.system = system;
     this.#transport = transport;
     this.settings = settings;
   }
@@ -150,7 +154,7 @@ export class Machine {
   async #killTree(tag: number): Promise<void> {
     const ignored = new OutputLines();
     const killing = this.#transport.run({
-      argv: shell(guestScript('kill-tree.sh'), `${tag}`),
+      argv: this.system.kill(tag),
       user: 'root',
       env: { PATH: '/usr/bin:/bin' },
       tag: newTag(),

@@ -2,7 +2,7 @@ import type { Host } from '../host/host.js';
 import type { Golden } from '../registry/golden.js';
 import type { Lease } from '../registry/local/leases.js';
 import type { Store } from '../registry/local/store.js';
-import type { StoredPlatform } from '../registry/settings.js';
+import type { PlatformName } from '../registry/settings.js';
 import type { DriverName, Drivers, MachineSpec } from './driver.js';
 import type { ServiceClient } from './service-client.js';
 import type { Choices } from './start-options.js';
@@ -13,7 +13,7 @@ export interface Parts {
   store: Store;
   drivers: Drivers;
   service: ServiceClient;
-  driverOf(platform: StoredPlatform): DriverName;
+  driverOf(platform: PlatformName): DriverName;
   /** Fails with advice when there is no such image. */
   findGolden(image: string, lease?: Lease): Promise<Golden>;
 }
@@ -28,6 +28,7 @@ export function specOf(
     ...options,
     digest: golden.digest,
     files: store.filesOf(golden),
+    extras: store.extrasOf(golden),
     settings: { ...golden.settings, resources },
   };
 }

@@ -5,7 +5,6 @@ import type { CallOptions } from '../host/progress.js';
 import { formatDuration } from '../host/units.js';
 import type { Settings } from '../registry/settings.js';
 import type { Machine } from './machine.js';
-import { shell } from './transport.js';
 
 export const COMMAND_TIMEOUT_MS = 300_000;
 const RETRY_MS = 100;
@@ -17,7 +16,7 @@ const NOT_FOUND_TIMEOUT_MS = 10_000;
 export async function makeReady(machine: Machine, { ready, warm }: Settings, call: CallOptions): Promise<void> {
   if (ready) await waitForSuccess(machine, ready, call.signal);
   for (const command of warm) {
-    await machine.mustRun(`The warm command \`${command}\``, shell(command), {
+    await machine.mustRun(`The warm command \`${command}\``, machine.system.script(command), {
       ...call,
       timeoutMs: COMMAND_TIMEOUT_MS,
     });
@@ -29,7 +28,7 @@ async function waitForSuccess(machine: Machine, command: string, signal: AbortSi
   for (let waited = 0; ; ) {
     const output = new OutputLines();
     const options = { stdout: output, stderr: output, timeoutMs: COMMAND_TIMEOUT_MS - waited, signal };
-    const { exitCode } = await machine.exec(shell(command), options);
+    const { exitCode } = await machine.exec(machine.system.script(command), options);
     if (exitCode === 0) return;
     waited = performance.now() - started;
     const limit = exitCode === NOT_FOUND_EXIT_CODE ? NOT_FOUND_TIMEOUT_MS : COMMAND_TIMEOUT_MS;

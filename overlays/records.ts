@@ -7,7 +7,7 @@ import { checkName, NAME_PATTERN } from '../host/names.js';
 import type { Paths } from '../host/paths.js';
 import { isRunning, type ProcessIdentity } from '../host/processes.js';
 import type { Digest } from '../registry/digest.js';
-import type { Resources, StoredPlatform } from '../registry/settings.js';
+import type { PlatformName, Resources } from '../registry/settings.js';
 import type { GatewayRecord } from './addresses.js';
 import type { MachineOptions } from './driver.js';
 
@@ -18,7 +18,7 @@ export interface OverlayRecord {
   instance: string;
   image: string;
   digest: Digest;
-  platform: StoredPlatform;
+  platform: PlatformName;
   created_at: string;
   expires_at?: string;
   /** What a renewal gives it unless told otherwise. */

@@ -1,9 +1,9 @@
 import type { Duplex } from 'node:stream';
 import type { CallOptions } from '../host/progress.js';
 import type { Digest } from '../registry/digest.js';
-import type { StoredPlatform } from '../registry/settings.js';
+import type { PlatformName } from '../registry/settings.js';
 import type { Network } from './driver.js';
-import type { TransferOptions } from './files/upload.js';
+import type { TransferOptions } from './files/transfer.js';
 import type { ExecOptions, ExecResult } from './machine.js';
 import type { MachineStatus } from './transport.js';
 
@@ -53,7 +53,7 @@ export interface OverlayInfo {
   id: string;
   image: string;
   digest: Digest;
-  platform: StoredPlatform;
+  platform: PlatformName;
   status: MachineStatus;
   /** Guest port to host port. */
   ports: Record<string, number>;

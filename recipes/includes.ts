@@ -26,7 +26,11 @@ interface Link {
 const TOO_MANY = `a recipe may include at most ${LIMITS.fragments} fragments`;
 
 /** The recipe at `path` and all that it includes, each file once, in the order they apply: the recipe is last. */
-export async function readParts(path: string, overrides: ReadonlyMap<string, string>): Promise<Part[]> {
+export async function readParts(
+  path: string,
+  overrides: ReadonlyMap<string, string>,
+  moreBuiltins: string[] = [],
+): Promise<Part[]> {
   const parts: Part[] = [];
   const seen = new Set<string>();
 
@@ -54,6 +58,10 @@ export async function readParts(path: string, overrides: ReadonlyMap<string, str
         else if (seen.size > LIMITS.fragments) refuse(TOO_MANY);
         else await add(found, target, chain);
       }
+    }
+    for (const name of includers.length === 0 ? moreBuiltins : []) {
+      const target = await realpath(builtinPath('fragment', name));
+      if (!seen.has(target)) await add(target, target, chain);
     }
     parts.push(part);
   }

@@ -6,9 +6,11 @@ import { builtinNames, builtinPath, isBuiltinRecipe } from './builtins.js';
 import { cloudImageOf } from './cloud-images.js';
 import { inspectPath, pathFrom, similarPath } from './host-paths.js';
 import { type Part, readParts } from './includes.js';
+import { type InstallerChoice, withInstaller } from './installers.js';
 import { lastWins, mergeFragments } from './merge.js';
 import { quote, RecipeError } from './mistakes.js';
-import type { From, Recipe } from './recipe.js';
+import { checkFit, usualPlatform } from './platform-fit.js';
+import type { Recipe } from './recipe.js';
 import { defaultName, fragmentSchema, recipeSchema } from './schema.js';
 import { paramsOf } from './shapes.js';
 import { closestTo } from './suggestions.js';
@@ -16,7 +18,7 @@ import { locate } from './tree.js';
 import { parsePlatform, unknownPlatform } from './values.js';
 import { fileToData, unknownVariable, type Variables } from './variables.js';
 
-export interface LoadOptions {
+export interface LoadOptions extends InstallerChoice {
   /** New values for variables that the recipe or its fragments declare. */
   vars?: Record<string, string>;
   /** Replaces the recipe's platform. */
@@ -27,6 +29,8 @@ export interface LoadOptions {
   distro?: string;
   /** Replaces the recipe's base with this image of a registry. */
   dockerImage?: string;
+  /** Includes the fragment `winarena-apps`. */
+  winarenaApps?: boolean;
 }
 
 export interface RecipeFile {
@@ -47,7 +51,7 @@ export async function readRecipeFile(source: string, options: LoadOptions = {}):
   const cloudImage = options.distro === undefined ? undefined : cloudImageOf(options.distro);
   const path = await findRecipe(source);
   const overrides = new Map(Object.entries(options.vars ?? {}));
-  const parts = await readParts(path, overrides);
+  const parts = await readParts(path, overrides, options.winarenaApps ? ['winarena-apps'] : []);
 
   const declared = new Map(parts.flatMap((part) => [...part.declared]));
   const variables: Variables = {
@@ -70,7 +74,7 @@ export async function readRecipeFile(source: string, options: LoadOptions = {}):
     throw new GiltError('usage', undeclared.map((name) => unknownVariable(name, [...declared.keys()])).join('\n'));
   }
 
-  const from = cloudImage ?? (options.dockerImage ? { oci: options.dockerImage } : own.from);
+  const from = cloudImage ?? (options.dockerImage ? { oci: options.dockerImage } : withInstaller(own.from, options));
   const platform = platformOverride ?? own.platform ?? usualPlatform(from);
   const recipe: Recipe = {
     name: options.name ?? own.name ?? defaultName(path),
@@ -80,16 +84,14 @@ export async function readRecipeFile(source: string, options: LoadOptions = {}):
     ...(own.hardware && !cloudImage && { hardware: lastWins([own.hardware]) }),
     ...mergeFragments([...fragments, own]),
   };
+  if (options.winarenaApps && platform && platform !== 'windows-qemu')
+    throw new GiltError('usage', `--winarena-apps is for windows-qemu, not ${platform}`);
+  if (platform) checkFit(recipe, platform);
   const isBuiltin = await isBuiltinRecipe(source);
   // A built-in's description names Debian.
   if (isBuiltin && cloudImage) recipe.description = `${source} on the ${options.distro} cloud image`;
   const texts = parts.map(({ file }) => ({ name: basename(file.path), text: file.text }));
   return { recipe, path: isBuiltin ? undefined : path, texts };
-}
-
-function usualPlatform(from: From): PlatformName | undefined {
-  if ('disk' in from) return 'linux-qemu';
-  return 'dockerfile' in from ? 'linux-docker' : undefined;
 }
 
 function checkPlatform(text: string): PlatformName {

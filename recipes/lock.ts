@@ -32,13 +32,15 @@ export interface LockedBase {
   oci?: string;
   /** The digest of the manifest that `oci` stood for. */
   manifest?: Digest;
-  /** Of the golden, the disk file or the Dockerfile. */
+  /** Of the golden, the disk file, the installer or the Dockerfile. */
   digest?: Digest;
   promise?: GoldenPromise;
   /** What the golden was built from. */
   lock?: LockEntry;
   /** The disk's URL, or its file's name. */
   disk?: string;
+  /** The same for an ISO or an IPSW. */
+  installer?: string;
   /** The images that a Dockerfile starts from: each a registry digest, or else a hash of its layers. */
   dockerfile?: Record<string, string>;
 }
@@ -83,6 +85,7 @@ export const lockEntrySchema: z.ZodType<LockEntry> = z.object({
     oci: z.string().optional(),
     manifest: digest.optional(),
     disk: z.string().optional(),
+    installer: z.string().optional(),
     digest: digest.optional(),
     promise: z.enum(PROMISES).optional(),
     dockerfile: z.record(z.string(), word).optional(),

@@ -1,3 +1,4 @@
+import { basename } from 'node:path';
 import type { Recipe, Step } from './recipe.js';
 import type { Fragment } from './schema.js';
 
@@ -11,7 +12,7 @@ export function mergeFragments(fragments: Fragment[]): Merged {
     resources: lastWins(fragments.flatMap(({ resources }) => resources ?? [])),
     ...(displays.length > 0 && { display: lastWins(displays) }),
     ports: [...new Set(fragments.flatMap(({ ports }) => ports ?? []))],
-    steps: withoutReplacedServices(fragments.flatMap(({ steps }) => steps ?? [])),
+    steps: withoutReplacedServices(fragments.flatMap(({ steps }) => steps ?? [])).flatMap(withApkFiles),
     warm: fragments.flatMap(({ warm }) => warm ?? []),
     test: fragments.flatMap(({ test }) => test ?? []),
   };
@@ -25,4 +26,16 @@ export function lastWins<T extends object>(objects: T[]): Partial<T> {
 function withoutReplacedServices(steps: Step[]): Step[] {
   const latest = new Map(steps.flatMap((step) => (step.kind === 'service' ? [[step.service, step]] : [])));
   return steps.filter((step) => step.kind !== 'service' || latest.get(step.service) === step);
+}
+
+/** APKs get into the guest as any file does, and so are pinned, cached and kept with the recipe in the same way. */
+function withApkFiles(step: Step): Step[] {
+  if (step.kind !== 'packages' || !step.apk) return [step];
+  const files = step.apk.map((source, index): Step & { to: string } => {
+    const common = { name: `fetch ${basename(source)}`, to: `/data/local/tmp/gilt-${index}.apk` };
+    return source.startsWith('/')
+      ? { ...common, kind: 'copy', from: source }
+      : { ...common, kind: 'download', url: source };
+  });
+  return [...files, { ...step, apk: files.map(({ to }) => to) }];
 }

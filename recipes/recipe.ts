@@ -20,9 +20,46 @@ export interface Recipe {
   test: string[];
 }
 
-/** Host paths are absolute. `dockerfile` is the file, and its folder is the context. `disk` may also be a URL. */
+/** Host paths are absolute. `dockerfile` is the file, and its folder is the context. The other files may be URLs. */
 export type From =
-  { debian: string } | { image: string } | { oci: string } | { dockerfile: string } | { disk: string; sha256?: Digest };
+  | { debian: string }
+  | { image: string }
+  | { oci: string }
+  | { dockerfile: string }
+  | { disk: string; sha256?: Digest }
+  | FromIso
+  /** A file, or a version of macOS by its name or number. */
+  | { ipsw: string; sha256?: Digest }
+  | { android: string; variant?: (typeof ANDROID_VARIANTS)[number] };
+
+export interface FromIso {
+  /** A file, or one of `WINDOWS_ISOS`. */
+  iso: string;
+  sha256?: Digest;
+  /** A name or number from the ISO's own list. */
+  edition?: string;
+  password?: string;
+  /** The ISO of virtio-win. */
+  drivers?: string;
+}
+
+export const WINDOWS_ISOS = ['enterprise', 'ltsc', 'iot-ltsc'] as const;
+export const ANDROID_VARIANTS = ['google_apis', 'google_apis_playstore', 'default'] as const;
+
+/** The keys of `from` that name one file of the host, each with its path. */
+export function hostFilesOf(from: From): [key: string, path: string][] {
+  return Object.entries(from).filter(
+    ([key, value]) => ['disk', 'iso', 'drivers', 'ipsw'].includes(key) && value?.startsWith('/'),
+  );
+}
+
+/** `apk` holds paths in the guest, where the steps before it have put the files. */
+export type PackageManager = 'dnf' | 'winget' | 'choco' | 'brew' | 'apk';
+
+/** A plain list is for the system's usual manager, and a step that names managers has none. */
+export function packagesFor(step: StepAction & { kind: 'packages' }, manager: PackageManager): string[] {
+  return step[manager] ?? (step.dnf || manager === 'choco' || manager === 'apk' ? [] : step.packages);
+}
 
 export type Step = StepOptions & StepAction;
 
@@ -37,8 +74,8 @@ export interface StepOptions {
 }
 
 export type StepAction =
-  /** On a dnf base, `dnf` takes the place of `packages`. */
-  | { kind: 'packages'; packages: string[]; dnf?: string[] }
+  /** `packages` is apt's list in a step that names its managers, which always has `dnf`. */
+  | ({ kind: 'packages'; packages: string[] } & Partial<Record<PackageManager, string[]>>)
   | { kind: 'run'; script: string }
   | { kind: 'write'; path: string; content: string; mode?: number }
   /** `from` is an absolute host path. `to` is the full guest path of the copied file or folder. */

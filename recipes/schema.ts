@@ -2,10 +2,10 @@ import { basename, dirname, extname } from 'node:path';
 import { z } from 'zod';
 import { NAME_PATTERN, NAME_RULE } from '../host/names.js';
 import { isDigest } from '../registry/digest.js';
-import { type Display, HARDWARE_CHOICES, PLATFORM_NAMES, RESOURCE_LIMITS } from '../registry/settings.js';
+import { type Display, HARDWARE_CHOICES, isLinux, PLATFORM_NAMES, RESOURCE_LIMITS } from '../registry/settings.js';
 import { jsonSchemaOf } from './json-schema.js';
 import { quote } from './mistakes.js';
-import type { From, Recipe } from './recipe.js';
+import { ANDROID_VARIANTS, type From, type Recipe, WINDOWS_ISOS } from './recipe.js';
 import { Blank, dictionary, isMapping, listOf, mapping, oneOrMany, optional, scalar } from './shapes.js';
 import { stepSchema } from './steps.js';
 import * as values from './values.js';
@@ -23,7 +23,18 @@ const vars = dictionary(/^[A-Za-z_][\w-]*$/, 'a name of letters, digits, dashes 
 /** Includes and variables are acted on before the schema runs, and only checked by it. */
 const DIRECTIVES = { include: optional(oneOrMany(includeEntry)), vars: optional(vars) };
 
-const BASE_KINDS = ['debian', 'image', 'oci', 'dockerfile', 'disk'];
+const BASE_KINDS = ['debian', 'image', 'oci', 'dockerfile', 'disk', 'iso', 'ipsw', 'android'];
+const GOES_BESIDE = {
+  sha256: ['disk', 'iso', 'ipsw'],
+  edition: ['iso'],
+  password: ['iso'],
+  drivers: ['iso'],
+  variant: ['android'],
+};
+
+export const ISO_NAMES: RegExp = new RegExp(`^(${WINDOWS_ISOS.join('|')})$`, 'i');
+export const MACOS_NAMES = /^(latest|sonoma|sequoia|tahoe|\d+(\.\d+)*)$/i;
+export const ANDROID_VERSION = /^\d{1,2}(\.\d|L)?$/;
 
 function baseSchema(folder: string): z.ZodType<From> {
   return mapping(
@@ -35,12 +46,22 @@ function baseSchema(folder: string): z.ZodType<From> {
       oci: values.reference.optional(),
       dockerfile: values.dockerfile(folder).optional(),
       disk: values.fileOrUrl(folder).optional(),
+      iso: values.fileOrUrl(folder, ISO_NAMES).optional(),
+      ipsw: values.fileOrUrl(folder, MACOS_NAMES).optional(),
+      android: values.matching(ANDROID_VERSION, 'a version of Android, such as 14').optional(),
       sha256: optional(values.sha256),
+      edition: optional(values.oneLine),
+      password: optional(values.literal),
+      drivers: optional(values.fileOrUrl(folder)),
+      variant: optional(values.choice(ANDROID_VARIANTS)),
     },
     {
       oneOf: BASE_KINDS,
       check(fields, complain) {
-        if ('sha256' in fields && !('disk' in fields)) complain('sha256', 'goes only beside "disk"');
+        for (const [key, kinds] of Object.entries(GOES_BESIDE)) {
+          if (key in fields && !kinds.some((kind) => kind in fields))
+            complain(key, `goes only beside ${kinds.map((kind) => `"${kind}"`).join(' or ')}`);
+        }
       },
     },
   ) as z.ZodType<From>;
@@ -50,6 +71,7 @@ const hardware = mapping({
   firmware: optional(values.choice(HARDWARE_CHOICES.firmware)),
   disk_bus: optional(values.choice(HARDWARE_CHOICES.disk_bus)),
   nic: optional(values.choice(HARDWARE_CHOICES.nic)),
+  tpm: optional(values.flag),
 });
 
 const resources = mapping({
@@ -86,11 +108,18 @@ export function recipeSchema(
       },
       check({ name, platform, from, hardware }, complain) {
         const kinds = BASE_KINDS.filter((kind) => isMapping(from) && kind in from);
-        if (!isUnset(hardware) && kinds.length > 0 && !['disk', 'image', 'oci'].some((kind) => kinds.includes(kind))) {
+        if (
+          !isUnset(hardware) &&
+          kinds.length > 0 &&
+          !['disk', 'image', 'oci', 'iso'].some((kind) => kinds.includes(kind))
+        ) {
           complain('hardware', 'describes a disk from elsewhere, which this base is not');
         }
         if (isUnset(platform) && !platformGiven && kinds.join() === 'debian') {
-          complain('platform', `a recipe that starts from Debian needs one of ${PLATFORM_NAMES.join(', ')}`);
+          complain(
+            'platform',
+            `a recipe that starts from Debian needs one of ${PLATFORM_NAMES.filter(isLinux).join(', ')}`,
+          );
         }
         if (isUnset(name) && !nameGiven && !NAME_PATTERN.test(defaultName(path))) {
           complain('name', `the file's name, ${quote(defaultName(path))}, will not do; set one of ${NAME_RULE}`);

@@ -47,7 +47,20 @@ export function stepSchema(folder: string): z.ZodType<Step> {
 function actionSchemas(folder: string): Record<StepAction['kind'], z.ZodOptional<z.ZodType<StepAction>>> {
   const mode = optional(values.mode);
   const env = dictionary(values.VARIABLE_NAME, values.VARIABLE_RULE, values.literal);
-  const byManager = mapping({ apt: optional(values.packages), dnf: optional(values.packages) });
+  const byManager = mapping({
+    apt: optional(values.packages),
+    dnf: optional(values.packages),
+    winget: optional(values.packages),
+    choco: optional(values.packages),
+    brew: optional(values.formulae),
+    apk: optional(oneOrMany(values.fileOrUrl(folder))),
+  });
+  const lists = either(byManager, values.packages);
+  const isApk = (entry: unknown): boolean => typeof entry === 'string' && /\.apk(\?\S*)?\s*$/i.test(entry);
+  const packages = withJsonSchema(
+    z.preprocess((input) => ([input].flat().some(isApk) ? { apk: input } : input), lists),
+    () => jsonSchemaOf(lists),
+  );
   const download = mapping({ url: values.url, to: values.guestPath, sha256: optional(values.sha256), mode }).transform(
     (fields, context) => {
       if (!fields.to.endsWith('/')) return fields;
@@ -60,11 +73,11 @@ function actionSchemas(folder: string): Record<StepAction['kind'], z.ZodOptional
     /^(true|yes|)$/i.test(text) ? true : reject(context, 'expected true; to do without a reboot, remove the step'),
   );
   return {
-    packages: action(either(byManager, values.packages), (names) =>
-      Array.isArray(names)
-        ? { kind: 'packages', packages: names }
-        : { kind: 'packages', packages: names.apt ?? [], dnf: names.dnf ?? [] },
-    ),
+    packages: action(packages, (names) => {
+      if (Array.isArray(names)) return { kind: 'packages', packages: names };
+      const { apt = [], dnf = [], ...others } = names;
+      return { kind: 'packages', packages: apt, dnf, ...others };
+    }),
     run: action(values.command, (script) => ({ kind: 'run', script })),
     write: action(mapping({ path: values.guestFile, content: values.literal, mode }), ({ path, content, mode }) => ({
       kind: 'write',
@@ -103,8 +116,11 @@ function summarise(action: StepAction): string {
 
 function subjectOf(action: Exclude<StepAction, { kind: 'reboot' }>): string {
   switch (action.kind) {
-    case 'packages':
-      return (action.packages.length > 0 ? action.packages : (action.dnf ?? [])).join(', ');
+    case 'packages': {
+      const { packages, dnf, winget = [], choco = [], brew, apk } = action;
+      const lists = [packages, dnf, [...winget, ...choco], brew, apk?.map((file) => basename(file))];
+      return lists.find((list) => list?.length)?.join(', ') ?? '';
+    }
     case 'run':
       return firstCommand(action.script);
     case 'write':

@@ -1,4 +1,4 @@
-import { join, posix, resolve } from 'node:path';
+import { join, posix, resolve, win32 } from 'node:path';
 import { z } from 'zod';
 import { messageOf } from '../host/errors.js';
 import { NAME_PATTERN, NAME_RULE } from '../host/names.js';
@@ -21,8 +21,9 @@ const MAX_TIMEOUT_MS = 24 * 3_600_000;
 const WIDTHS: Range = { min: 320, max: 8192 };
 const HEIGHTS: Range = { min: 200, max: 8192 };
 
-// Upper case and underscores are for RPM names. No part ends in a dash, which tells apt to remove the package.
-const PACKAGE = /^[a-z0-9][\w+.-]*(?<![.-])(:[a-z0-9-]*[a-z0-9])?(=\d[\w.+:~-]*|\/[a-z][a-z0-9.-]*)?(?<!-)$/i;
+// Upper case and underscores are for RPM and winget, and @ for Homebrew. No part ends in a dash, which tells apt to remove the package.
+const PACKAGE =
+  /^[a-z0-9][\w+.-]*(?<![.-])(@\d[\d.]*)?(:[a-z0-9-]*[a-z0-9])?(=\d[\w.+:~-]*|\/[a-z][a-z0-9.-]*)?(?<!-)$/i;
 
 export const VARIABLE_NAME = /^[A-Za-z_]\w*$/;
 export const VARIABLE_RULE = 'a name of letters, digits and underscores that starts with no digit';
@@ -122,8 +123,18 @@ export const packages: z.ZodType<string[]> = oneOrMany(
   }),
 ).transform((lists, context) => (lists.length > 0 ? lists.flat() : reject(context, 'the list is empty')));
 
-/** Keeps a final slash, which means "inside this folder". */
+/** A tap's packages have its name in front. */
+export const formulae: z.ZodType<string[]> = oneOrMany(
+  matching(/^\w[\w+.@/-]*(\s+\w[\w+.@/-]*)*$/, 'a name of a formula or cask'),
+).transform((texts) => texts.flatMap((text) => text.split(/\s+/)));
+
+export const flag: z.ZodType<boolean> = scalar('true or false', (text) =>
+  /^(true|yes|false|no)$/i.test(text.trim()) ? /^[ty]/i.test(text.trim()) : undefined,
+);
+
+/** Keeps a final slash, which means "inside this folder". A Windows path comes out with forward slashes. */
 export const guestPath: z.ZodType<string> = scalar('an absolute path in the guest', (text, context) => {
+  if (/^[a-z]:[\\/][^\p{Cc}<>:"|?*]*$/iu.test(text)) return win32.normalize(text).replaceAll('\\', '/');
   if (!text.startsWith('/') || /\p{Cc}/u.test(text)) return undefined;
   const path = posix.normalize(text);
   if (path === '/' && !text.endsWith('/')) return reject(context, `${quote(text)} would replace the root folder`);
@@ -155,8 +166,10 @@ export function hostPath(folder: string): z.ZodType<string> {
   return scalar('the path of a file or folder', (text, context) => findPath(folder, text, context));
 }
 
-export function fileOrUrl(folder: string): z.ZodType<string> {
+/** Text that matches `names` stands for a file that gilt knows of. */
+export function fileOrUrl(folder: string, names?: RegExp): z.ZodType<string> {
   return scalar('the path of a file, or an http or https URL', (text, context) => {
+    if (names?.test(text.trim())) return text.trim().toLowerCase();
     if (/^\s*\w+:\/\//.test(text)) return parseUrl(text, context);
     const path = findPath(folder, text, context);
     return isFolder(path) ? reject(context, `${quote(text)} is a folder, not a file`) : path;

@@ -1,7 +1,7 @@
 import { checkVersion, damaged, parseJson } from '../host/files.js';
 import type { Architecture } from '../host/host.js';
-import { canonicalJson, type Digest, isDigest } from './digest.js';
-import { DEFAULT_HARDWARE, DEFAULT_SETTINGS, type Settings, type StoredPlatform } from './settings.js';
+import { canonicalJson, type Digest, type HashedFile, isDigest } from './digest.js';
+import { DEFAULT_HARDWARE, DEFAULT_SETTINGS, type PlatformName, type Settings } from './settings.js';
 
 const FORMAT_VERSION = 1;
 const LABEL = 'gilt.golden';
@@ -11,16 +11,18 @@ const AGENT = 'gilt-agent-1';
 export const INIT_PATH = '/usr/lib/gilt/init';
 
 export interface GoldenContent {
-  platform: StoredPlatform;
+  platform: PlatformName;
   arch: Architecture;
   settings: Settings;
-  /** What `files` holds: uncompressed OCI layers, a QCOW2 backing chain, or the raw disk of a Lume bundle. */
-  medium: 'layers' | 'disks' | 'bundle';
+  /** What `files` holds: uncompressed OCI layers, a QCOW2 backing chain, a Lume bundle's raw disk, or an AVD's files. */
+  medium: 'layers' | 'disks' | 'bundle' | 'avd';
   /** From the base upwards. */
   files: Digest[];
   /** Small files that belong with the disk, such as its firmware's variables, by their names. */
   extras?: Record<string, Digest>;
 }
+
+export type Extras = Record<string, HashedFile>;
 
 export interface Golden extends GoldenContent {
   digest: Digest;
@@ -28,7 +30,7 @@ export interface Golden extends GoldenContent {
 
 interface GiltPart extends Omit<Settings, 'control'> {
   version: typeof FORMAT_VERSION;
-  platform: StoredPlatform;
+  platform: PlatformName;
 }
 
 interface DiskDocument extends GiltPart {
@@ -97,6 +99,11 @@ export function blobsOf({ files, extras = {} }: Pick<GoldenContent, 'files' | 'e
   return [...files, ...Object.values(extras)];
 }
 
+export function digestsOf(extras: Extras): GoldenContent['extras'] {
+  const named = Object.entries(extras).map(([name, { digest }]) => [name, digest]);
+  return named.length > 0 ? Object.fromEntries(named) : undefined;
+}
+
 export function envList(env: Record<string, string>): string[] {
   return Object.entries(env)
     .map(([name, value]) => `${name}=${value}`)
@@ -120,7 +127,7 @@ export function foreignSettings({
 
 function fromDiskDocument(document: DiskDocument, source: string): GoldenContent {
   const { platform, arch, disks, disk_format, extras, control } = checkVersion(document, FORMAT_VERSION, source);
-  const settings = { ...settingsIn(document), ...(control !== AGENT && { control: control as 'none' }) };
+  const settings = { ...settingsIn(document), ...(control !== AGENT && { control: control as Settings['control'] }) };
   return { platform, arch, medium: disk_format ? 'bundle' : 'disks', files: disks, extras, settings };
 }
 
@@ -150,6 +157,7 @@ function fromImageConfig({ architecture: arch, config = {}, rootfs }: OciConfig,
 }
 
 function settingsIn(part: GiltPart): Settings {
-  const { user, env, services, ports, resources, display, hardware, entrypoint, ready, warm } = part;
-  return { user, env, services, ports, resources, display, hardware, entrypoint, ready, warm };
+  const { user, env, services, ports, resources, display, hardware, entrypoint, ready, warm, licence_expires_at } =
+    part;
+  return { user, env, services, ports, resources, display, hardware, entrypoint, ready, warm, licence_expires_at };
 }

@@ -1,11 +1,11 @@
 import { GiB, MiB } from '../host/units.js';
 
-export const PLATFORM_NAMES = ['linux-docker', 'linux-qemu'] as const;
+export const PLATFORM_NAMES = ['linux-docker', 'linux-qemu', 'windows-qemu', 'android-qemu', 'macos-lume'] as const;
 export type PlatformName = (typeof PLATFORM_NAMES)[number];
 
-/** Images of the further ones can be imported, exported, pushed and pulled, but not built or run. */
-export const STORED_PLATFORMS = [...PLATFORM_NAMES, 'windows-qemu', 'android-qemu', 'macos-lume'] as const;
-export type StoredPlatform = (typeof STORED_PLATFORMS)[number];
+export function isLinux(platform: PlatformName): boolean {
+  return platform.startsWith('linux-');
+}
 
 /** Sizes are in bytes. */
 export interface Resources {
@@ -33,9 +33,14 @@ export const HARDWARE_CHOICES = {
 } as const;
 
 /** What a VM's disk needs in order to boot. */
-export type Hardware = { [Key in keyof typeof HARDWARE_CHOICES]: (typeof HARDWARE_CHOICES)[Key][number] };
+export type Hardware = { [Key in keyof typeof HARDWARE_CHOICES]: (typeof HARDWARE_CHOICES)[Key][number] } & {
+  tpm?: boolean;
+};
 
 export const DEFAULT_HARDWARE: Hardware = { firmware: 'bios', disk_bus: 'virtio', nic: 'virtio' };
+
+/** What carries commands where gilt's Linux agent does not. `none` is a disk from elsewhere. */
+export const CONTROLS = ['none', 'windows-runner-1', 'ssh', 'adb'] as const;
 
 /** All that running a golden needs, beside its files. */
 export interface Settings {
@@ -49,8 +54,9 @@ export interface Settings {
   display?: Display;
   /** Absent in a container. */
   hardware?: Hardware;
-  /** For a disk that has no agent of gilt's. */
-  control?: 'none';
+  control?: (typeof CONTROLS)[number];
+  /** When an evaluation copy of Windows runs out. */
+  licence_expires_at?: string;
   /** The program of a container image that gilt did not make, which starts instead of gilt's services. */
   entrypoint?: { argv: string[]; user: string; folder: string };
   ready?: string;

@@ -8,7 +8,6 @@ import { mapParallel } from '../../host/parallel.js';
 import { runProgram } from '../../host/programs.js';
 import { type CallOptions, inStep } from '../../host/progress.js';
 import { type GuestFile, textFile } from '../../overlays/files/host-files.js';
-import { putFiles } from '../../overlays/files/upload.js';
 import { guestScript, shell } from '../../overlays/transport.js';
 import type { PackageFile } from '../../recipes/lock.js';
 import type { HashedFile } from '../../registry/digest.js';
@@ -68,7 +67,7 @@ async function install(suite: string, files: PackageFile[], build: Build): Promi
 
   const options = stepOptions({ ...ROOT_SETTINGS, timeoutMs: STEP_TIMEOUT_MS }, build);
   const installed = await new ContainerWorkbench(build).run([extracted], async (machine) => {
-    await putFiles(machine, debs, { uid: 0, gid: 0 }, options);
+    await machine.system.putFiles(machine, debs, 'root', options);
     // It warns of every dependency that is not configured yet.
     await machine.mustRun('dpkg', shell(INSTALL), { ...options, onProgress: undefined });
   });

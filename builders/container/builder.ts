@@ -10,6 +10,7 @@ import { readEntries } from '../layers/entries.js';
 import { isOfOneMachine, withoutMachineTraces } from '../layers/normalise.js';
 import { makeRoom, treeOf } from '../layers/stacks.js';
 import { writeLayer } from '../layers/write.js';
+import { LINUX_DIALECT } from '../linux-dialect.js';
 import { installPackages, type Operation, ROOT_SETTINGS } from '../operations.js';
 import type { Plan } from '../plan.js';
 import { runSteps } from '../step-runner.js';
@@ -23,6 +24,8 @@ const DISPLAY_SERVER = installPackages(
 );
 
 export const containerBuilder: Builder = {
+  dialect: LINUX_DIALECT,
+
   check(from, medium, { env }) {
     if ('debian' in from) requireProgram('mmdebstrap', env);
     if (medium === 'layers') return;
@@ -67,7 +70,8 @@ export const containerBuilder: Builder = {
       ),
     );
     const changes = [...(await readEntries(spool)), ...whiteouts];
-    return [...(await makeRoom(files, workspace)), await writeLayer(withoutMachineTraces(changes), layer, signal)];
+    const lower = await makeRoom(files, workspace);
+    return { files: [...lower, await writeLayer(withoutMachineTraces(changes), layer, signal)] };
   },
 
   async open({ folder, files }, workspace) {

@@ -1,5 +1,4 @@
 import { GiltError, hasCode } from '../../host/errors.js';
-import { putFiles } from '../../overlays/files/upload.js';
 import type { Machine } from '../../overlays/machine.js';
 import { guestScript, shell } from '../../overlays/transport.js';
 import type { PackageFile } from '../../recipes/lock.js';
@@ -46,7 +45,7 @@ export async function installFiles(
   build: Build,
 ): Promise<void> {
   const options = stepOptions(operation, build);
-  await putFiles(machine, await fetchFiles(machine, operation, files, build), { uid: 0, gid: 0 }, options);
+  await machine.system.putFiles(machine, await fetchFiles(machine, operation, files, build), 'root', options);
   await machine
     .mustRun('Installing', command('install', ...namesOf(operation)), { ...options, killLeftovers: true })
     .catch((error) => {

@@ -12,6 +12,7 @@ import type { HashedFile } from '../../registry/digest.js';
 import type { Build, Builder, RunningOverlay, Workspace } from '../build.js';
 import { buildLayers } from '../container/builder.js';
 import { holdStill } from '../hold-still.js';
+import { LINUX_DIALECT } from '../linux-dialect.js';
 import { addFiles, guestFolder, installPackages, type Operation, ROOT_SETTINGS, runScript } from '../operations.js';
 import type { Plan } from '../plan.js';
 import { keyOfStack, runSteps } from '../step-runner.js';
@@ -34,6 +35,8 @@ const DISPLAY_SERVER = installPackages(
 export const MAX_DISKS = 8;
 
 export const qemuBuilder: Builder = {
+  dialect: LINUX_DIALECT,
+
   check(_from, medium, { env }) {
     if (HOST_ARCHITECTURE !== 'amd64')
       throw new GiltError('unsupported', 'linux-qemu images are built on amd64 hosts only');
@@ -68,7 +71,7 @@ export const qemuBuilder: Builder = {
     const lower = sharedPart(files);
     const upper = await copyChanges(overlay, workspace);
     const chain = [...files.map(({ path }) => path), ...upper];
-    return [...lower, await mergeLayers(chain, lower, settings.resources.disk, workspace)];
+    return { files: [...lower, await mergeLayers(chain, lower, settings.resources.disk, workspace)] };
   },
 
   async open({ folder, files, settings }, workspace) {

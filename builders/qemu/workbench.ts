@@ -2,7 +2,6 @@ import { copyFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { randomId } from '../../host/files.js';
 import { poll } from '../../host/waiting.js';
-import { lookUpAccount, putFiles } from '../../overlays/files/upload.js';
 import type { Machine } from '../../overlays/machine.js';
 import { type Adoption, TOP_NODE, writableNode } from '../../overlays/qemu/command-line.js';
 import { createLayer, topName } from '../../overlays/qemu/disks.js';
@@ -52,9 +51,7 @@ export class VmWorkbench implements Workbench, AsyncDisposable {
   add(stack: HashedFile[], { files, user, timeoutMs }: FilesOperation): Promise<HashedFile> {
     const options = { timeoutMs, signal: this.#build.signal };
     const dated = files.map((file) => ({ ...file, mtime: new Date(this.#build.epoch * 1000) }));
-    return this.run(stack, async (machine) =>
-      putFiles(machine, dated, await lookUpAccount(machine, user, options), options),
-    );
+    return this.run(stack, (machine) => machine.system.putFiles(machine, dated, user, options));
   }
 
   /** Shuts the guest down cleanly. The next step boots it. */

@@ -9,7 +9,11 @@ export function addHostCommands(program: Command): void {
 
   onRun(platform.command('list', { isDefault: true }).description('list the platforms'), async ({ gilt, report }) => {
     const platforms = await gilt.platforms();
-    const rows = Object.entries(platforms).map(([name, { status, description }]) => [name, status, description]);
+    const rows = Object.entries(platforms).map(([name, { status, description, untested }]) => [
+      name,
+      status,
+      [description, untested].filter(Boolean).join('. '),
+    ]);
     await report(platforms, table([['PLATFORM', 'STATUS', 'DESCRIPTION'], ...rows]));
   });
 
@@ -19,7 +23,12 @@ export function addHostCommands(program: Command): void {
     .addArgument(new Argument('<platform>').choices(PLATFORM_NAMES));
   onRun(info, async ({ gilt, report }, name: PlatformName) => {
     const found = (await gilt.platforms())[name];
-    const head = fields({ Platform: name, Description: found.description, Status: found.status });
+    const head = fields({
+      Platform: name,
+      Description: found.description,
+      Status: found.status,
+      Untested: found.untested,
+    });
     await report({ name, ...found }, `${head}\n\n${describeChecks(found.checks)}`);
   });
 

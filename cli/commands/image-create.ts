@@ -1,10 +1,11 @@
 import { type Command, Option } from 'commander';
-import { GiltError } from '../../host/errors.js';
+import type { CreateOptions } from '../../api/create.js';
 import { CLI_FILE } from '../../host/package-files.js';
 import { type BuildFlags, buildOptions, size, wholeNumber, withBuildFlags } from '../flags.js';
 import { onRun, type Session } from '../session.js';
 
 interface CreateFlags extends BuildFlags {
+  vncPort?: number;
   cache: boolean;
   warm: boolean;
   force?: boolean;
@@ -18,10 +19,6 @@ interface CreateFlags extends BuildFlags {
   disk?: number;
 }
 
-/** cua-bench's flags that change nothing in a Linux build from a recipe. */
-const IDLE_FLAGS = ['--vnc-port <port>', '--api-port <port>', '--version <version>'];
-/** These would change the result, so they are refused and not ignored. */
-const UNAVAILABLE_FLAGS = ['--iso <file>', '--download-iso', '--winarena-apps'];
 /** Tells the background process, which gets the same arguments, that it is the one to build. */
 const DETACHED = 'GILT_DETACHED';
 
@@ -39,20 +36,18 @@ export function addCreate(image: Command): void {
     .option('--docker-image <reference>', "take this image as linux-docker, or as another recipe's base")
     .option('--skip-pull', 'with linux-docker and --docker-image, take the image from this computer')
     .option('--debug', 'keep the machine of a failed step')
-    .option('-d, --detach', 'go on in the background');
-  for (const flags of [...IDLE_FLAGS, ...UNAVAILABLE_FLAGS]) create.addOption(new Option(flags).hideHelp());
+    .option('--vnc-port <port>', "where to show Windows' setup", wholeNumber)
+    .option('-d, --detach', 'go on in the background')
+    // cua-bench has it, and a build has no API.
+    .addOption(new Option('--api-port <port>').hideHelp());
 
   onRun(create, async (session, recipe: string, flags: CreateFlags) => {
-    const unavailable = UNAVAILABLE_FLAGS.map((text) => new Option(text)).find(
-      (option) => option.attributeName() in flags,
-    );
-    if (unavailable) throw new GiltError('unsupported', `This version of gilt cannot build with ${unavailable.long}`);
     if (flags.detach && !process.env[DETACHED]) return detach(session, recipe, flags);
 
     const { gilt, call, report } = session;
     const { cache, warm, force, locked, debug, memory, cpus, disk } = flags;
     const options = {
-      ...(await buildOptions(flags)),
+      ...(await buildOptions(flags, call.signal)),
       cache,
       warm,
       force,
@@ -61,7 +56,12 @@ export function addCreate(image: Command): void {
       dockerImage: flags.dockerImage,
       skipPull: flags.skipPull,
       resources: { memory, cpus, disk },
-    };
+      async watchScreen(connect) {
+        const page = await (await import('../../server/watch.js')).serveScreen(connect, flags.vncPort);
+        call.onProgress({ type: 'notice', message: `Watch it at ${page.url}` });
+        return page;
+      },
+    } satisfies CreateOptions;
     const { name, digest, log } = await gilt.images.create(recipe, { ...options, ...call });
     if (log || !flags.dockerImage)
       call.onProgress({ type: 'notice', message: log ? `The log is in ${log}` : `${name} is up to date.` });
@@ -70,13 +70,13 @@ export function addCreate(image: Command): void {
 }
 
 /** Mistakes in the recipe and the flags are still reported here. */
-async function detach({ gilt, report }: Session, recipe: string, flags: CreateFlags): Promise<void> {
+async function detach({ gilt, call, report }: Session, recipe: string, flags: CreateFlags): Promise<void> {
   const [{ newLogFile }, { Paths }, { startDetached }] = await Promise.all([
     import('../../api/build-log.js'),
     import('../../host/paths.js'),
     import('../../host/programs.js'),
   ]);
-  const { name } = await gilt.recipes.check(recipe, await buildOptions(flags));
+  const { name } = await gilt.recipes.check(recipe, await buildOptions(flags, call.signal));
   const log = newLogFile(new Paths(process.env), `${name}-detached`);
   const env = { ...process.env, [DETACHED]: '1' };
   const { pid } = startDetached(process.execPath, [CLI_FILE, ...process.argv.slice(2)], {

@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import type { ImageInfo } from '../../api/images.js';
 import { formatSize } from '../../host/units.js';
-import { STORED_PLATFORMS } from '../../registry/settings.js';
+import { PLATFORM_NAMES } from '../../registry/settings.js';
 import { describeDifferences, describeVerdict, PROMISE_WORDS } from '../changes.js';
 import { withKvmFlag, withSecretFlag } from '../flags.js';
 import { ask } from '../questions.js';
@@ -21,7 +21,7 @@ export function addImageCommands(program: Command): void {
   addSharing(image);
 
   const list = image.command('list', { isDefault: true }).description('list the named images');
-  list.addOption(new Option('--platform <platform>', 'only this platform').choices(STORED_PLATFORMS));
+  list.addOption(new Option('--platform <platform>', 'only this platform').choices(PLATFORM_NAMES));
   onRun(list, async ({ gilt, report }, { platform }: { platform?: string }) => {
     const images = Object.entries(await gilt.images.list()).filter(
       ([, entry]) => !platform || entry.platform === platform,

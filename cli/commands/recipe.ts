@@ -40,7 +40,7 @@ export function addRecipeCommands(program: Command): void {
   lock.option('--update', 'move on to the current packages and downloads');
   onRun(lock, async ({ gilt, call, report }, source: string, flags: BuildFlags & { update?: boolean }) => {
     const { previous, ...result } = await gilt.recipes.lock(source, {
-      ...(await buildOptions(flags)),
+      ...(await buildOptions(flags, call.signal)),
       ...call,
       update: flags.update,
     });

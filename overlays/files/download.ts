@@ -8,15 +8,7 @@ import { GiltError } from '../../host/errors.js';
 import { ifExists } from '../../host/files.js';
 import { type ByteString, namesOf, readTar, toBytes, toText } from '../../host/tar.js';
 import type { Machine } from '../machine.js';
-import { shell } from '../transport.js';
-import { asRoot, lookUpAccount, resolveGuestPath, type TransferOptions } from './upload.js';
-
-/** Archives the file or folder $1 as ".", or as "./NAME" for a file. A link given as $1 is followed. */
-const PACK = `
-[ -e "$1" ] || { echo "$1 does not exist" >&2; exit 1; }
-if [ -d "$1" ]; then cd "$1"; set -- .; else cd "\${1%/*}/"; set -- --dereference "./\${1##*/}"; fi
-# 1 only says that a file changed while it was read.
-tar -c --format=gnu --hard-dereference --no-unquote "$@" || [ $? = 1 ]`;
+import { asRoot, type TransferOptions } from './transfer.js';
 
 /** As `cp -r`: into `hostPath` when that is a folder, and else under that name. A failed transfer changes no file. */
 export async function download(
@@ -25,8 +17,7 @@ export async function download(
   hostPath: string,
   options: TransferOptions,
 ): Promise<void> {
-  const home = guestPath.startsWith('/') ? '/' : (await lookUpAccount(machine, machine.settings.user, options)).home;
-  const source = resolveGuestPath(home, guestPath);
+  const source = await machine.system.resolve(machine, guestPath, options);
   const name = posix.basename(source);
   const existing = await ifExists(stat(hostPath));
   const isDevice = existing && !existing.isFile() && !existing.isDirectory();
@@ -53,7 +44,7 @@ async function fetchInto(folder: string, machine: Machine, source: string, optio
   // Either side's failure makes the other fail too, so the first is the cause.
   const failures: unknown[] = [];
   const note = (error: unknown): undefined => void failures.push(error);
-  const packing = machine.mustRun('Copying from the guest', shell(PACK, source), {
+  const packing = machine.mustRun('Copying from the guest', machine.system.pack(source), {
     ...asRoot(options),
     stdout: archive,
   });

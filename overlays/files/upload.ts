@@ -1,17 +1,8 @@
 import { basename, posix, resolve } from 'node:path';
-import { GiltError } from '../../host/errors.js';
 import { type TarItem, tarStream } from '../../host/tar.js';
 import type { Machine } from '../machine.js';
-import { shell } from '../transport.js';
-import { contentOf, type GuestFile, listHostFiles, withParents } from './host-files.js';
-
-export interface TransferOptions {
-  /** One hour by default. */
-  timeoutMs?: number;
-  signal?: AbortSignal;
-}
-
-export const TRANSFER_TIMEOUT_MS = 3_600_000;
+import { contentOf, type GuestFile, listHostFiles } from './host-files.js';
+import { asRoot, type TransferOptions } from './transfer.js';
 
 interface Owner {
   uid: number;
@@ -25,54 +16,25 @@ export async function upload(
   guestPath: string,
   options: TransferOptions,
 ): Promise<void> {
-  const account = await lookUpAccount(machine, machine.settings.user, options);
-  const target = resolveGuestPath(account.home, guestPath);
+  const { system, settings } = machine;
+  const target = await system.resolve(machine, guestPath, options);
   const isFolder =
-    guestPath.endsWith('/') || (await machine.exec(['test', '-d', target], asRoot(options))).exitCode === 0;
+    /[/\\]$/.test(guestPath) ||
+    (await machine.exec(system.command('is-folder', [target]), asRoot(options))).stdout.length > 0;
   const name = /(^|\/)\.$/.test(hostPath) ? '.' : basename(resolve(hostPath));
-  await putFiles(
-    machine,
-    await listHostFiles(hostPath, isFolder ? posix.join(target, name) : target),
-    account,
-    options,
-  );
+  const files = await listHostFiles(hostPath, isFolder ? posix.join(target, name) : target);
+  await system.putFiles(machine, files, settings.user, options);
 }
 
-/** Writes files as root. Missing folders are made for `owner`, and those that exist keep their owner and mode. */
-export async function putFiles(
+/** Runs `unpack` as root, with an archive of `items` as its input. */
+export async function sendTar(
   machine: Machine,
-  files: GuestFile[],
-  owner: Owner,
+  unpack: string[],
+  items: TarItem[],
   options: TransferOptions,
 ): Promise<void> {
-  const unpack = ['tar', '-x', '--absolute-names', '--numeric-owner', '--no-overwrite-dir', '--keep-directory-symlink'];
-  const stdin = tarStream(withParents(files).map((file) => toTarItem(file, owner)));
-  await machine
-    .mustRun('Copying into the guest', [...unpack, '--warning=no-timestamp'], { ...asRoot(options), stdin })
-    .finally(() => stdin.destroy());
-}
-
-export async function lookUpAccount(
-  machine: Machine,
-  user: string,
-  options: TransferOptions,
-): Promise<Owner & { home: string }> {
-  const { stdout } = await machine.exec(shell('getent passwd "$1"', user), asRoot(options));
-  const [, , uid, gid, , home] = stdout.toString().split(':');
-  if (!home) throw new GiltError('guest-failed', `The guest has no user named ${user}`);
-  return { uid: Number(uid), gid: Number(gid), home };
-}
-
-/** A relative path, or one that starts with `~`, is in the user's home. */
-export function resolveGuestPath(home: string, path: string): string {
-  return posix.resolve('/', home, path.replace(/^~(\/|$)/, './'));
-}
-
-export function asRoot({
-  timeoutMs = TRANSFER_TIMEOUT_MS,
-  signal,
-}: TransferOptions): TransferOptions & { user: string } {
-  return { user: 'root', timeoutMs, signal };
+  const stdin = tarStream(items);
+  await machine.mustRun('Copying into the guest', unpack, { ...asRoot(options), stdin }).finally(() => stdin.destroy());
 }
 
 export function toTarItem(file: GuestFile, { uid, gid }: Owner): TarItem {

@@ -34,7 +34,7 @@ export interface RunningVm {
   machine: Machine;
 }
 
-type BootSpec = Omit<MachineSpec, 'digest' | 'cold'>;
+type BootSpec = Omit<MachineSpec, 'digest' | 'cold' | 'extras'> & Partial<Pick<MachineSpec, 'extras'>>;
 
 export class QemuDriver implements Driver {
   readonly #host: Host;

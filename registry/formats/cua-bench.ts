@@ -8,13 +8,13 @@ import type { Host } from '../../host/host.js';
 import { parseSize } from '../../host/units.js';
 import { type HashedFile, hashFile } from '../digest.js';
 import { parseForeign } from '../oci.js';
-import { DEFAULT_SETTINGS, type StoredPlatform } from '../settings.js';
+import { DEFAULT_SETTINGS, type PlatformName } from '../settings.js';
 import { copySparse } from '../transfer/sparse.js';
 import { type DiskTools, diskParcel } from './flat-disk.js';
 import type { Parcel } from './parcel.js';
 
 /** A file in an image's folder that tells its platform. */
-const MARKERS = new Map<string, StoredPlatform>([
+const MARKERS = new Map<string, PlatformName>([
   ['linux.boot', 'linux-qemu'],
   ['windows.boot', 'windows-qemu'],
   ['android.boot', 'android-qemu'],

@@ -4,7 +4,7 @@ import { NAME_PATTERN } from '../../host/names.js';
 import { digestOf } from '../digest.js';
 import { decodeGolden, type Golden } from '../golden.js';
 import { checkForeign, digestSchema, parseForeign } from '../oci.js';
-import { HARDWARE_CHOICES, RESOURCE_LIMITS, type Resources, STORED_PLATFORMS } from '../settings.js';
+import { CONTROLS, HARDWARE_CHOICES, PLATFORM_NAMES, RESOURCE_LIMITS, type Resources } from '../settings.js';
 
 const text = z.string().regex(/^[^\0]*$/);
 const texts = z.array(text);
@@ -21,6 +21,7 @@ export const hardwareSchema = z.object({
   firmware: z.enum(HARDWARE_CHOICES.firmware),
   disk_bus: z.enum(HARDWARE_CHOICES.disk_bus),
   nic: z.enum(HARDWARE_CHOICES.nic),
+  tpm: z.boolean().optional(),
 });
 
 /** Many of these end up on QEMU's command line or in a request to the engine. */
@@ -32,14 +33,15 @@ export const settingsSchema = z.object({
   resources: resourcesSchema,
   display: displaySchema.optional(),
   hardware: hardwareSchema.optional(),
-  control: z.literal('none').optional(),
+  control: z.enum(CONTROLS).optional(),
+  licence_expires_at: z.iso.datetime().optional(),
   entrypoint: z.object({ argv: texts, user: text, folder: text }).optional(),
   ready: text.optional(),
   warm: texts,
 });
 
 const goldenSchema = z.object({
-  platform: z.enum(STORED_PLATFORMS),
+  platform: z.enum(PLATFORM_NAMES),
   arch: z.enum(['amd64', 'arm64']),
   settings: settingsSchema,
   files: z.array(digestSchema).min(1),

@@ -1,6 +1,6 @@
 import type { GoldenPromise } from '../attachments.js';
 import type { HashedFile } from '../digest.js';
-import { encodeGolden, type Golden, type GoldenContent } from '../golden.js';
+import { digestsOf, encodeGolden, type Golden, type GoldenContent } from '../golden.js';
 import { readForeignGolden } from './foreign-checks.js';
 
 /** A golden on its way between a store and somewhere else. */
@@ -27,11 +27,10 @@ export function parcelOf(
   files: HashedFile[],
   extras: Record<string, HashedFile> = {},
 ): Parcel {
-  const named = Object.entries(extras).map(([name, { digest }]) => [name, digest]);
   const text = encodeGolden({
     ...content,
     files: files.map(({ digest }) => digest),
-    extras: named.length > 0 ? Object.fromEntries(named) : undefined,
+    extras: digestsOf(extras),
   });
   const document = Buffer.from(text);
   return {

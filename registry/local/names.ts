@@ -4,12 +4,12 @@ import { damaged, readDocument, writeDocument } from '../../host/files.js';
 import type { Paths } from '../../host/paths.js';
 import type { GoldenPromise } from '../attachments.js';
 import { type Digest, isDigest } from '../digest.js';
-import type { Resources, StoredPlatform } from '../settings.js';
+import type { PlatformName, Resources } from '../settings.js';
 
 /** What a name points at. It repeats a few facts of the golden, so that a listing reads one file. */
 export interface NameEntry {
   digest: Digest;
-  platform: StoredPlatform;
+  platform: PlatformName;
   size: number;
   created_at: string;
   description: string;

@@ -7,7 +7,16 @@ import type { Paths } from '../../host/paths.js';
 import { createStaging, moveToTrash } from '../../host/staging.js';
 import { type Attachments, isAttachments } from '../attachments.js';
 import { canonicalJson, type Digest, digestOf, type HashedFile, hexOf, isDigest } from '../digest.js';
-import { blobsOf, decodeGolden, encodeGolden, type Golden, type GoldenContent, isGoldenDocument } from '../golden.js';
+import {
+  blobsOf,
+  decodeGolden,
+  digestsOf,
+  type Extras,
+  encodeGolden,
+  type Golden,
+  type GoldenContent,
+  isGoldenDocument,
+} from '../golden.js';
 import { Lease, leasedDigests, lockStore } from './leases.js';
 import { type NameEntry, namesFile, readNames, repoint, writeNames } from './names.js';
 
@@ -42,6 +51,12 @@ export class Store {
     return golden.files.map((digest) => ({ digest, path: this.blobPath(digest) }));
   }
 
+  extrasOf({ extras = {} }: Golden): Extras {
+    return Object.fromEntries(
+      Object.entries(extras).map(([name, digest]) => [name, { digest, path: this.blobPath(digest) }]),
+    );
+  }
+
   lease(): Lease {
     return new Lease(this.#paths);
   }
@@ -73,9 +88,14 @@ export class Store {
   }
 
   /** Adds a golden and its files. Only `lease` keeps it until it gets a name. */
-  async add(content: Omit<GoldenContent, 'files'>, files: HashedFile[], lease: Lease): Promise<Golden> {
-    const text = encodeGolden({ ...content, files: files.map(({ digest }) => digest) });
-    return decodeGolden(await this.addDocument(text, files, lease), text);
+  async add(
+    content: Omit<GoldenContent, 'files' | 'extras'>,
+    files: HashedFile[],
+    lease: Lease,
+    extras: Extras = {},
+  ): Promise<Golden> {
+    const text = encodeGolden({ ...content, files: files.map(({ digest }) => digest), extras: digestsOf(extras) });
+    return decodeGolden(await this.addDocument(text, [...files, ...Object.values(extras)], lease), text);
   }
 
   /** Adds attachments and their files. Only `lease` keeps them until a name's entry lists them. */

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { parseSize } from '../../host/units.js';
 import { MAX_COUNT, MAX_TTL_MS } from '../../overlays/start-options.js';
-import { STORED_PLATFORMS } from '../../registry/settings.js';
+import { PLATFORM_NAMES } from '../../registry/settings.js';
 
 const DEFAULT_TTL_SECONDS = 900;
 
@@ -52,7 +52,7 @@ export const OVERLAY = z.looseObject({
   id: z.string(),
   image: z.string(),
   digest: z.string(),
-  platform: z.enum(STORED_PLATFORMS),
+  platform: z.enum(PLATFORM_NAMES),
   status: z.enum(['running', 'stopped', 'failed']),
   ports: z.record(z.string(), port).describe('Guest port to host port'),
   created_at: z.string(),
@@ -63,7 +63,7 @@ export const OVERLAY = z.looseObject({
 
 export const IMAGE = z.looseObject({
   digest: z.string(),
-  platform: z.enum(STORED_PLATFORMS),
+  platform: z.enum(PLATFORM_NAMES),
   size: z.number().describe('In bytes'),
   created_at: z.string(),
   description: z.string(),

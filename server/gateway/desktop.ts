@@ -1,4 +1,3 @@
-import { runnable } from '../../api/platforms.js';
 import { GiltError } from '../../host/errors.js';
 import { lastLines } from '../../host/output-lines.js';
 import { formatDuration, MiB } from '../../host/units.js';
@@ -41,8 +40,8 @@ export class Desktop {
   }
 
   async exec(verb: Verb, args: (string | number)[], options: ExecOptions): Promise<ExecResult> {
-    const argv = (await runnable(this.record.platform).system()).command(verb, args.map(String));
-    return (await this.#manager.attach(this.record)).exec(argv, { maxBytes: MAX_REPLY_BYTES, ...options });
+    const machine = await this.#manager.attach(this.record);
+    return machine.exec(machine.system.command(verb, args.map(String)), { maxBytes: MAX_REPLY_BYTES, ...options });
   }
 
   /** The output of a verb that must succeed. */

@@ -1,5 +1,5 @@
 import type { Server } from 'node:http';
-import { runnable } from '../../api/platforms.js';
+import { PLATFORMS } from '../../api/platforms.js';
 import { randomToken } from '../../host/files.js';
 import type { GatewayRecord } from '../../overlays/addresses.js';
 import type { OverlayManager } from '../../overlays/manager.js';
@@ -21,7 +21,7 @@ export class Gateway {
 
   constructor(manager: OverlayManager, screens: Screens, overlay: OverlayRecord) {
     this.site = new GatewaySite(manager, screens, overlay);
-    this.#firstPorts = runnable(overlay.platform).ports;
+    this.#firstPorts = PLATFORMS[overlay.platform].ports;
   }
 
   /** A port that stays is never let go. `claimed` gives those that others will want, though nobody holds them now. */

@@ -1,13 +1,13 @@
 import { on } from 'node:events';
-import { pipeline } from 'node:stream/promises';
-import { createWebSocketStream, type WebSocket, WebSocketServer } from 'ws';
-import { runnable } from '../../api/platforms.js';
+import { type WebSocket, WebSocketServer } from 'ws';
+import { PLATFORMS } from '../../api/platforms.js';
 import { GiltError, messageOf } from '../../host/errors.js';
 import { MiB } from '../../host/units.js';
 import type { OverlayManager } from '../../overlays/manager.js';
 import type { OverlayRecord } from '../../overlays/records.js';
 import { addPage } from '../http/pages.js';
 import { createApp, type Site } from '../http/server.js';
+import { showScreen } from '../http/viewer.js';
 import type { Screens } from '../screens.js';
 import type { Result } from './command.js';
 import { Desktop } from './desktop.js';
@@ -34,7 +34,7 @@ export class GatewaySite implements Site {
     this.app.get('/status', async (c) => {
       const status = await (await manager.machine(id)).status();
       if (status !== 'running') throw new GiltError('busy', `The machine of ${id} has ${status}`);
-      return c.json({ status: 'ok', os_type: runnable(platform).os_type, features: [], id, image });
+      return c.json({ status: 'ok', os_type: PLATFORMS[platform].os_type, features: [], id, image });
     });
     this.app.post('/cmd', async (c) => {
       const result = await runCall(parseCall(await c.req.text()), this.#desktop);
@@ -77,15 +77,12 @@ export class GatewaySite implements Site {
     }
   }
 
-  async #showScreen(client: WebSocket): Promise<void> {
-    const viewer = createWebSocketStream(client).on('error', () => {});
-    const record = await this.#manager.whenReady(this.#id);
-    const screen = await (await this.#manager.attach(record)).connect('screen');
-    this.#viewers.set(client, record.machine);
-    await Promise.race([pipeline(viewer, screen), pipeline(screen, viewer)]).finally(() => {
-      this.#viewers.delete(client);
-      for (const stream of [screen, viewer]) stream.destroy();
-    });
+  #showScreen(client: WebSocket): Promise<void> {
+    return showScreen(client, async () => {
+      const record = await this.#manager.whenReady(this.#id);
+      this.#viewers.set(client, record.machine);
+      return (await this.#manager.attach(record)).connect('screen');
+    }).finally(() => this.#viewers.delete(client));
   }
 }
 

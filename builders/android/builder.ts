@@ -1,0 +1,1 @@
+export { qemuBuilder as androidBuilder } from '../qemu/builder.js';

@@ -1,0 +1,44 @@
+import { type GuestFile, textFile } from '../overlays/files/host-files.js';
+import { DEFAULT_PATH, type Settings } from '../registry/settings.js';
+import { guestFolder, installPackages } from './operations.js';
+import type { Dialect } from './plan.js';
+
+const DISPLAY_SERVICE = 'gilt-display';
+/** The socket is there a moment before the server takes clients, and they wait for it. */
+const DISPLAY_READY = 'test -S /tmp/.X11-unix/X0';
+
+export const LINUX_DIALECT: Dialect = {
+  // The recipe's PATH may lack the folders that dpkg needs.
+  installPackages: (step, env) => ({
+    ...installPackages(step.name, step.packages, step.dnf),
+    env: { ...env, PATH: DEFAULT_PATH },
+  }),
+  serviceFiles,
+  runtimeFiles,
+  complete(settings) {
+    if (!settings.display) return { ...settings, control: undefined };
+    return {
+      ...settings,
+      control: undefined,
+      env: { DISPLAY: ':0', ...settings.env },
+      services: [...new Set([...settings.services, DISPLAY_SERVICE])].sort(),
+      ready: settings.ready ?? DISPLAY_READY,
+    };
+  },
+};
+
+async function runtimeFiles({ env, display }: Settings): Promise<GuestFile[]> {
+  const exports = Object.entries(env).map(([name, value]) => `export ${name}='${value.replaceAll("'", "'\\''")}'\n`);
+  const files = [...(await guestFolder('runtime')), textFile('/etc/gilt/env', exports.sort().join(''))];
+  if (!display) return files;
+  return [
+    ...files,
+    textFile('/etc/gilt/display', `${display.width} ${display.height} ${display.depth}\n`),
+    ...serviceFiles(DISPLAY_SERVICE, 'exec /usr/lib/gilt/display', 'root'),
+  ];
+}
+
+function serviceFiles(name: string, command: string, user: string): GuestFile[] {
+  const folder = `/etc/gilt/services/${name}`;
+  return [textFile(`${folder}/command`, `${command}\n`), textFile(`${folder}/user`, `${user}\n`)];
+}

@@ -1,0 +1,1 @@
+export { qemuBuilder as lumeBuilder } from '../qemu/builder.js';

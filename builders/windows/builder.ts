@@ -1,0 +1,1 @@
+export { qemuBuilder as windowsBuilder } from '../qemu/builder.js';

@@ -1,0 +1,1 @@
+export { QemuDriver as AndroidDriver } from '../qemu/driver.js';

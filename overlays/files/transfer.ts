@@ -1,0 +1,21 @@
+import { posix } from 'node:path';
+
+export interface TransferOptions {
+  /** One hour by default. */
+  timeoutMs?: number;
+  signal?: AbortSignal;
+}
+
+const TRANSFER_TIMEOUT_MS = 3_600_000;
+
+export function asRoot({
+  timeoutMs = TRANSFER_TIMEOUT_MS,
+  signal,
+}: TransferOptions): TransferOptions & { user: string } {
+  return { user: 'root', timeoutMs, signal };
+}
+
+/** A relative path, or one that starts with `~`, is in the user's home. */
+export function resolveGuestPath(home: string, path: string): string {
+  return posix.resolve('/', home, path.replace(/^~(\/|$)/, './'));
+}

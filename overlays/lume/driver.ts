@@ -1,0 +1,1 @@
+export { QemuDriver as LumeDriver } from '../qemu/driver.js';

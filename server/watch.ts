@@ -1,0 +1,36 @@
+import type { Duplex } from 'node:stream';
+import { WebSocketServer } from 'ws';
+import { PLATFORMS } from '../api/platforms.js';
+import { randomToken } from '../host/files.js';
+import { MiB } from '../host/units.js';
+import { type Access, baseUrl, LOOPBACK } from '../overlays/addresses.js';
+import { addPage } from './http/pages.js';
+import { closeServer, createApp, guardedServer, type Site } from './http/server.js';
+import { showScreen } from './http/viewer.js';
+import { listenFrom, listenOn } from './listen.js';
+
+/** The desktop page for an installer's machine, which is no overlay and so has no gateway. */
+export async function serveScreen(
+  connect: () => Promise<Duplex>,
+  port?: number,
+): Promise<Disposable & { url: string }> {
+  const access: Access = { host: LOOPBACK, allowed_hosts: [], token: randomToken() };
+  const sockets = new WebSocketServer({ noServer: true, maxPayload: MiB });
+  const site: Site = {
+    app: createApp(0).get('/status', (c) => c.json({ id: 'Setup' })),
+    upgrade: (_path, request, socket, head) =>
+      sockets.handleUpgrade(request, socket, head, (client) => showScreen(client, connect).catch(() => client.close())),
+  };
+  addPage(site.app, 'desktop');
+  const server = guardedServer(site, access);
+  const bound = await (port
+    ? listenOn(server, LOOPBACK, port, 'Name another with --vnc-port.')
+    : listenFrom(server, LOOPBACK, PLATFORMS['windows-qemu'].ports.vnc, new Set()));
+  return {
+    url: `${baseUrl(access, bound)}/`,
+    [Symbol.dispose]() {
+      closeServer(server);
+      for (const client of sockets.clients) client.terminate();
+    },
+  };
+}
