@@ -13,7 +13,7 @@ import { type GoldenPromise, weakestOf } from '../registry/attachments.js';
 import type { Digest } from '../registry/digest.js';
 import type { Golden } from '../registry/golden.js';
 import type { Lease } from '../registry/local/leases.js';
-import { DEFAULT_SETTINGS } from '../registry/settings.js';
+import { DEFAULT_SETTINGS, WINDOWS_SETTINGS } from '../registry/settings.js';
 import { BuildLog } from './build-log.js';
 import type { Context } from './context.js';
 import { FailedMachine } from './debug.js';
@@ -99,13 +99,16 @@ export async function runJob<T>(
   }
 }
 
-async function makeBase({ base, recipe, inputs }: Job, builder: Builder, build: Build): Promise<Base> {
+async function makeBase({ base, recipe, platform, inputs }: Job, builder: Builder, build: Build): Promise<Base> {
   const { from } = recipe;
   if (base) {
     build.pins.setBase(base.locked, `${base.locked.image ?? base.locked.oci} (${base.locked.digest})`);
     return base;
   }
-  if ('disk' in from) return (await import('../builders/bases/disk.js')).importDisk(from, build);
+  if ('disk' in from) {
+    const usual = platform === 'windows-qemu' ? WINDOWS_SETTINGS : DEFAULT_SETTINGS;
+    return (await import('../builders/bases/disk.js')).importDisk(from, usual, build);
+  }
   if ('dockerfile' in from)
     return (await import('../builders/bases/dockerfile.js')).buildDockerfile(from.dockerfile, inputs.context, build);
   if (builder.install) return builder.install(recipe, build);

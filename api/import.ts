@@ -15,7 +15,7 @@ import { isBundle, readBundle } from '../registry/formats/lume.js';
 import { receiveParcel } from '../registry/formats/oci-formats.js';
 import type { Parcel } from '../registry/formats/parcel.js';
 import type { Lease } from '../registry/local/leases.js';
-import { PLATFORM_NAMES, type PlatformName } from '../registry/settings.js';
+import { PLATFORM_NAMES, type PlatformName, WINDOWS_SETTINGS } from '../registry/settings.js';
 import { decompress } from '../registry/transfer/codecs.js';
 import { Receiver } from '../registry/transfer/receiver.js';
 import type { Context } from './context.js';
@@ -128,7 +128,8 @@ async function readPath(path: string, platform: PlatformName | undefined, tools:
     return readLayout(await LayoutReader.ofTar(plain, path), tools);
   if (platform === 'linux-docker' || platform === 'macos-lume')
     throw new GiltError('usage', `${path} is no archive, and a disk cannot be a ${platform} image`);
-  return { parcel: await diskParcel(plain, path, tools, { platform }) };
+  const settings = platform === 'windows-qemu' ? ({ ...WINDOWS_SETTINGS, control: 'none' } as const) : undefined;
+  return { parcel: await diskParcel(plain, path, tools, { platform, settings }) };
 }
 
 async function gunzipped(path: string, { host, folder, signal }: ImportTools): Promise<string> {

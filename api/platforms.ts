@@ -44,7 +44,7 @@ export const PLATFORMS: Record<PlatformName, Platform> = {
     driver: 'qemu',
     builder: async () => (await import('../builders/windows/builder.js')).windowsBuilder,
     needs: ['qemu', 'vm-network'],
-    checkHost: async (...args) => (await import('../builders/windows/host.js')).checkHost(...args),
+    checkHost: async (host) => (await import('../builders/windows/host.js')).checkHost(host),
     untested: 'Has not yet run against real Windows',
   },
   'android-qemu': {

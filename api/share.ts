@@ -52,6 +52,10 @@ export async function pushImage(
   if (reference.digest) throw new GiltError('usage', 'An image is pushed to a tag, not to a digest');
   using lease = store.lease();
   const parcel = await packParcel(context, image, lease);
+  if (parcel.golden.platform === 'windows-qemu') {
+    const message = "Warning: Windows' licence limits who may be given a copy. Push it only to a private registry.";
+    options.onProgress?.({ type: 'notice', message });
+  }
   await using staging = await createStaging(host.paths);
   await using repository = await Repository.open(host.env, reference, 'pull,push', options);
   const sender = new Sender({

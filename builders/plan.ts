@@ -9,6 +9,7 @@ import { addFiles, asStep, type Operation, portable, runScript } from './operati
 
 /** A recipe as builders see it. */
 export interface Plan {
+  from: Recipe['from'];
   base: Base;
   /** Whether this recipe is the first in its line to have a display. */
   addsDisplay: boolean;
@@ -66,7 +67,14 @@ export async function planBuild(recipe: Recipe, base: Base, { copied }: HostInpu
     throw new GiltError('bad-recipe', `The disk cannot shrink from the base's ${formatSize(inherited.resources.disk)}`);
   }
   const runtime = addFiles("Add gilt's files and the settings", await dialect.runtimeFiles(settings));
-  return { base, addsDisplay: display !== undefined && !inherited.display, operations, runtime, settings };
+  return {
+    from: recipe.from,
+    base,
+    addsDisplay: display !== undefined && !inherited.display,
+    operations,
+    runtime,
+    settings,
+  };
 }
 
 function toOperation(

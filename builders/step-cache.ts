@@ -5,6 +5,7 @@ import { lock } from '../host/locks.js';
 import type { Paths } from '../host/paths.js';
 import { type CallOptions, inStep, reportCached } from '../host/progress.js';
 import { type Digest, type HashedFile, hexOf, isDigest, keyOf } from '../registry/digest.js';
+import type { Extras } from '../registry/golden.js';
 import { explainMiss, type TitledInputs } from './cache-misses.js';
 import { type Entry, readEntries } from './layers/entries.js';
 
@@ -14,6 +15,13 @@ interface Result<Facts> {
   file: HashedFile;
   /** Whatever else was learnt in making the file. Plain JSON. */
   facts: Facts;
+  /** Smaller files that were made with it. */
+  extras?: Extras;
+}
+
+interface KeptFile {
+  digest: Digest;
+  size: number;
 }
 
 export interface CacheOptions {
@@ -128,21 +136,38 @@ export class StepCache {
   }
 
   async #find<Facts>(key: string): Promise<Result<Facts> | undefined> {
-    const record = await this.#read<{ digest: Digest; size: number; facts: Facts }>(key);
-    if (!isDigest(record?.digest)) return undefined;
-    const path = join(this.#folder, hexOf(record.digest));
-    const isWhole = (await ifExists(stat(path)))?.size === record.size;
-    return isWhole ? { file: { digest: record.digest, path }, facts: record.facts } : undefined;
+    const record = await this.#read<KeptFile & { facts: Facts; extras?: Record<string, KeptFile> }>(key);
+    const extras = Object.entries(record?.extras ?? {});
+    for (const kept of [record, ...extras.map(([, extra]) => extra)]) {
+      if (!isDigest(kept?.digest) || (await ifExists(stat(this.#placeOf(kept).path)))?.size !== kept.size)
+        return undefined;
+    }
+    return (
+      record && {
+        file: this.#placeOf(record),
+        facts: record.facts,
+        extras: Object.fromEntries(extras.map(([name, extra]) => [name, this.#placeOf(extra)])),
+      }
+    );
   }
 
-  async #keep<Facts>(key: string, { file: { digest, path: made }, facts }: Result<Facts>): Promise<Result<Facts>> {
-    const path = join(this.#folder, hexOf(digest));
+  async #keep<Facts>(key: string, { file, facts, extras = {} }: Result<Facts>): Promise<Result<Facts>> {
+    const keep = async (made: HashedFile): Promise<KeptFile> => {
+      const { digest, path } = this.#placeOf(made);
+      await chmod(made.path, 0o444);
+      await publishFile(made.path, path);
+      return { digest, size: (await stat(path)).size };
+    };
     await mkdir(this.#folder, { recursive: true });
-    await chmod(made, 0o444);
-    await publishFile(made, path);
-    await this.#write(key, { digest, size: (await stat(path)).size, facts });
+    const keptExtras: Record<string, KeptFile> = {};
+    for (const [name, extra] of Object.entries(extras)) keptExtras[name] = await keep(extra);
+    await this.#write(key, { ...(await keep(file)), facts, extras: keptExtras });
     this.#madeNow.add(key);
-    return { file: { digest, path }, facts };
+    return (await this.#find<Facts>(key)) as Result<Facts>;
+  }
+
+  #placeOf({ digest }: { digest: Digest }): HashedFile {
+    return { digest, path: join(this.#folder, hexOf(digest)) };
   }
 
   /** Anything amiss in a cache is a miss. */

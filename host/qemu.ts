@@ -31,12 +31,18 @@ interface Verdict {
   qemu: Qemu;
 }
 
-/** Where Debian, Fedora and Arch keep it. */
-const UEFI_FILES = [
+export interface UefiFiles {
+  code: string;
+  /** What each machine's variables start as. */
+  vars: string;
+}
+
+/** Where Debian, Fedora and Arch keep OVMF. */
+const UEFI_FILES: UefiFiles[] = [
   '/usr/share/OVMF/OVMF_CODE_4M.fd',
   '/usr/share/edk2/ovmf/OVMF_CODE.fd',
   '/usr/share/edk2/x64/OVMF_CODE.4m.fd',
-];
+].map((code) => ({ code, vars: code.replace('CODE', 'VARS') }));
 const PROBE_TIMEOUT_MS = 4000;
 const PROBE_EXIT_CODE = 0x21 * 2 + 1;
 
@@ -68,9 +74,10 @@ export async function findQemu(host: Host): Promise<Qemu> {
   return verdict.qemu;
 }
 
-/** OVMF's code. It gets no store for its variables, so a disk boots by its fallback loader. */
-export function findUefiFirmware({ program }: Qemu): string {
-  const found = [...UEFI_FILES, join(dirname(program), '../share/qemu/edk2-x86_64-code.fd')].find(existsSync);
+export function findUefiFirmware({ program }: Qemu): UefiFiles {
+  const shipped = join(dirname(program), '../share/qemu');
+  const qemusOwn = { code: join(shipped, 'edk2-x86_64-code.fd'), vars: join(shipped, 'edk2-i386-vars.fd') };
+  const found = [...UEFI_FILES, qemusOwn].find(({ code, vars }) => existsSync(code) && existsSync(vars));
   if (found) return found;
   throw new GiltError('missing-program', 'gilt needs OVMF to boot a disk by UEFI, and found none', {
     hint: 'On Debian or Ubuntu, run: sudo apt-get install ovmf',

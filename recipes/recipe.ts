@@ -23,10 +23,10 @@ export interface Recipe {
 /** Host paths are absolute. `dockerfile` is the file, and its folder is the context. The other files may be URLs. */
 export type From =
   | { debian: string }
-  | { image: string }
+  | { image: string; drivers?: string }
   | { oci: string }
   | { dockerfile: string }
-  | { disk: string; sha256?: Digest }
+  | { disk: string; sha256?: Digest; drivers?: string }
   | FromIso
   /** A file, or a version of macOS by its name or number. */
   | { ipsw: string; sha256?: Digest }

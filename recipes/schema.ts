@@ -28,7 +28,7 @@ const GOES_BESIDE = {
   sha256: ['disk', 'iso', 'ipsw'],
   edition: ['iso'],
   password: ['iso'],
-  drivers: ['iso'],
+  drivers: ['iso', 'disk', 'image'],
   variant: ['android'],
 };
 

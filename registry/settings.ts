@@ -39,8 +39,9 @@ export type Hardware = { [Key in keyof typeof HARDWARE_CHOICES]: (typeof HARDWAR
 
 export const DEFAULT_HARDWARE: Hardware = { firmware: 'bios', disk_bus: 'virtio', nic: 'virtio' };
 
+export const WINDOWS_CONTROL = 'windows-runner-1';
 /** What carries commands where gilt's Linux agent does not. `none` is a disk from elsewhere. */
-export const CONTROLS = ['none', 'windows-runner-1', 'ssh', 'adb'] as const;
+export const CONTROLS = ['none', WINDOWS_CONTROL, 'ssh', 'adb'] as const;
 
 /** All that running a golden needs, beside its files. */
 export interface Settings {
@@ -72,4 +73,14 @@ export const DEFAULT_SETTINGS: Settings = {
   ports: [],
   resources: { memory: 2 * GiB, cpus: 2, disk: 16 * GiB },
   warm: [],
+};
+
+/** For a disk from elsewhere. Windows has drivers of its own for these devices. */
+export const WINDOWS_SETTINGS: Settings = {
+  ...DEFAULT_SETTINGS,
+  user: 'user',
+  env: {},
+  resources: { memory: 8 * GiB, cpus: 4, disk: 64 * GiB },
+  display: DEFAULT_DISPLAY,
+  hardware: { firmware: 'uefi', disk_bus: 'sata', nic: 'e1000e' },
 };

@@ -1,11 +1,15 @@
 import type { Digest } from '../../registry/digest.js';
 import { adoptDiskFile } from '../../registry/formats/flat-disk.js';
-import { DEFAULT_SETTINGS } from '../../registry/settings.js';
+import type { Settings } from '../../registry/settings.js';
 import type { Base, Build } from '../build.js';
 import { pinFile } from './source-file.js';
 
-/** A disk from elsewhere, as a QCOW2 file that names no other. */
-export async function importDisk({ disk, sha256 }: { disk: string; sha256?: Digest }, build: Build): Promise<Base> {
+/** A disk from elsewhere, as a QCOW2 file that names no other. `usual` stands in for what a disk does not say. */
+export async function importDisk(
+  { disk, sha256 }: { disk: string; sha256?: Digest },
+  usual: Settings,
+  build: Build,
+): Promise<Base> {
   const { cache, pins } = build;
   const { name, digest, path } = await pinFile(disk, sha256, build);
   pins.setBase({ disk: name, digest }, `${disk} as it is now (${digest})`);
@@ -19,11 +23,11 @@ export async function importDisk({ disk, sha256 }: { disk: string; sha256?: Dige
       return { file: converted, facts: { size } };
     },
   );
-  const resources = { ...DEFAULT_SETTINGS.resources, disk: facts.size };
+  const resources = { ...usual.resources, disk: facts.size };
   return {
     medium: 'disks',
     files: [file],
-    settings: { ...DEFAULT_SETTINGS, user: 'user', resources },
+    settings: { ...usual, user: 'user', resources },
     isForeign: true,
   };
 }

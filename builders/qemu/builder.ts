@@ -1,24 +1,29 @@
-import { copyFile } from 'node:fs/promises';
-import { join } from 'node:path';
 import { GiltError } from '../../host/errors.js';
-import { randomId } from '../../host/files.js';
 import { HOST_ARCHITECTURE } from '../../host/host.js';
 import { requireProgram } from '../../host/programs.js';
 import { checkDisplay } from '../../overlays/qemu/command-line.js';
-import { mergeLayers } from '../../overlays/qemu/disks.js';
-import { TASK_DISK } from '../../overlays/qemu/driver.js';
-import { guestScript } from '../../overlays/transport.js';
+import { guestScript, shell } from '../../overlays/transport.js';
 import type { HashedFile } from '../../registry/digest.js';
-import type { Build, Builder, RunningOverlay, Workspace } from '../build.js';
+import type { Build, Builder } from '../build.js';
 import { buildLayers } from '../container/builder.js';
 import { holdStill } from '../hold-still.js';
 import { LINUX_DIALECT } from '../linux-dialect.js';
-import { addFiles, guestFolder, installPackages, type Operation, ROOT_SETTINGS, runScript } from '../operations.js';
+import {
+  addFiles,
+  guestFolder,
+  installPackages,
+  type Operation,
+  ROOT_SETTINGS,
+  runScript,
+  STEP_TIMEOUT_MS,
+} from '../operations.js';
+import { useMirror } from '../packages/mirrors.js';
 import type { Plan } from '../plan.js';
-import { keyOfStack, runSteps } from '../step-runner.js';
+import { runSteps } from '../step-runner.js';
 import { adoptDisk } from './adopt.js';
+import { commitVm, mergeSteps } from './chain.js';
 import { packDisk, startTools } from './pack.js';
-import { VmWorkbench } from './workbench.js';
+import { type Routines, VmWorkbench } from './workbench.js';
 
 const SYSTEM_PACKAGES = [
   ...['linux-image-amd64', 'initramfs-tools', 'zstd', 'systemd-sysv', 'udev', 'dbus', 'e2fsprogs', 'fdisk'],
@@ -31,8 +36,19 @@ const DISPLAY_SERVER = installPackages(
   ['xserver-xorg-core', 'xserver-xorg-input-evdev', 'xkb-data'],
   ['xorg-x11-server-Xorg', 'xorg-x11-drv-libinput'],
 );
-/** Each file of a chain is opened at every wake, and asked at every read that the ones above it miss. */
-export const MAX_DISKS = 8;
+
+const ROUTINES: Routines = {
+  forSteps: (settings) => ({ ...settings, ...ROOT_SETTINGS, display: undefined }),
+  afterBoot: useMirror,
+  beforeCapture: (machine, { epoch, signal }) =>
+    machine.mustRun('Clearing up', shell(guestScript('before-capture.sh'), `${epoch}`), {
+      timeoutMs: STEP_TIMEOUT_MS,
+      signal,
+    }),
+  holdDisks: ({ machine }, work) => holdStill(machine, 'disks', work),
+  // The guest may be gone before it can answer.
+  shutDown: ({ machine }, deadline) => machine.exec(['systemctl', 'poweroff'], deadline).catch(() => {}),
+};
 
 export const qemuBuilder: Builder = {
   dialect: LINUX_DIALECT,
@@ -54,7 +70,7 @@ export const qemuBuilder: Builder = {
         ...(plan.addsDisplay ? [DISPLAY_SERVER] : []),
       ];
       const files = await extendDisk(plan, base.files, [...first, ...operations, plan.runtime], build);
-      return { medium: 'disks', files, isExact: false };
+      return { medium: 'disks', files, extras: base.extras, isExact: false };
     }
     // The first reboot is the first boot of the packed disk.
     const reboot = operations.findIndex(({ kind }) => kind === 'reboot');
@@ -66,16 +82,10 @@ export const qemuBuilder: Builder = {
     return { medium: 'disks', files: isExact ? packed : await extendDisk(plan, packed, after, build), isExact };
   },
 
-  async commit(overlay, workspace) {
-    const { files, settings } = overlay;
-    const lower = sharedPart(files);
-    const upper = await copyChanges(overlay, workspace);
-    const chain = [...files.map(({ path }) => path), ...upper];
-    return { files: [...lower, await mergeLayers(chain, lower, settings.resources.disk, workspace)] };
-  },
+  commit: (overlay, workspace) => commitVm(overlay, ROUTINES, workspace),
 
-  async open({ folder, files, settings }, workspace) {
-    const spec = { files, settings: { ...settings, ...ROOT_SETTINGS, display: undefined }, emulate: workspace.emulate };
+  async open({ folder, files, extras, settings }, workspace) {
+    const spec = { files, extras, settings: ROUTINES.forSteps(settings), emulate: workspace.emulate };
     return (await (await workspace.drivers.qemu()).startForBuild(folder, { ...spec, network: 'none' }, workspace))
       .machine;
   },
@@ -83,46 +93,15 @@ export const qemuBuilder: Builder = {
 
 /** Runs the operations inside the VM, and makes one thin layer of them. */
 async function extendDisk(
-  { base, settings }: Plan,
+  plan: Plan,
   files: HashedFile[],
   operations: Operation[],
   build: Build,
 ): Promise<HashedFile[]> {
-  await using bench = new VmWorkbench(build, settings);
+  const { base, settings } = plan;
+  await using bench = new VmWorkbench(build, plan, ROUTINES);
   const start = base.isForeign ? [...files, await adoptDisk(bench, files, settings, build)] : files;
-  const stack = await runSteps(bench, start, operations, build);
-  const lower = sharedPart(files);
-  const inputs = { format: bench.format, on: keyOfStack(stack), over: lower.length };
-  const merged = await build.cache.step('Merge the steps into one layer', inputs, build, () =>
-    mergeLayers(
-      stack.map(({ path }) => path),
-      lower,
-      settings.resources.disk,
-      build,
-    ),
-  );
-  return [...lower, merged];
-}
-
-/** The files that a child keeps as they are. When the chain is full, all but the first go into the child's layer. */
-function sharedPart(files: HashedFile[]): HashedFile[] {
-  return files.length < MAX_DISKS ? files : files.slice(0, 1);
-}
-
-/** The layers between an overlay's golden and its guest: the warm state's, and a copy of the task's. */
-async function copyChanges({ folder, settings }: RunningOverlay, workspace: Workspace): Promise<string[]> {
-  const { vm, machine } = await (await workspace.drivers.qemu()).reach(folder, settings);
-  const copy = join(workspace.folder, randomId());
-  const takeCopy = (): Promise<void> => copyFile(join(folder, TASK_DISK), copy);
-  if (!vm.isRunning) await takeCopy();
-  else {
-    await holdStill(machine, 'disks', async () => {
-      using qmp = await vm.qmp();
-      await qmp.flush();
-      await takeCopy();
-    });
-  }
-  return vm.warmDisk ? [vm.warmDisk, copy] : [copy];
+  return await mergeSteps(files, await runSteps(bench, start, operations, build), settings.resources.disk, build);
 }
 
 /** What a file system needs to boot. */

@@ -4,16 +4,27 @@ import { randomId } from '../../host/files.js';
 import { poll } from '../../host/waiting.js';
 import type { Machine } from '../../overlays/machine.js';
 import { type Adoption, TOP_NODE, writableNode } from '../../overlays/qemu/command-line.js';
-import { createLayer, topName } from '../../overlays/qemu/disks.js';
+import { createLayer, setParent, topName } from '../../overlays/qemu/disks.js';
 import { type RunningVm, TASK_DISK } from '../../overlays/qemu/driver.js';
-import { guestScript, shell } from '../../overlays/transport.js';
 import { type HashedFile, hashFile, hexOf } from '../../registry/digest.js';
+import type { Extras } from '../../registry/golden.js';
 import type { Settings } from '../../registry/settings.js';
 import type { Build } from '../build.js';
-import { holdStill } from '../hold-still.js';
-import { type FilesOperation, ROOT_SETTINGS, STEP_TIMEOUT_MS } from '../operations.js';
-import { useMirror } from '../packages/mirrors.js';
+import type { FilesOperation } from '../operations.js';
+import type { Plan } from '../plan.js';
 import type { Workbench } from '../step-runner.js';
+
+/** What building in a VM takes from its operating system. */
+export interface Routines {
+  /** The settings that the steps run with. */
+  forSteps(settings: Settings): Settings;
+  afterBoot?(machine: Machine, build: Build): Promise<void>;
+  beforeCapture?(machine: Machine, build: Build): Promise<void>;
+  /** Does `work`, which must be quick, while the guest's file systems are flushed and frozen. */
+  holdDisks(running: RunningVm, work: () => Promise<void>): Promise<void>;
+  /** Asks the guest to power off. */
+  shutDown(running: RunningVm, deadline: { timeoutMs: number; signal?: AbortSignal }): Promise<unknown>;
+}
 
 interface Session extends RunningVm {
   folder: string;
@@ -26,12 +37,16 @@ export class VmWorkbench implements Workbench, AsyncDisposable {
   readonly format: string;
   readonly #build: Build;
   readonly #settings: Settings;
+  readonly #extras: Extras;
+  readonly #routines: Routines;
   #session: Session | undefined;
   #folder: string | undefined;
 
-  constructor(build: Build, settings: Settings) {
+  constructor(build: Build, { settings, base }: Plan, routines: Routines) {
     this.#build = build;
-    this.#settings = { ...settings, ...ROOT_SETTINGS, display: undefined };
+    this.#settings = routines.forSteps(settings);
+    this.#extras = base.extras ?? {};
+    this.#routines = routines;
     this.format = `qcow2-2 of ${settings.resources.disk} bytes`;
   }
 
@@ -43,7 +58,7 @@ export class VmWorkbench implements Workbench, AsyncDisposable {
   async inspect<T>(stack: HashedFile[], work: (machine: Machine) => Promise<T>): Promise<T> {
     const { machine, folder } = await this.boot(stack);
     return work(machine).catch(async (error) => {
-      await this.#build.keepFailed?.(folder, { medium: 'disks', files: stack });
+      await this.#build.keepFailed?.(folder, { medium: 'disks', files: stack, extras: this.#extras });
       throw error;
     });
   }
@@ -57,11 +72,10 @@ export class VmWorkbench implements Workbench, AsyncDisposable {
   /** Shuts the guest down cleanly. The next step boots it. */
   async reboot(stack: HashedFile[], timeoutMs: number): Promise<HashedFile> {
     const { signal } = this.#build;
-    const { machine, vm, top } = await this.boot(stack);
-    // The guest may be gone before it can answer.
-    await machine.exec(['systemctl', 'poweroff'], { timeoutMs, signal }).catch(() => {});
-    await poll({ what: 'the guest to shut down', timeoutMs, signal }, async () => !vm.isRunning);
-    const layer = await this.#copy(top.file);
+    const session = await this.boot(stack);
+    await this.#routines.shutDown(session, { timeoutMs, signal });
+    await poll({ what: 'the guest to shut down', timeoutMs, signal }, async () => !session.vm.isRunning);
+    const layer = await this.#copy(session.top);
     await this[Symbol.asyncDispose]();
     return layer;
   }
@@ -74,9 +88,15 @@ export class VmWorkbench implements Workbench, AsyncDisposable {
     const folder = join(build.folder, randomId());
     this.#folder = folder;
     build.onProgress?.({ type: 'output', line: 'Booting the machine to run the steps in it' });
-    const spec = { files: stack, settings: this.#settings, network: 'nat', emulate: build.emulate } as const;
+    const spec = {
+      files: stack,
+      extras: this.#extras,
+      settings: this.#settings,
+      network: 'nat',
+      emulate: build.emulate,
+    } as const;
     const running = await (await build.drivers.qemu()).startForBuild(folder, spec, build, adoption);
-    await useMirror(running.machine, build);
+    await this.#routines.afterBoot?.(running.machine, build);
     this.#session = { ...running, folder, top: { node: TOP_NODE, file: join(folder, TASK_DISK), parent } };
     return this.#session;
   }
@@ -89,25 +109,26 @@ export class VmWorkbench implements Workbench, AsyncDisposable {
   /** Takes the writable layer away from under the running guest, and gives it a new one. */
   async #capture(session: Session): Promise<HashedFile> {
     const { machine, vm, folder, top } = session;
-    const options = { timeoutMs: STEP_TIMEOUT_MS, signal: this.#build.signal };
-    await machine.mustRun('Clearing up', shell(guestScript('before-capture.sh'), `${this.#build.epoch}`), options);
-    return holdStill(machine, 'disks', async () => {
+    await this.#routines.beforeCapture?.(machine, this.#build);
+    // QEMU opens the old layer again by its name, so the new one needs another.
+    const node = `top-${randomId()}`;
+    const file = join(folder, node);
+    await createLayer(this.#build.host, file, top.parent, this.#settings.resources.disk);
+    await this.#routines.holdDisks(session, async () => {
       using qmp = await vm.qmp();
-      await qmp.flush();
-      const layer = await this.#copy(top.file);
-      // QEMU opens the old layer again by its name, so the new one needs another.
-      const node = `top-${randomId()}`;
-      session.top = { node, file: join(folder, node), parent: hexOf(layer.digest) };
-      await createLayer(this.#build.host, session.top.file, session.top.parent, this.#settings.resources.disk);
-      await qmp.execute('blockdev-add', writableNode(node, session.top.file, null));
+      await qmp.execute('blockdev-add', writableNode(node, file, null));
       await qmp.execute('blockdev-snapshot', { node: top.node, overlay: node });
-      return layer;
     });
+    const layer = await this.#copy(top);
+    session.top = { node, file, parent: hexOf(layer.digest) };
+    return layer;
   }
 
-  async #copy(file: string): Promise<HashedFile> {
+  /** Only now is the digest of its parent known. */
+  async #copy({ file, parent }: Session['top']): Promise<HashedFile> {
     const copy = join(this.#build.folder, randomId());
     await copyFile(file, copy);
+    await setParent(this.#build.host, copy, parent);
     return hashFile(copy);
   }
 }

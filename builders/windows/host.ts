@@ -1,6 +1,14 @@
 import { GiltError } from '../../host/errors.js';
-import type { Host } from '../../host/host.js';
+import { HOST_ARCHITECTURE, type Host } from '../../host/host.js';
+import { requireProgram } from '../../host/programs.js';
+import { findQemu, findUefiFirmware } from '../../host/qemu.js';
+import { chooseUplink } from '../../overlays/qemu/network.js';
 
-export async function checkHost(_host: Host, _emulate: boolean): Promise<string> {
-  throw new GiltError('unsupported', 'This version of gilt cannot build these images');
+export async function checkHost(host: Host): Promise<string> {
+  if (HOST_ARCHITECTURE !== 'amd64')
+    throw new GiltError('unsupported', 'windows-qemu images are built on amd64 hosts only');
+  const { code } = findUefiFirmware(await findQemu(host));
+  for (const program of ['qemu-img', 'xorriso', '7zz', 'wimlib-imagex'] as const) requireProgram(program, host.env);
+  chooseUplink(host, 'nat');
+  return `${code}, xorriso, 7-Zip and wimlib`;
 }

@@ -109,6 +109,7 @@ function describe(info: ImageInfo): string {
     'Cloned from': info.parent,
     'Committed from': info.committed_from,
     Created: localTime(info.created_at),
+    'Licence expires': info.licence_expires_at && localTime(info.licence_expires_at),
     Size: `${formatSize(info.size)} in ${info.files.length} ${info.files.length === 1 ? 'file' : 'files'}`,
     Path: info.path,
     Resources: `memory ${config.memory}, cpus ${config.cpus}, disk ${config.disk}`,

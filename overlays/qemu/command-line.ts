@@ -1,12 +1,19 @@
+import { join } from 'node:path';
 import { GiltError } from '../../host/errors.js';
-import type { Accelerator, Qemu } from '../../host/qemu.js';
+import type { Qemu, UefiFiles } from '../../host/qemu.js';
 import { MiB } from '../../host/units.js';
-import type { Hardware as Devices, Display } from '../../registry/settings.js';
+import { DEFAULT_DISPLAY, type Hardware as Devices, type Display } from '../../registry/settings.js';
+import { UEFI_VARS } from './firmware.js';
 import { type Uplink, uplinkArguments } from './network.js';
 import { QEMU_AGENT_SOCKET } from './qemu-agent.js';
 
 export const LANE_COUNT = 16;
 export const TOP_NODE = 'top';
+export const LOG_NAME = 'console.log';
+
+const QEMU_AGENT_PORT = ['-device', 'virtserialport,chardev=qga,name=org.qemu.guest_agent.0'];
+/** What Windows runs best with under KVM, of the features that leave a machine fit to be saved. */
+const HYPER_V = 'hv_relaxed,hv_vapic,hv_spinlocks=0x1fff,hv_time,hv_vpindex,hv_synic,hv_stimer';
 
 const DISK_BUSES: Record<Devices['disk_bus'], { controller: string[]; disk(index: number): string }> = {
   virtio: { controller: [], disk: () => 'virtio-blk-pci' },
@@ -24,8 +31,8 @@ export interface Hardware {
   display: Display | undefined;
   uplink: Uplink;
   devices: Devices;
-  /** The file of the UEFI firmware, where the disk needs that. */
-  uefi: string | undefined;
+  uefi: UefiFiles | undefined;
+  isWindows: boolean;
 }
 
 /** Two ways for a disk from elsewhere to get a script that installs gilt's agent. */
@@ -45,48 +52,82 @@ export interface Launch {
   /** Tells the guest not to start its services. */
   forBuild?: boolean;
   adoption?: Adoption;
+  /** For an installer. The first is booted while the disk has no system. */
+  cds?: string[];
 }
 
 /** The devices alone. They are part of a warm state's key, so a change here makes new warm states. */
-export function hardwareArguments({ qemu, memory, cpus, display, uplink, devices, uefi }: Hardware): string[] {
-  const lanes = Array.from({ length: LANE_COUNT }, (_, index) => LANE_COUNT - 1 - index);
+export function hardwareArguments(hardware: Hardware): string[] {
+  const { memory, cpus, uplink, devices, isWindows } = hardware;
   return [
     ...['-nodefaults', '-no-user-config', '-display', 'none'],
-    ...['-machine', 'q35,sata=off,smbus=off,vmport=off', ...processorArguments(qemu.accelerator)],
-    ...['-smp', `${cpus}`, '-m', `${mebibytes(memory)}`],
-    ...(uefi ? ['-drive', `if=pflash,format=raw,readonly=on,file=${uefi.replaceAll(',', ',,')}`] : []),
+    ...['-machine', 'q35,sata=off,smbus=off,vmport=off', ...processorArguments(hardware)],
+    ...['-smp', `${cpus},sockets=1`, '-m', `${mebibytes(memory)}`],
     ...DISK_BUSES[devices.disk_bus].controller,
     ...['-device', `${DISK_BUSES[devices.disk_bus].disk(0)},drive=${TOP_NODE},bootindex=0,werror=report,rerror=report`],
-    ...['-device', 'virtio-rng-pci', '-device', 'pvpanic', '-serial', 'chardev:console'],
-    ...['-device', `virtio-serial-pci,max_ports=${LANE_COUNT + 2}`],
-    ...lanes.flatMap((lane) => ['-device', `virtserialport,chardev=lane${lane},name=gilt.${lane}`]),
-    // A boot loader may be set up for a screen, and fail without one.
-    ...(display ? ['-device', graphicsCard(display), '-device', 'virtio-tablet-pci'] : ['-device', 'VGA,vgamem_mb=4']),
+    ...['-device', 'virtio-rng-pci', '-serial', 'chardev:console'],
+    ...(isWindows ? windowsDevices(hardware) : linuxDevices(hardware)),
+    ...(devices.tpm ? ['-tpmdev', 'emulator,id=tpm,chardev=swtpm', '-device', 'tpm-tis,tpmdev=tpm'] : []),
     ...uplinkArguments(uplink, devices.nic),
   ];
 }
 
+function linuxDevices({ display }: Hardware): string[] {
+  const lanes = Array.from({ length: LANE_COUNT }, (_, index) => LANE_COUNT - 1 - index);
+  return [
+    ...['-device', 'pvpanic', '-device', `virtio-serial-pci,max_ports=${LANE_COUNT + 2}`],
+    ...lanes.flatMap((lane) => ['-device', `virtserialport,chardev=lane${lane},name=gilt.${lane}`]),
+    // A boot loader may be set up for a screen, and fail without one.
+    ...(display ? ['-device', graphicsCard(display), '-device', 'virtio-tablet-pci'] : ['-device', 'VGA,vgamem_mb=4']),
+  ];
+}
+
+function windowsDevices({ display: { width, height } = DEFAULT_DISPLAY }: Hardware): string[] {
+  const videoMemory = 2 ** Math.ceil(Math.log2(Math.max(16, mebibytes(width * height * 4))));
+  return [
+    ...['-device', 'virtio-serial-pci', ...QEMU_AGENT_PORT],
+    // With no driver Windows keeps the mode that OVMF has set, which is the one that this monitor asks for.
+    ...['-device', `VGA,vgamem_mb=${videoMemory},xres=${width},yres=${height}`],
+    ...['-device', 'qemu-xhci', '-device', 'usb-tablet'],
+    // Each woken copy gets an id of its own, at which Windows reseeds its random generator.
+    ...['-device', 'vmgenid,guid=auto'],
+    ...['-global', 'ICH9-LPC.disable_s3=1', '-global', 'ICH9-LPC.disable_s4=1'],
+  ];
+}
+
 export function commandLine(
-  { hardware, disks, ram, forBuild, adoption }: Launch,
+  { hardware, disks, ram, forBuild, adoption, cds }: Launch,
   socketPath: (name: string) => string,
-  logFile: string,
+  folder: string,
 ): string[] {
+  const { uefi, devices, isWindows } = hardware;
   const listener = (id: string, name: string): string[] => [
     '-chardev',
     `socket,id=${id},path=${socketPath(name)},server=on,wait=off`,
   ];
   return [
     ...hardwareArguments(hardware),
+    ...(uefi ? ['-drive', `if=pflash,format=raw,readonly=on,file=${inOption(uefi.code)}`] : []),
+    ...(uefi ? ['-drive', `if=pflash,format=raw,file=${inOption(join(folder, UEFI_VARS))}`] : []),
+    ...(devices.tpm ? ['-chardev', `socket,id=swtpm,path=${socketPath('tpm')}`] : []),
     ...disks.flatMap((file, index) => ['-blockdev', JSON.stringify(diskNode(file, index, disks.length))]),
     ...(ram ? memoryArguments(hardware, ram) : []),
-    ...['-chardev', `file,id=console,append=on,path=${logFile.replaceAll(',', ',,')}`],
+    ...[
+      '-chardev',
+      `file,id=console,append=on,path=${inOption(join(folder, LOG_NAME))}`,
+      '-pidfile',
+      socketPath('pid'),
+    ],
     ...[...listener('qmp', 'qmp'), '-mon', 'chardev=qmp,mode=control'],
-    ...Array.from({ length: LANE_COUNT }, (_, lane) => listener(`lane${lane}`, `${lane}`)).flat(),
+    ...Array.from({ length: isWindows ? 0 : LANE_COUNT }, (_, lane) => listener(`lane${lane}`, `${lane}`)).flat(),
     ...(hardware.display ? ['-vnc', `unix:${socketPath('screen')}`] : []),
     ...(forBuild ? ['-smbios', 'type=1,serial=gilt-build'] : []),
-    ...(adoption ? [...listener('qga', QEMU_AGENT_SOCKET), ...adoptionArguments(adoption, hardware)] : []),
-    // Until the guest is up, a reboot means that its boot failed.
-    ...['-no-reboot', '-boot', 'reboot-timeout=0'],
+    ...(adoption || isWindows ? listener('qga', QEMU_AGENT_SOCKET) : []),
+    ...(adoption ? adoptionArguments(adoption, hardware) : []),
+    ...(cds ? cdArguments(cds) : []),
+    // Until Linux is up, a reboot means that its boot failed. Windows may need one to finish a change.
+    ...(isWindows && !cds ? [] : ['-no-reboot']),
+    ...['-boot', 'reboot-timeout=0'],
   ];
 }
 
@@ -115,11 +156,14 @@ function diskNode(file: string, index: number, count: number): object {
   };
 }
 
-function processorArguments(accelerator: Accelerator): string[] {
+function processorArguments({ qemu: { accelerator }, isWindows }: Hardware): string[] {
+  if (accelerator === 'kvm' && isWindows) return ['-accel', accelerator, '-cpu', `host,${HYPER_V}`];
   if (accelerator !== 'tcg') return ['-accel', accelerator, '-cpu', 'host'];
+  // The code cache would grow to 1 GB without a limit.
+  const emulator = ['-accel', 'tcg,tb-size=256'];
+  if (isWindows) return [...emulator, '-cpu', 'Westmere'];
   return [
-    // The code cache would grow to 1 GB without a limit.
-    ...['-accel', 'tcg,tb-size=256'],
+    ...emulator,
     // x86-64-v2, which current software assumes.
     ...['-cpu', 'qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,-svm'],
     // Read by guest/vm/boot/grub/grub.cfg.
@@ -144,11 +188,21 @@ function graphicsCard({ width, height, depth }: Display): string {
 function adoptionArguments({ seed }: Adoption, { devices }: Hardware): string[] {
   const folder = { driver: 'vvfat', dir: seed, label: 'CIDATA', 'read-only': true };
   // A SATA disk cannot be read-only, so the seed gets a layer that is thrown away.
-  const drive = `if=none,id=seed,snapshot=on,file=json:${JSON.stringify(folder).replaceAll(',', ',,')}`;
-  return [
-    ...['-device', 'virtserialport,chardev=qga,name=org.qemu.guest_agent.0'],
-    ...['-drive', drive, '-device', `${DISK_BUSES[devices.disk_bus].disk(1)},drive=seed`],
-  ];
+  const drive = `if=none,id=seed,snapshot=on,file=json:${inOption(JSON.stringify(folder))}`;
+  return [...QEMU_AGENT_PORT, ...['-drive', drive, '-device', `${DISK_BUSES[devices.disk_bus].disk(1)},drive=seed`]];
+}
+
+/** These too come last. */
+function cdArguments(cds: string[]): string[] {
+  const drives = cds.flatMap((file, index) => [
+    ...['-drive', `if=none,id=cd${index},format=raw,media=cdrom,file.driver=file,file.filename=${inOption(file)}`],
+    ...['-device', `ide-cd,bus=cds.${index},drive=cd${index}${index === 0 ? ',bootindex=1' : ''}`],
+  ]);
+  return ['-device', 'ich9-ahci,id=cds', ...drives];
+}
+
+function inOption(text: string): string {
+  return text.replaceAll(',', ',,');
 }
 
 function memoryArguments({ qemu, memory }: Hardware, { file, shared }: NonNullable<Launch['ram']>): string[] {

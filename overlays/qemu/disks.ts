@@ -6,12 +6,16 @@ import { runProgram } from '../../host/programs.js';
 import { MiB } from '../../host/units.js';
 import { type HashedFile, hashFile, hexOf } from '../../registry/digest.js';
 
-/** An empty QCOW2 layer whose header names `parent`. That file need not be there: QEMU is given it at launch. */
+/** An empty QCOW2 layer whose header names `parent`, if any. That file need not be there: QEMU is given it at launch. */
 export async function createLayer({ env }: Host, file: string, parent: string, size: number): Promise<void> {
   const sizeInMiB = `${Math.ceil(size / MiB)}M`;
-  await runProgram('qemu-img', ['create', '-q', '-f', 'qcow2', '-u', '-b', parent, '-F', 'qcow2', file, sizeInMiB], {
-    env,
-  });
+  const backing = parent ? ['-u', '-b', parent, '-F', 'qcow2'] : [];
+  await runProgram('qemu-img', ['create', '-q', '-f', 'qcow2', ...backing, file, sizeInMiB], { env });
+}
+
+/** Changes only the name in its header. */
+export async function setParent({ env }: Host, file: string, parent: string): Promise<void> {
+  await runProgram('qemu-img', ['rebase', '-u', '-f', 'qcow2', '-b', parent, '-F', 'qcow2', file], { env });
 }
 
 /** One layer over `lower` that holds all that the rest of `chain` adds to it. */

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { chmod, copyFile, mkdir, rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { GiltError } from '../../host/errors.js';
@@ -5,22 +6,22 @@ import { ifExists } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
 import { lock } from '../../host/locks.js';
 import { type CallOptions, inStep } from '../../host/progress.js';
-import { findQemu, findUefiFirmware } from '../../host/qemu.js';
 import { createStaging } from '../../host/staging.js';
 import { keyOf } from '../../registry/digest.js';
-import { DEFAULT_HARDWARE, type Settings } from '../../registry/settings.js';
+import type { Settings } from '../../registry/settings.js';
 import type { Driver, MachineSpec } from '../driver.js';
 import { Machine } from '../machine.js';
 import { makeReady } from '../readiness.js';
-import { guestScript, shell } from '../transport.js';
-import { Agent } from './agent.js';
-import { type Adoption, type Hardware, hardwareArguments, type Launch } from './command-line.js';
+import { shell } from '../transport.js';
+import { warnOfExpiry } from '../windows/licence.js';
+import { type Adoption, type Hardware, hardwareArguments, type Launch, LOG_NAME } from './command-line.js';
 import { createLayer } from './disks.js';
+import { copyFirmwareState, UEFI_VARS } from './firmware.js';
 import { waitForAgent } from './first-answer.js';
+import { guestOf, type VmAgent } from './guests.js';
+import { type BootSpec, chooseHardware } from './hardware.js';
 import { restoreDevices, saveDevices } from './migration.js';
-import { chooseUplink, UPLINK_NOTICES } from './network.js';
-import { runByQemuAgent } from './qemu-agent.js';
-import { LOG_NAME, Vm } from './vm.js';
+import { Vm } from './vm.js';
 import { findWarmState, publishWarmState, retireWarmState, WARM_FILES, type WarmState } from './warm-states.js';
 
 const BOOT_TIMEOUT_MS = 600_000;
@@ -30,28 +31,27 @@ export const TASK_DISK = WARM_FILES.disk;
 
 export interface RunningVm {
   vm: Vm;
-  agent: Agent;
+  agent: VmAgent;
   machine: Machine;
 }
-
-type BootSpec = Omit<MachineSpec, 'digest' | 'cold' | 'extras'> & Partial<Pick<MachineSpec, 'extras'>>;
 
 export class QemuDriver implements Driver {
   readonly #host: Host;
   /** So that all handles to one VM in this process share a lane. */
-  readonly #agents = new Map<string, { vm: Vm; agent: Agent }>();
+  readonly #agents = new Map<string, { vm: Vm; agent: VmAgent }>();
 
   constructor(host: Host) {
     this.#host = host;
   }
 
   async prepare(spec: MachineSpec, call: CallOptions): Promise<void> {
-    const hardware = await this.#hardware(spec, call);
+    const hardware = await chooseHardware(this.#host, spec, call);
+    warnOfExpiry(spec.settings, call);
     if (!spec.cold) await this.#warmState(spec, hardware, call);
   }
 
   async start(folder: string, spec: MachineSpec, call: CallOptions): Promise<Machine> {
-    const hardware = await this.#hardware(spec, {});
+    const hardware = await chooseHardware(this.#host, spec, {});
     if (spec.cold) {
       const { machine } = await this.#boot(folder, spec, { hardware }, call);
       await makeReady(machine, spec.settings, call);
@@ -77,7 +77,18 @@ export class QemuDriver implements Driver {
 
   /** Boots a machine for build steps, without its services. */
   async startForBuild(folder: string, spec: BootSpec, call: CallOptions, adoption?: Adoption): Promise<RunningVm> {
-    return this.#boot(folder, spec, { hardware: await this.#hardware(spec, call), forBuild: true, adoption }, call);
+    return this.#boot(
+      folder,
+      spec,
+      { hardware: await chooseHardware(this.#host, spec, call), forBuild: true, adoption },
+      call,
+    );
+  }
+
+  /** Powers a machine on with CDs in it, until it reboots or powers off. Each call goes on with the disk in `folder`. */
+  async startForSetup(folder: string, spec: BootSpec, cds: string[]): Promise<Vm> {
+    const hardware = await chooseHardware(this.#host, spec, {});
+    return (await this.#powerOn(folder, spec, { hardware, cds, forBuild: true })).vm;
   }
 
   async attach(folder: string, settings: Settings): Promise<Machine> {
@@ -120,33 +131,6 @@ export class QemuDriver implements Driver {
     await (await Vm.find(this.#host, folder))?.destroy();
   }
 
-  async #hardware({ settings, network, emulate, gpus }: BootSpec, { onProgress }: CallOptions): Promise<Hardware> {
-    if (settings.control === 'none') {
-      throw new GiltError('unsupported', "This image's disk has no agent of gilt's, so nothing could reach into it", {
-        hint: 'A build adds one. Write a recipe with "from: { image: NAME }", and start what that gives.',
-      });
-    }
-    if (gpus !== undefined) {
-      throw new GiltError('usage', 'A VM cannot be given GPUs', { hint: 'Use --gpus with a linux-docker image.' });
-    }
-    const found = await findQemu(this.#host);
-    const uplink = chooseUplink(this.#host, network);
-    const emulation =
-      found.emulationReason && `Using TCG, QEMU's slower software emulation, because ${found.emulationReason}.`;
-    for (const message of [emulation, UPLINK_NOTICES[uplink]]) if (message) onProgress?.({ type: 'notice', message });
-    const { memory, cpus } = settings.resources;
-    const devices = settings.hardware ?? DEFAULT_HARDWARE;
-    return {
-      qemu: emulate ? { ...found, accelerator: 'tcg' } : found,
-      memory,
-      cpus,
-      display: settings.display,
-      uplink,
-      devices,
-      uefi: devices.firmware === 'uefi' ? findUefiFirmware(found) : undefined,
-    };
-  }
-
   async #boot(folder: string, spec: BootSpec, launch: Omit<Launch, 'disks'>, call: CallOptions): Promise<RunningVm> {
     const deadline = { timeoutMs: BOOT_TIMEOUT_MS, signal: call.signal };
     let running: RunningVm | undefined;
@@ -154,7 +138,10 @@ export class QemuDriver implements Driver {
       const candidate = await this.#powerOn(folder, spec, launch);
       const answered = new AbortController();
       // If this fails, the wait for gilt's agent tells of it.
-      if (launch.adoption) runByQemuAgent(candidate.vm, shell(launch.adoption.script), answered.signal).catch(() => {});
+      if (launch.adoption)
+        candidate.vm.qemuAgent
+          .start(shell(launch.adoption.script), { ...deadline, signal: answered.signal })
+          .catch(() => {});
       if (
         await waitForAgent(candidate, deadline, { giveUpOnStall: attempt < BOOT_ATTEMPTS }).finally(() =>
           answered.abort(),
@@ -167,7 +154,7 @@ export class QemuDriver implements Driver {
         for (const file of [join(folder, LOG_NAME), launch.ram?.file]) if (file) await rm(file);
       }
     }
-    await running.machine.mustRun('Waiting for the boot', shell(guestScript('wait-for-boot.sh')), {
+    await running.machine.mustRun('Waiting for the boot', guestOf(spec.settings).waitForBoot(), {
       user: 'root',
       ...deadline,
     });
@@ -180,7 +167,11 @@ export class QemuDriver implements Driver {
     const lower = spec.files.map(({ path }) => path);
     const top = join(folder, TASK_DISK);
     await mkdir(folder, { recursive: true });
-    await createLayer(this.#host, top, basename(lower.at(-1) ?? ''), spec.settings.resources.disk);
+    if (!launch.cds || !existsSync(top))
+      await createLayer(this.#host, top, basename(lower.at(-1) ?? ''), spec.settings.resources.disk);
+    await copyFirmwareState(folder, (name) =>
+      name === UEFI_VARS ? launch.hardware.uefi?.vars : spec.extras[name]?.path,
+    );
     return this.#handles(await Vm.launch(this.#host, folder, { ...launch, disks: [...lower, top] }), spec.settings);
   }
 
@@ -196,6 +187,7 @@ export class QemuDriver implements Driver {
     await Promise.all([
       copyFile(join(warm.folder, WARM_FILES.blank), top),
       ifExists(copyFile(join(warm.folder, LOG_NAME), join(folder, LOG_NAME))),
+      copyFirmwareState(folder, (name) => join(warm.folder, name)),
     ]);
     const disks = [...spec.files.map(({ path }) => path), join(warm.folder, WARM_FILES.disk), top];
     const ram = { file: join(warm.folder, WARM_FILES.ram), shared: false };
@@ -212,7 +204,8 @@ export class QemuDriver implements Driver {
 
   async #warmState(spec: MachineSpec, hardware: Hardware, call: CallOptions): Promise<WarmState> {
     const { paths } = this.#host;
-    const key = keyOf([spec.digest, hardware.qemu.release, hardware.qemu.processor, hardwareArguments(hardware)]).slice(
+    const { qemu, uefi } = hardware;
+    const key = keyOf([spec.digest, qemu.release, qemu.processor, uefi?.code, hardwareArguments(hardware)]).slice(
       0,
       24,
     );
@@ -238,8 +231,7 @@ export class QemuDriver implements Driver {
     const ram = { file: join(folder, WARM_FILES.ram), shared: true };
     const { vm, agent, machine } = await this.#boot(folder, spec, { hardware, ram }, call);
     await makeReady(machine, spec.settings, call);
-    const settle = ['perl', '-e', guestScript('settle.pl')];
-    await machine.mustRun('Waiting for the guest to settle', settle, {
+    await machine.mustRun('Waiting for the guest to settle', guestOf(spec.settings).settle(), {
       user: 'root',
       timeoutMs: BOOT_TIMEOUT_MS,
       signal: call.signal,
@@ -249,11 +241,12 @@ export class QemuDriver implements Driver {
     await saveDevices(vm, qmp, join(folder, WARM_FILES.devices));
   }
 
-  #handles(vm: Vm, settings: Settings): RunningVm {
-    if (!this.#agents.has(vm.id)) {
+  #handles(found: Vm, settings: Settings): RunningVm {
+    if (!this.#agents.has(found.id)) {
       for (const [id, known] of this.#agents) if (!known.vm.isRunning) this.#agents.delete(id);
     }
-    const agent = this.#agents.get(vm.id)?.agent ?? new Agent(vm);
+    const guest = guestOf(settings);
+    const { vm, agent } = this.#agents.get(found.id) ?? { vm: found, agent: guest.agent(found, settings) };
     this.#agents.set(vm.id, { vm, agent });
     const machine = new Machine(
       {
@@ -263,6 +256,7 @@ export class QemuDriver implements Driver {
         logs: () => vm.logs(),
       },
       settings,
+      guest.system,
     );
     return { vm, agent, machine };
   }

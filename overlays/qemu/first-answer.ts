@@ -1,6 +1,6 @@
 import { GiltError, hasCode } from '../../host/errors.js';
 import { lastLines } from '../../host/output-lines.js';
-import type { Agent } from './agent.js';
+import type { VmAgent } from './guests.js';
 import type { Vm } from './vm.js';
 
 /** Under TCG with several processors, QEMU 7.2 now and then loses an interrupt early in a boot. Linux then says this. */
@@ -9,7 +9,7 @@ const CHECK_MS = 1000;
 
 /** Waits for a booting guest's agent. Returns false when it gave up on a guest that has stalled. */
 export async function waitForAgent(
-  { vm, agent }: { vm: Pick<Vm, 'logs'>; agent: Pick<Agent, 'wake'> },
+  { vm, agent }: { vm: Pick<Vm, 'logs'>; agent: Pick<VmAgent, 'wake'> },
   { timeoutMs, signal }: { timeoutMs: number; signal?: AbortSignal },
   { giveUpOnStall }: { giveUpOnStall: boolean },
 ): Promise<boolean> {

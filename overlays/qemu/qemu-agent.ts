@@ -1,14 +1,182 @@
-import { once } from 'node:events';
-import { addAbortSignal } from 'node:stream';
+import { randomInt } from 'node:crypto';
+import type { Duplex } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { GiltError, hasCode } from '../../host/errors.js';
+import { parseJson } from '../../host/files.js';
+import { lock } from '../../host/locks.js';
+import { MiB } from '../../host/units.js';
+import { type Deadline, poll, within } from '../../host/waiting.js';
 import type { Vm } from './vm.js';
 
 export const QEMU_AGENT_SOCKET = 'qemu-agent';
-const PING_MS = 2000;
+export const MAX_FILE_BYTES: number = 2 * MiB;
 
-/** Has QEMU's own guest agent run `argv` as soon as it answers. A guest may have none, so this ends with `signal`. */
-export async function runByQemuAgent(vm: Vm, [path, ...arg]: string[], signal: AbortSignal): Promise<void> {
-  const socket = addAbortSignal(signal, await vm.connect(QEMU_AGENT_SOCKET)).on('error', () => {});
-  const pings = setInterval(() => socket.write('{"execute":"guest-ping"}\n'), PING_MS);
-  await once(socket, 'data', { signal }).finally(() => clearInterval(pings));
-  socket.write(`${JSON.stringify({ execute: 'guest-exec', arguments: { path, arg } })}\n`);
+/** Long enough for a guest that is rebooting. */
+const ANSWER_TIMEOUT_MS = 300_000;
+const GREETING_MS = 2000;
+/** The socket takes one client, so a process gives it up when it is idle, and after a turn when it is not. */
+const [IDLE_MS, TURN_MS, YIELD_MS] = [100, 1000, 60];
+
+export type Patience = Partial<Omit<Deadline, 'what'>>;
+
+/** A client of QEMU's own guest agent. */
+export class QemuAgent {
+  readonly #vm: Vm;
+  #session: Session | undefined;
+  #idle: NodeJS.Timeout | undefined;
+  #lastTurn: Promise<unknown> = Promise.resolve();
+
+  constructor(vm: Vm) {
+    this.#vm = vm;
+  }
+
+  /** Waits for the agent to answer first. `args` may be a function, to be called only then. */
+  call<T>(command: string, args: object | (() => object) = {}, patience: Patience = {}): Promise<T> {
+    return this.#inTurn(patience, (session) => session.call(command, typeof args === 'function' ? args() : args));
+  }
+
+  /** For `guest-shutdown`, which gets no reply. */
+  tell(command: string, patience: Patience): Promise<void> {
+    return this.#inTurn(patience, (session) => session.send(command, {}));
+  }
+
+  /** Nothing when the file cannot be opened. Only its first `MAX_FILE_BYTES` are read. */
+  readFile(path: string, patience: Patience = {}): Promise<Buffer | undefined> {
+    return this.#inTurn(patience, async (session) => {
+      const handle = await session
+        .call<number>('guest-file-open', { path, mode: 'rb' })
+        .catch((error) => (hasCode(error, 'guest-failed') ? undefined : Promise.reject(error)));
+      if (handle === undefined) return undefined;
+      const read = await session
+        .call<{ 'buf-b64'?: string }>('guest-file-read', { handle, count: MAX_FILE_BYTES })
+        .finally(() => session.call('guest-file-close', { handle }));
+      return Buffer.from(`${read?.['buf-b64'] ?? ''}`, 'base64');
+    });
+  }
+
+  writeFile(path: string, content: Buffer, patience: Patience = {}): Promise<void> {
+    return this.#inTurn(patience, async (session) => {
+      const handle = await session.call('guest-file-open', { path, mode: 'wb' });
+      await session
+        .call('guest-file-write', { handle, 'buf-b64': content.toString('base64') })
+        .finally(() => session.call('guest-file-close', { handle }));
+    });
+  }
+
+  /** Starts a program as root or SYSTEM, with no desktop, and does not wait for it. */
+  async start([path, ...arg]: string[], patience: Patience): Promise<void> {
+    await this.call('guest-exec', { path, arg }, patience);
+  }
+
+  async hangUp(): Promise<void> {
+    await this.#lastTurn;
+    this.#close();
+  }
+
+  #inTurn<T>({ timeoutMs = ANSWER_TIMEOUT_MS, signal }: Patience, work: (session: Session) => Promise<T>): Promise<T> {
+    const deadline = { what: "QEMU's guest agent", timeoutMs, signal };
+    const turn = this.#lastTurn.then(async () => {
+      signal?.throwIfAborted();
+      clearTimeout(this.#idle);
+      try {
+        if (this.#session && !this.#session.goesOn) {
+          this.#close();
+          await sleep(YIELD_MS);
+        }
+        this.#session ??= await poll(deadline, () => Session.open(this.#vm, deadline));
+        return await work(this.#session);
+      } finally {
+        this.#idle = setTimeout(() => this.#close(), IDLE_MS);
+      }
+    });
+    this.#lastTurn = turn.catch(() => {});
+    return signal ? within({ ...deadline, timeoutMs: timeoutMs + ANSWER_TIMEOUT_MS }, turn) : turn;
+  }
+
+  #close(): void {
+    clearTimeout(this.#idle);
+    this.#session?.close();
+    this.#session = undefined;
+  }
+}
+
+/** One connection, with the lock that keeps other processes off the socket. */
+class Session {
+  readonly #vm: Vm;
+  readonly #socket: Duplex;
+  readonly #lines: AsyncIterator<string>;
+  readonly #openedAt = performance.now();
+
+  private constructor(vm: Vm, socket: Duplex) {
+    this.#vm = vm;
+    this.#socket = socket.on('error', () => {});
+    this.#lines = linesOf(socket);
+  }
+
+  /** Nothing while the agent does not answer. */
+  static async open(vm: Vm, deadline: Deadline): Promise<Session | undefined> {
+    await vm.failIfDead();
+    const held = await lock(vm.socketPath(`${QEMU_AGENT_SOCKET}.lock`), deadline);
+    const socket = await vm.connect(QEMU_AGENT_SOCKET).catch((error) => {
+      held[Symbol.dispose]();
+      throw error;
+    });
+    const session = new Session(
+      vm,
+      socket.once('close', () => held[Symbol.dispose]()),
+    );
+    return within({ ...deadline, timeoutMs: GREETING_MS }, session.#greet()).catch(() => void session.close());
+  }
+
+  get goesOn(): boolean {
+    return !this.#socket.destroyed && performance.now() - this.#openedAt < TURN_MS;
+  }
+
+  send(command: string, args: object): Promise<void> {
+    const line = `${JSON.stringify({ execute: command, arguments: args })}\n`;
+    return new Promise((sent) => this.#socket.write(line, () => sent()));
+  }
+
+  async call<T>(command: string, args: object): Promise<T> {
+    const deadline = { what: `the guest to handle ${command}`, timeoutMs: ANSWER_TIMEOUT_MS };
+    const answer = this.send(command, args).then(() => this.#nextLine());
+    const line = await within(deadline, answer).catch((error) => {
+      this.close();
+      throw error;
+    });
+    const reply = parseJson<{ return: T; error?: { desc: string } }>(line, "The guest agent's reply");
+    if (reply.error) throw new GiltError('guest-failed', `The guest's agent refused ${command}: ${reply.error.desc}`);
+    return reply.return;
+  }
+
+  close(): void {
+    this.#socket.destroy();
+  }
+
+  /** An earlier client may have left half a request or a reply behind. The byte FF makes the agent drop the former. */
+  async #greet(): Promise<Session> {
+    const id = randomInt(2 ** 30, 2 ** 31);
+    this.#socket.write(Buffer.of(0xff));
+    await this.send('guest-sync-delimited', { id });
+    while (!(await this.#nextLine()).includes(`"return": ${id}}`));
+    return this;
+  }
+
+  async #nextLine(): Promise<string> {
+    const line = await this.#lines.next().catch(() => undefined);
+    if (!line || line.done) throw await this.#vm.deathReport();
+    return line.value;
+  }
+}
+
+/** readline would let a guest fill this process's memory with one line. */
+async function* linesOf(socket: Duplex): AsyncIterableIterator<string> {
+  let pending = '';
+  for await (const text of socket.setEncoding('utf8')) {
+    const [first, ...others] = text.split('\n');
+    const lines = [pending + first, ...others];
+    pending = lines.pop();
+    if (pending.length > 2 * MAX_FILE_BYTES) return;
+    yield* lines;
+  }
 }

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
 import type { Socket } from 'node:net';
 import { join } from 'node:path';
@@ -10,21 +11,26 @@ import { tryConnect } from '../../host/sockets.js';
 import { poll } from '../../host/waiting.js';
 import { type MachineRecord, readMachineRecord, writeMachineRecord } from '../driver.js';
 import { MAX_LOG_BYTES, type MachineStatus, machineDied } from '../transport.js';
-import { commandLine, type Launch } from './command-line.js';
+import { commandLine, type Launch, LOG_NAME } from './command-line.js';
+import { startTpm } from './firmware.js';
 import { startPasst } from './network.js';
+import { QemuAgent } from './qemu-agent.js';
 import { Qmp } from './qmp.js';
 import { WARM_FILES } from './warm-states.js';
 
 interface VmRecord extends MachineRecord {
   process?: ProcessIdentity;
+  tpm?: ProcessIdentity;
+  /** It says nothing on its console when it shuts down. */
+  isQuiet?: boolean;
 }
-
-export const LOG_NAME = 'console.log';
 
 /** One QEMU process, with its sockets and its log. */
 export class Vm {
   /** The layer between the golden and the task's, in a machine that woke from a warm state. */
   readonly warmDisk: string | undefined;
+  /** Only Windows, and a disk that is being adopted, have one. */
+  readonly qemuAgent: QemuAgent = new QemuAgent(this);
   readonly #record: VmRecord;
   readonly #sockets: string;
   readonly #logFile: string;
@@ -37,13 +43,21 @@ export class Vm {
   }
 
   static async launch(host: Host, folder: string, launch: Launch, warm?: string): Promise<Vm> {
-    const record: VmRecord = { version: 1, driver: 'qemu', id: randomId(), warm };
+    const record: VmRecord = { version: 1, driver: 'qemu', id: randomId(), warm, isQuiet: launch.hardware.isWindows };
     const vm = new Vm(host, folder, record);
     await writeMachineRecord(folder, record);
     await mkdir(vm.#sockets);
     const logFile = vm.#logFile;
+    if (launch.hardware.devices.tpm) {
+      record.tpm = startTpm(host, folder, vm.socketPath('tpm'), logFile);
+      await writeMachineRecord(folder, record);
+      await poll({ what: 'swtpm to start', timeoutMs: 60_000 }, async () => {
+        if (!record.tpm || !isRunning(record.tpm)) throw machineDied(await vm.logs());
+        return existsSync(vm.socketPath('tpm'));
+      });
+    }
     const channel = launch.hardware.uplink === 'passt' ? startPasst(host, join(folder, 'passt.log')) : undefined;
-    const args = commandLine(launch, (name) => vm.socketPath(name), logFile);
+    const args = commandLine(launch, (name) => vm.socketPath(name), folder);
     const { pid } = startDetached(launch.hardware.qemu.program, args, { env: host.env, logFile, channel });
     channel?.destroy();
     record.process = pid === undefined ? undefined : identify(pid);
@@ -84,6 +98,8 @@ export class Vm {
 
   async status(): Promise<MachineStatus> {
     if (this.isRunning) return 'running';
+    // QEMU deletes this file unless it is killed.
+    if (this.#record.isQuiet) return existsSync(this.socketPath('pid')) ? 'failed' : 'stopped';
     return (await readTail(this.#logFile, 4096)).includes('reboot: Power down') ? 'stopped' : 'failed';
   }
 
@@ -119,6 +135,11 @@ export class Vm {
   async destroy(): Promise<void> {
     await this.#kill();
     await this.#exit(60_000);
+    const { tpm } = this.#record;
+    if (tpm) {
+      kill(tpm);
+      await poll({ what: 'swtpm to exit', timeoutMs: 60_000 }, async () => !isRunning(tpm));
+    }
     await rm(this.#sockets, { recursive: true, force: true });
   }
 

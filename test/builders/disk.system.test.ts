@@ -4,7 +4,7 @@ import { execa } from 'execa';
 import { describe, expect, it } from 'vitest';
 import { Context } from '../../api/context.js';
 import { openWorkspace } from '../../api/workspace.js';
-import { MAX_DISKS } from '../../builders/qemu/builder.js';
+import { MAX_DISKS } from '../../builders/qemu/chain.js';
 import { openHost } from '../../host/host.js';
 import { GiB, MiB } from '../../host/units.js';
 import { mergeLayers } from '../../overlays/qemu/disks.js';

@@ -1,0 +1,83 @@
+description: The apps of Windows Agent Arena, each in a fixed version
+steps:
+  - name: Download 7-Zip 24.09
+    download:
+      url: https://www.7-zip.org/a/7z2409-x64.exe
+      sha256: bdd1a33de78618d16ee4ce148b849932c05d0015491c34887846d431d29f308e
+      to: C:\gilt-installers\7zip.exe
+  - name: Download LibreOffice 25.8.4
+    download:
+      url: https://downloadarchive.documentfoundation.org/libreoffice/old/25.8.4.2/win/x86_64/LibreOffice_25.8.4.2_Win_x86-64.msi
+      sha256: b2b23d91bda5ad6e97b38008b082060a55d2a3c7c269b2c0e78daca865133d48
+      to: C:\gilt-installers\libreoffice.msi
+  - name: Download VLC 3.0.21
+    download:
+      url: https://download.videolan.org/pub/videolan/vlc/3.0.21/win64/vlc-3.0.21-win64.exe
+      to: C:\gilt-installers\vlc.exe
+  - name: Download GIMP 3.0.6
+    download:
+      url: https://download.gimp.org/gimp/v3.0/windows/gimp-3.0.6-setup.exe
+      to: C:\gilt-installers\gimp.exe
+  - name: Download Thunderbird 128.5.2
+    download:
+      url: https://archive.mozilla.org/pub/thunderbird/releases/128.5.2esr/win64/en-US/Thunderbird%20Setup%20128.5.2esr.exe
+      to: C:\gilt-installers\thunderbird.exe
+  - name: Download VS Code 1.96.2
+    download:
+      url: https://update.code.visualstudio.com/1.96.2/win32-x64/stable
+      to: C:\gilt-installers\code.exe
+  - name: Download Chrome for Testing 131
+    download:
+      url: https://storage.googleapis.com/chrome-for-testing-public/131.0.6778.204/win64/chrome-win64.zip
+      to: C:\gilt-installers\chrome.zip
+  - name: Download FFmpeg 7.1
+    download:
+      url: https://github.com/GyanD/codexffmpeg/releases/download/7.1/ffmpeg-7.1-essentials_build.zip
+      to: C:\gilt-installers\ffmpeg.zip
+  - name: Install the apps
+    timeout: 3h
+    run: |
+      $installers = 'C:\gilt-installers'
+      function Install-App([string] $installer, [string] $options, [string] $program) {
+        "Installing $installer"
+        $process = Start-Process (Join-Path $installers $installer) $options -PassThru -Wait
+        # 3010 asks for a reboot.
+        if ($process.ExitCode -notin 0, 3010) { throw "$installer exited with code $($process.ExitCode)" }
+        Add-App $program
+      }
+      function Add-App([string] $program) {
+        $folder = Split-Path (Get-Item (Join-Path $env:ProgramFiles $program)).FullName
+        $path = [Environment]::GetEnvironmentVariable('Path', 'Machine')
+        [Environment]::SetEnvironmentVariable('Path', "$path;$folder", 'Machine')
+      }
+      $inno = '/VERYSILENT /SUPPRESSMSGBOXES /NORESTART'
+      Install-App 7zip.exe /S 7-Zip\7z.exe
+      Install-App libreoffice.msi '/qn /norestart ISCHECKFORPRODUCTUPDATES=0' LibreOffice\program\soffice.exe
+      Install-App vlc.exe /S VideoLAN\VLC\vlc.exe
+      Install-App gimp.exe "$inno /ALLUSERS" 'GIMP 3\bin\gimp-3.0.exe'
+      Install-App thunderbird.exe '/S /MaintenanceService=false' 'Mozilla Thunderbird\thunderbird.exe'
+      Install-App code.exe "$inno /MERGETASKS=!runcode" 'Microsoft VS Code\bin\code.cmd'
+      # Google keeps no old versions of the usual Chrome. This one never updates itself.
+      foreach ($archive in 'chrome.zip', 'ffmpeg.zip') { Expand-Archive (Join-Path $installers $archive) $env:ProgramFiles }
+      Add-App chrome-win64\chrome.exe
+      Add-App ffmpeg-7.1-essentials_build\bin\ffmpeg.exe
+      Remove-Item -Recurse $installers
+  - name: Give Chrome a shortcut, and let it use its sandbox
+    run: |
+      $folder = Join-Path $env:ProgramFiles chrome-win64
+      foreach ($place in 'CommonDesktopDirectory', 'CommonPrograms') {
+        $shortcut = (New-Object -ComObject WScript.Shell).CreateShortcut("$([Environment]::GetFolderPath($place))\Google Chrome.lnk")
+        $shortcut.TargetPath = "$folder\chrome.exe"
+        $shortcut.Arguments = '--no-first-run --no-default-browser-check --disable-infobars'
+        $shortcut.Save()
+      }
+      icacls $folder /grant '*S-1-15-2-2:(OI)(CI)(RX)'
+  - name: Turn off Thunderbird's updates
+    write:
+      path: C:\Program Files\Mozilla Thunderbird\distribution\policies.json
+      content: '{ "policies": { "DisableAppUpdate": true } }'
+  - name: Turn off VS Code's updates
+    run: reg add HKLM\SOFTWARE\Policies\Microsoft\VSCode /v UpdateMode /d none /f
+  # Its first start is slow, and would be in every task.
+  - name: Start LibreOffice once
+    run: Start-Process soffice.exe '--headless --terminate_after_init' -Wait
