@@ -32,6 +32,10 @@ gpg gpg gnupg2 gnupg
 gpg-agent gpg-agent gnupg2 gnupg
 chromium chromium chromium chromium
 python3 python3 python3 python
+xorriso xorriso xorriso libisoburn
+7zz 7zip 7zip 7zip
+wimlib-imagex wimtools wimlib-utils wimlib
+swtpm swtpm swtpm swtpm
 /usr/share/OVMF ovmf edk2-ovmf edk2-ovmf"
 fi
 
@@ -74,6 +78,13 @@ else
     *arch*) [ -z "$(missing 4)" ] || ask_for "yay -S $(missing 4) debian-archive-keyring" ;;
     *) [ -z "$(missing 1)" ] || ask_for "(your package manager) install $(missing 1)" ;;
   esac
+fi
+
+# Debian has no PowerShell.
+if [ "${1-}" = --with-docker ] && ! command -v pwsh >/dev/null && [ ! -x .tools/bin/pwsh ]; then
+  command -v micromamba >/dev/null || ask_for '(your package manager) install powershell, or micromamba'
+  echo 'Installing PowerShell from conda-forge into .tools' >&2
+  micromamba create --quiet --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge powershell >&2
 fi
 
 if [ ! -e node_modules/.package-lock.json ] || [ -n "$(find package-lock.json -newer node_modules/.package-lock.json)" ]; then

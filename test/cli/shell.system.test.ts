@@ -100,7 +100,7 @@ it('returns at once with --detach, and commits only when told to', async () => {
 
 it('warns when the name has moved since the shell began', async () => {
   const { id } = await shellWithWork('moved', '--writable', '-d');
-  await gilt.images.create(recipeFile('{ name: moved, from: { image: hello }, env: { A: b } }'), { force: true });
+  await gilt.images.create(recipeFile('{ name: moved, from: { image: hello }, ports: 81 }'), { force: true });
   expect((await store.cli(['overlay', 'commit', id])).stderr).toContain('Warning: moved had moved');
   expect((await store.cli(['overlay', 'commit', id])).stderr).not.toContain('Warning');
 });
