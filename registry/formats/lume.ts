@@ -7,7 +7,7 @@ import { ifExists, randomId } from '../../host/files.js';
 import { GiB, MiB } from '../../host/units.js';
 import { canonicalJson, digestOf, type HashedFile, hashFile } from '../digest.js';
 import { checkForeign, type Descriptor, type Manifest, parseForeign, readAtMost, TITLE } from '../oci.js';
-import { DEFAULT_SETTINGS, RESOURCE_LIMITS } from '../settings.js';
+import { DEFAULT_DISPLAY, DEFAULT_SETTINGS, RESOURCE_LIMITS, type Settings } from '../settings.js';
 import type { Receiver, WantedPiece } from '../transfer/receiver.js';
 import type { Piece, Sender } from '../transfer/sender.js';
 import { copySparse, isAllZeros } from '../transfer/sparse.js';
@@ -22,8 +22,21 @@ export const LUME = {
 } as const;
 
 const L = 'org.trycua.lume.';
-const FILES = { config: 'config.json', disk: 'disk.img', nvram: 'nvram.bin' } as const;
+export const FILES = { config: 'config.json', disk: 'disk.img', nvram: 'nvram.bin' } as const;
 const SLICE_BYTES = 512 * MiB;
+
+/** A machine as Lume sets it up. Homebrew is on the PATH before it is installed. */
+export const MAC_SETTINGS: Settings = {
+  ...DEFAULT_SETTINGS,
+  user: 'lume',
+  env: {
+    PATH: '/opt/homebrew/bin:/opt/homebrew/sbin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin',
+    LANG: 'en_US.UTF-8',
+  },
+  control: 'ssh',
+  resources: { memory: 8 * GiB, cpus: 4, disk: 64 * GiB },
+  display: DEFAULT_DISPLAY,
+};
 
 /** What a bundle's config.json says, but for the MAC address, which Lume gives each clone anew. */
 const configSchema = z.object({
@@ -41,7 +54,7 @@ const configSchema = z.object({
     .nullish()
     .transform((text) => text || undefined),
 });
-type Config = z.output<typeof configSchema>;
+export type Config = z.output<typeof configSchema>;
 
 const amount = z
   .string()
@@ -149,6 +162,17 @@ export async function receiveLume(receiver: Receiver, { config, layers, annotati
   return bundleParcel(settings, disk as HashedFile, variables as HashedFile, receiver.parts.folder);
 }
 
+export async function readConfig(file: string): Promise<Config> {
+  return parseForeign(configSchema, await readAtMost(createReadStream(file), MiB, file), file);
+}
+
+/** Writes the config in the form that a golden holds, as a new file in `folder`. */
+export async function saveConfig(config: Config, folder: string): Promise<HashedFile> {
+  const path = join(folder, randomId());
+  await writeFile(path, canonicalJson(config));
+  return hashFile(path);
+}
+
 export async function isBundle(folder: string): Promise<boolean> {
   return (
     ((await ifExists(stat(join(folder, FILES.disk)))) ?? (await ifExists(stat(join(folder, FILES.nvram))))) !==
@@ -161,12 +185,7 @@ export async function readBundle(source: string, { folder, signal }: DiskTools):
     if (!(await ifExists(stat(join(source, name))))?.isFile())
       throw new GiltError('bad-image', `The Lume bundle ${source} has no ${name}`);
   }
-  const configFile = join(source, FILES.config);
-  const config = parseForeign(
-    configSchema,
-    await readAtMost(createReadStream(configFile), MiB, configFile),
-    configFile,
-  );
+  const config = await readConfig(join(source, FILES.config));
   const copy = async (name: string): Promise<HashedFile> => {
     const path = join(folder, randomId());
     await copySparse(join(source, name), path, signal);
@@ -190,23 +209,14 @@ export async function writeBundle(parcel: Parcel, target: string, signal?: Abort
 }
 
 async function bundleParcel(config: Config, disk: HashedFile, nvram: HashedFile, folder: string): Promise<Parcel> {
-  const path = join(folder, randomId());
-  await writeFile(path, canonicalJson(config));
   const [width = 0, height = 0] = config.display.split('x').map(Number);
   const resources = {
     memory: config.memorySize,
     cpus: config.cpuCount,
     disk: Math.max((await stat(disk.path)).size, RESOURCE_LIMITS.disk.min),
   };
-  const settings = {
-    ...DEFAULT_SETTINGS,
-    user: 'lume',
-    env: {},
-    control: 'none',
-    resources,
-    display: { width, height, depth: 24 },
-  } as const;
-  const extras = { [FILES.config]: await hashFile(path), [FILES.nvram]: nvram };
+  const settings: Settings = { ...MAC_SETTINGS, resources, display: { width, height, depth: 24 } };
+  const extras = { [FILES.config]: await saveConfig(config, folder), [FILES.nvram]: nvram };
   return parcelOf({ platform: 'macos-lume', arch: 'arm64', medium: 'bundle', settings }, [disk], extras);
 }
 
@@ -217,7 +227,7 @@ async function partsOf(parcel: Parcel): Promise<{ config: Config; disk: HashedFi
       hint: 'Lume runs only its own arm64 machines.',
     });
   }
-  const config = parseForeign(configSchema, await readFile(fileOf(parcel, extras[FILES.config]).path), FILES.config);
+  const config = await readConfig(fileOf(parcel, extras[FILES.config]).path);
   return { config, disk: fileOf(parcel, files[0]), nvram: fileOf(parcel, extras[FILES.nvram]) };
 }
 
