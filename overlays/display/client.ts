@@ -2,6 +2,7 @@ import type { Duplex } from 'node:stream';
 import { GiltError } from '../../host/errors.js';
 import { within } from '../../host/waiting.js';
 import { ByteReader } from '../byte-reader.js';
+import { MAC_SCREEN } from './keys.js';
 
 export interface Frame {
   width: number;
@@ -138,6 +139,11 @@ export class DisplayClient implements Disposable {
     // QEMU looks at an idle screen only every few seconds, until input comes. Letting go of a key that is up will do.
     const nudge = [TO_SERVER.key, 0, 0, 0, ...bigEndian(SCROLL_LOCK, 4)];
     const { width, height } = this.#canvas;
+    if (this.#name === MAC_SCREEN) {
+      // Apple's server is known to answer one request for all. Two answers would leave screenshots one behind.
+      this.#send(...request(false, width, height));
+      return;
+    }
     this.#send(...request(this.#hasAskedForAll, width, height), ...request(false, 1, 1), ...nudge);
     this.#hasAskedForAll = true;
   }

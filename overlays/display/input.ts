@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { GiltError } from '../../host/errors.js';
 import type { DisplayClient } from './client.js';
+import { ALT_AS_OPTION, chordFor, MAC_SCREEN } from './keys.js';
 
 export type Point = [x: number, y: number];
 export type Button = keyof typeof BUTTONS;
@@ -10,15 +11,20 @@ const WHEEL = { up: 8, down: 16 };
 /** QEMU hands a guest one key event every 10 ms, and drops what does not fit its queue. */
 const EVENT_GAP_MS = 12;
 const DRAG_STEP_MS = 25;
+/** For a new clipboard to reach programs, and for a program to read it. */
+const PASTE_GAP_MS = 200;
 
 /** Mouse and keyboard gestures on one display. */
 export class Input {
+  /** macOS lets no program type until a person has allowed it, so there text goes through `type`. */
+  readonly isMac: boolean;
   readonly #display: DisplayClient;
   readonly #isTablet: boolean;
   #held = 0;
   #lastTurn: Promise<unknown> = Promise.resolve();
 
   constructor(display: DisplayClient) {
+    this.isMac = display.name === MAC_SCREEN;
     this.#display = display;
     this.#isTablet = display.name.startsWith('QEMU');
   }
@@ -73,8 +79,24 @@ export class Input {
 
   async keys(keysyms: number[], isDown: boolean): Promise<void> {
     for (const keysym of isDown ? keysyms : keysyms.toReversed()) {
-      this.#display.key(keysym, isDown);
+      this.#display.key((this.isMac && ALT_AS_OPTION[keysym]) || keysym, isDown);
       await sleep(EVENT_GAP_MS);
+    }
+  }
+
+  /** Types on a Mac's US keyboard. A line that has characters without a key is pasted. */
+  async type(text: string, setClipboard: (text: string) => Promise<unknown>): Promise<void> {
+    const press = async (...names: string[]): Promise<void> => {
+      for (const isDown of [true, false]) await this.keys(chordFor(names), isDown);
+    };
+    for (const part of text.replaceAll('\r\n', '\n').split(/(\p{Cc})/u)) {
+      if (/^\p{ASCII}*$/u.test(part)) for (const character of part) await press(character);
+      else {
+        await setClipboard(part);
+        await sleep(PASTE_GAP_MS);
+        await press('command', 'v');
+        await sleep(PASTE_GAP_MS);
+      }
     }
   }
 

@@ -1,6 +1,10 @@
 import { GiltError } from '../../host/errors.js';
 
 export const SHIFT = 0xffe1;
+/** What the screen of a Mac calls itself. See overlays/lume/screen.ts. */
+export const MAC_SCREEN = 'macOS';
+/** Apple's server takes Alt for Command, and Meta for Option. */
+export const ALT_AS_OPTION: Record<number, number> = { 65513: 0xffe7, 65514: 0xffe8 };
 
 /** X11's key symbols, under the names that pynput, pyautogui, xdotool and browsers give them. */
 const NAMED_KEYS: [number, string][] = [
@@ -8,7 +12,7 @@ const NAMED_KEYS: [number, string][] = [
   [0x2b, 'plus'],
   [0x2d, 'minus'],
   [0xfe03, 'altgr'],
-  [0xff08, 'backspace'],
+  [0xff08, 'backspace \b'],
   [0xff09, 'tab \t'],
   [0xff0d, 'enter return \n \r'],
   [0xff13, 'pause'],
