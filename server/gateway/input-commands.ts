@@ -133,5 +133,8 @@ function press(desktop: Desktop, names: string[]): Promise<void> {
 
 /** In the guest, which knows its keyboard's layout and can type what that lacks. */
 function type(desktop: Desktop, typed: string): Promise<void> {
-  return desktop.act(async () => void (await desktop.read('type', [typed])));
+  return desktop.act(async (input) => {
+    if (input.isMac) await input.type(typed, (part) => desktop.read('set-clipboard', [], part));
+    else await desktop.read('type', [typed]);
+  });
 }
