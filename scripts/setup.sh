@@ -32,6 +32,14 @@ gpg gpg gnupg2 gnupg
 gpg-agent gpg-agent gnupg2 gnupg
 chromium chromium chromium chromium
 python3 python3 python3 python
+ssh openssh-client openssh-clients openssh
+sshd openssh-server openssh-server openssh
+sudo sudo sudo sudo
+zsh zsh zsh zsh
+bsdtar libarchive-tools bsdtar libarchive
+Xvnc tigervnc-standalone-server tigervnc-server-minimal tigervnc
+xev x11-utils xev xorg-xev
+xsetroot x11-xserver-utils xsetroot xorg-xsetroot
 /usr/share/OVMF ovmf edk2-ovmf edk2-ovmf"
 fi
 
@@ -61,6 +69,7 @@ install_on_debian() {
   $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends $packages >&2
   # Debian starts it for the whole network. The tests start their own on loopback.
   case $packages in *docker-registry*) $sudo systemctl disable --now docker-registry >/dev/null 2>&1 || true ;; esac
+  case $packages in *openssh-server*) $sudo systemctl disable --now ssh >/dev/null 2>&1 || true ;; esac
 }
 
 if [ "$(uname)" = Darwin ]; then

@@ -15,6 +15,7 @@ test('lists recipes, then fragments, each with a description', async () => {
   expect(await listBuiltins()).toEqual([
     { name: 'linux-docker', kind: 'recipe', description },
     { name: 'linux-qemu', kind: 'recipe', description },
+    { name: 'macos-lume', kind: 'recipe', description },
     ...FRAGMENTS.map((name) => ({ name, kind: 'fragment', description })),
   ]);
 });
