@@ -81,7 +81,10 @@ function Start-Request($job, $request) {
 function Receive-Message($job, $message) {
   switch ($message.Type) {
     S { Start-Request $job (ConvertFrom-Json (Get-Text $message)) }
-    I { if ($job.Input) { $job.Write = $job.Input.WriteAsync($message.Bytes, 5, $message.Bytes.Length - 5) } }
+    I {
+      try { $job.Write = $job.Input.WriteAsync($message.Bytes, 5, $message.Bytes.Length - 5) }
+      catch { $job.Write = [Threading.Tasks.Task]::FromException($_.Exception) }
+    }
     Z { if ($job.Client) { $job.Client.Client.Shutdown('Send') } elseif ($job.Input) { $job.Input.Dispose() } }
     A {
       $job.IsOwed = $false
@@ -110,6 +113,7 @@ function Read-Source($source) {
 
 function Update-Job($job) {
   if ($job.Write -and $job.Write.IsCompleted) {
+    # A program may end without reading its input.
     if ($job.Write.IsFaulted -and $job.Client) { throw 'The guest closed the connection' }
     $job.Write = $null
     Send-Message $job A

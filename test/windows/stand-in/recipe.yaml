@@ -9,7 +9,7 @@ steps:
   - env: { INITRD: "No" }
   - packages: >-
       linux-image-amd64 qemu-guest-agent busybox-static grub-efi-amd64-bin efibootmgr libxml2-utils fdisk dosfstools
-      mtools e2fsprogs cpio procps libssl3t64 libstdc++6 xz-utils
+      mtools e2fsprogs cpio procps libssl3t64 libstdc++6
   - copy:
       from: ${{ vars.powershell }}
       to: /opt/powershell

@@ -2,20 +2,20 @@
 . /stand-in/common.sh
 mount_all
 busybox ip link set lo up
-answers=/C:/Windows/Panther/unattend.xml
-[ ! -e /C:/agent ] || start=yes msiexec.exe
+answers=/c/Windows/Panther/unattend.xml
+[ ! -e /c/agent ] || start=yes msiexec.exe
 
-if [ ! -e /C:/specialized ]; then
+if [ ! -e /c/specialized ]; then
   answer '//settings[@pass="specialize"]//RunSynchronous/*/Path' | run_lines || dialog 'A command failed'
-  touch /C:/specialized
+  touch /c/specialized
   exec shutdown
 fi
 
-if [ ! -e /C:/account ]; then
+if [ ! -e /c/account ]; then
   [ "$(answer //LocalAccount/Name),$(answer //LocalAccount/Password/Value)" = \
     "$(answer '//AutoLogon[Enabled="true"]/Username'),$(answer //AutoLogon/Password/Value)" ] || dialog 'Sign in'
-  answer //LocalAccount/Name >/C:/account
-  answer //LocalAccount/Password/Value | base64 -d | iconv -f utf-16le -t utf-8 | sed 's/Password$//' >>/C:/account
+  answer //LocalAccount/Name >/c/account
+  answer //LocalAccount/Password/Value | base64 -d | iconv -f utf-16le -t utf-8 | sed 's/Password$//' >>/c/account
   answer //FirstLogonCommands/*/CommandLine | run_lines
 else
   schtasks.exe /Run /TN gilt-runner

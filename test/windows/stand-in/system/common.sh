@@ -1,4 +1,4 @@
-export PATH=/usr/sbin:/usr/bin HOME=/C:/Users/user ProgramData=/C:/ProgramData SystemRoot=/C:/Windows LANG=C.UTF-8
+export PATH=/usr/sbin:/usr/bin HOME=/c/Users/user ProgramData=/c/ProgramData SystemRoot=/c/Windows LANG=C.UTF-8
 
 mount_all() {
   mount -t devtmpfs dev /dev

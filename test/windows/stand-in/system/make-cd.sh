@@ -9,7 +9,7 @@ cp /stand-in/initrd.sh $work/initrd/init
 modprobe -S "$kernel" -a --show-depends virtio_pci virtio_blk virtio_console virtio_scsi ahci sd_mod sr_mod isofs loop \
   crc32c ext4 vfat nls_cp437 nls_ascii nls_utf8 efivarfs xhci_pci usbhid hid_generic evdev |
   awk '$1 == "insmod" && !seen[$2]++ { printf "%s %03d\n", $2, NR }' |
-  while read -r module order; do xz -dc "$module" >"$work/initrd/modules/$order"; done
+  while read -r module order; do cp "$module" "$work/initrd/modules/$order.ko.xz"; done
 (cd $work/initrd && find . | cpio --quiet -o -H newc) >/cd/sources/initrd
 
 loader() {
@@ -31,7 +31,7 @@ mcopy -i /cd/efisys.bin $work/bootx64.efi ::EFI/BOOT/BOOTX64.EFI
 tar -c -C / --exclude=usr/lib/modules --exclude=usr/share --exclude=usr/lib/grub bin etc lib lib64 opt sbin stand-in usr |
   tar -x -C $work/root
 cd $work/root
-mkdir -p dev proc sys run tmp var/tmp media C:/ProgramData C:/Windows/Panther C:/Users/user
+mkdir -p dev proc sys run tmp var/tmp media c/ProgramData c/Windows/Panther c/Users/user
 for program in powershell conhost reg pnputil sc msiexec schtasks powercfg net cscript taskkill cmd; do
   ln -s /stand-in/programs.sh usr/bin/$program.exe
 done
@@ -39,7 +39,7 @@ ln -s /stand-in/programs.sh usr/sbin/shutdown
 ln -s /usr/bin/busybox usr/sbin/hwclock
 cp usr/bin/sleep usr/bin/explorer
 # Windows' paths are relative ones here.
-ln -s /C: C:/Users/user/C:
+for place in . c/Users/user; do ln -s /c $place/C:; done
 ln -s /dev/ttyS0 COM1
 mke2fs -q -t ext4 -d . /cd/sources/system.img 700M
 rm -r $work

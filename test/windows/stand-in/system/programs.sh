@@ -12,23 +12,23 @@ case "$program $*" in
   'conhost.exe --headless '*) shift && exec "$@" ;;
   'cmd.exe /d /s /c chcp 65001 >nul & '*) exec sh -c "${4#*& }" ;;
   'reg.exe add HKLM\'*' /v '*' /t REG_DWORD /d '[0-9]' /f')
-    [ $# = 9 ] && printf '%s\\%s=%s\n' "$2" "$4" "$8" >>"$([ -w /C: ] && echo /C: || echo /tmp)/registry"
+    [ $# = 9 ] && printf '%s\\%s=%s\n' "$2" "$4" "$8" >>"$([ -w /c ] && echo /c || echo /tmp)/registry"
     ;;
-  'pnputil.exe /add-driver '*'/*.inf /subdirs /install') find "${2%/*}" -name vioser.inf | grep -q . && touch /C:/vioserial ;;
-  'sc.exe query QEMU-GA') [ -e /C:/agent ] ;;
-  'msiexec.exe /i '*' /qn /norestart') grep -q 'guest agent' "$2" && touch /C:/agent && start=yes msiexec.exe ;;
+  'pnputil.exe /add-driver '*'/*.inf /subdirs /install') find "${2%/*}" -name vioser.inf | grep -q . && touch /c/vioserial ;;
+  'sc.exe query QEMU-GA') [ -e /c/agent ] ;;
+  'msiexec.exe /i '*' /qn /norestart') grep -q 'guest agent' "$2" && touch /c/agent && start=yes msiexec.exe ;;
   'msiexec.exe ')
-    [ "$start" ] && [ -e /C:/vioserial ] && cd / &&
+    [ "$start" ] && [ -e /c/vioserial ] && cd / &&
       setsid -f qemu-ga -t /run -p "$(ls /dev/vport*)" </dev/null >/dev/null 2>&1
     ;;
-  'schtasks.exe /Create /F /TN gilt-runner /XML '*) xmllint --noout "$6" && cp "$6" /C:/task.xml ;;
+  'schtasks.exe /Create /F /TN gilt-runner /XML '*) xmllint --noout "$6" && cp "$6" /c/task.xml ;;
   'schtasks.exe /Run /TN gilt-runner')
-    answers=/C:/task.xml
+    answers=/c/task.xml
     line="$(answer //Exec/Command) $(answer //Exec/Arguments | sed "s|%ProgramData%|$ProgramData|")"
     echo "$line" | setsid -f flock -n -o /run/task xargs env >/dev/console 2>&1
     ;;
-  'powercfg.exe /change '*'-timeout-ac 0' | 'powercfg.exe /hibernate off' | 'net.exe accounts /maxpwage:unlimited') echo "$*" >>/C:/settings ;;
-  'cscript.exe //B '*'slmgr.vbs /ato') touch /C:/activated ;;
+  'powercfg.exe /change '*'-timeout-ac 0' | 'powercfg.exe /hibernate off' | 'net.exe accounts /maxpwage:unlimited') echo "$*" >>/c/settings ;;
+  'cscript.exe //B '*'slmgr.vbs /ato') touch /c/activated ;;
   'taskkill.exe /T /F /PID '*)
     children=$(pgrep -P "$4")
     kill -KILL "$4"

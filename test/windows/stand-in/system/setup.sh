@@ -26,7 +26,7 @@ mkdir -p /run/efi/EFI/Microsoft/Boot /run/efi/EFI/Boot /run/efi/sources
 cp /media/sr0/sources/kernel /media/sr0/sources/initrd /run/efi/sources
 for copy in Microsoft/Boot/bootmgfw.efi Boot/bootx64.efi; do cp /media/sr0/sources/bootmgfw.efi /run/efi/EFI/$copy; done
 efibootmgr -q -c -d "$disk" -L 'Windows Boot Manager' -l '\EFI\Microsoft\Boot\bootmgfw.efi'
-cp "$answers" /run/c/C:/Windows/Panther/unattend.xml
-echo "$edition" >/run/c/C:/edition
+cp "$answers" /run/c/c/Windows/Panther/unattend.xml
+echo "$edition" >/run/c/c/edition
 umount /run/efi /run/c
 busybox reboot -f

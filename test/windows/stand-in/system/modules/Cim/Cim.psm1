@@ -3,11 +3,11 @@ function Get-CimInstance {
   param([string] $Namespace, [string] $ClassName, [string] $Filter)
   switch ($ClassName) {
     Win32_BIOS { @{ SerialNumber = [IO.File]::ReadAllText('/sys/class/dmi/id/product_serial').Trim() } }
-    Win32_EncryptableVolume { @{ ConversionStatus = [int] -not [IO.File]::ReadAllText('/C:/registry').Contains('PreventDeviceEncryption=1') } }
+    Win32_EncryptableVolume { @{ ConversionStatus = [int] -not [IO.File]::ReadAllText('/c/registry').Contains('PreventDeviceEncryption=1') } }
     SoftwareLicensingProduct {
-      $channel = if ([IO.File]::ReadAllText('/C:/edition') -match 'Eval') { 'TIMEBASED_EVAL' } else { 'RETAIL' }
+      $channel = if ([IO.File]::ReadAllText('/c/edition') -match 'Eval') { 'TIMEBASED_EVAL' } else { 'RETAIL' }
       # Ten days, so that gilt has to warn.
-      @{ Description = "Windows(R) Operating System, $channel channel"; GracePeriodRemaining = 14400 * [IO.File]::Exists('/C:/activated') }
+      @{ Description = "Windows(R) Operating System, $channel channel"; GracePeriodRemaining = 14400 * [IO.File]::Exists('/c/activated') }
     }
     default { throw "Invalid class $ClassName" }
   }
