@@ -20,6 +20,10 @@ const PROGRAMS = {
   swtpm: { purpose: 'give a VM a TPM', apt: 'swtpm', brew: 'swtpm' },
   ssh: { purpose: 'reach into macOS', apt: 'openssh-client', brew: 'openssh' },
   adb: { purpose: 'reach into Android', apt: 'adb', brew: '--cask android-platform-tools' },
+  unshare: { purpose: 'give an emulator a network of its own', apt: 'util-linux', brew: undefined },
+  nsenter: { purpose: 'give an emulator a network of its own', apt: 'util-linux', brew: undefined },
+  ip: { purpose: 'give an emulator a network of its own', apt: 'iproute2', brew: undefined },
+  slirp4netns: { purpose: "connect an emulator's network to the outside", apt: 'slirp4netns', brew: undefined },
   passt: { purpose: "give VMs a network that cannot reach the host's loopback", apt: 'passt', brew: undefined },
 } as const;
 

@@ -36,6 +36,7 @@ xorriso xorriso xorriso libisoburn
 7zz 7zip 7zip 7zip
 wimlib-imagex wimtools wimlib-utils wimlib
 swtpm swtpm swtpm swtpm
+adb adb android-tools android-tools
 /usr/share/OVMF ovmf edk2-ovmf edk2-ovmf"
 fi
 

@@ -7,6 +7,7 @@ import type { Digest } from '../../registry/digest.js';
 
 /** `blank` is an empty layer over `disk`. Copying it is quicker than running qemu-img. */
 export const WARM_FILES = { ram: 'ram', devices: 'devices', disk: 'disk.qcow2', blank: 'blank.qcow2' } as const;
+const QEMU_FILES: string[] = Object.values(WARM_FILES);
 const RECORD = 'warm.json';
 
 export interface WarmState {
@@ -21,20 +22,26 @@ interface WarmRecord {
 }
 
 /** A sound warm state for `key`. Damaged ones are retired on the way. */
-export async function findWarmState(paths: Paths, key: string): Promise<WarmState | undefined> {
+export async function findWarmState(paths: Paths, key: string, files = QEMU_FILES): Promise<WarmState | undefined> {
   const root = paths.dataFolder('warm');
   for (const id of (await readdir(root)).filter((name) => name.startsWith(`${key}-`))) {
     const state = { id, folder: join(root, id) };
-    const [record, found] = await Promise.all([readRecord(state.folder), fingerprint(state.folder)]);
+    const [record, found] = await Promise.all([readRecord(state.folder), fingerprint(state.folder, files)]);
     if (record?.fingerprint === found) return state;
     await retireWarmState(state);
   }
   return undefined;
 }
 
-export async function publishWarmState(paths: Paths, key: string, golden: Digest, staged: string): Promise<WarmState> {
-  for (const name of Object.values(WARM_FILES)) await syncFile(join(staged, name));
-  const record: WarmRecord = { version: 1, golden, fingerprint: await fingerprint(staged) };
+export async function publishWarmState(
+  paths: Paths,
+  key: string,
+  golden: Digest,
+  staged: string,
+  files = QEMU_FILES,
+): Promise<WarmState> {
+  for (const name of files) await syncFile(join(staged, name));
+  const record: WarmRecord = { version: 1, golden, fingerprint: await fingerprint(staged, files) };
   await writeDocument(join(staged, RECORD), record);
   const id = `${key}-${randomId()}`;
   const folder = join(paths.dataFolder('warm'), id);
@@ -61,9 +68,7 @@ function readRecord(folder: string): Promise<WarmRecord | undefined> {
 }
 
 /** Hashing the memory would take longer than a reset. Every write moves a file's change time, and nobody can set it. */
-async function fingerprint(folder: string): Promise<string> {
-  const files = await Promise.all(
-    Object.values(WARM_FILES).map((name) => ifExists(stat(join(folder, name), { bigint: true }))),
-  );
+async function fingerprint(folder: string, names: string[]): Promise<string> {
+  const files = await Promise.all(names.map((name) => ifExists(stat(join(folder, name), { bigint: true }))));
   return files.map((file) => `${file?.size}@${file?.ctimeNs}`).join(' ');
 }

@@ -13,6 +13,7 @@ const FRAGMENTS = 'blender chromium desktop-user firefox gimp gnome libreoffice 
 test('lists recipes, then fragments, each with a description', async () => {
   const description = expect.stringMatching(/^.+$/);
   expect(await listBuiltins()).toEqual([
+    { name: 'android-qemu', kind: 'recipe', description },
     { name: 'linux-docker', kind: 'recipe', description },
     { name: 'linux-qemu', kind: 'recipe', description },
     ...FRAGMENTS.map((name) => ({ name, kind: 'fragment', description })),
