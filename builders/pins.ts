@@ -3,6 +3,7 @@ import { GiltError } from '../host/errors.js';
 import { VERSION } from '../host/package-files.js';
 import type { LockEntry, LockedBase, PackageFile, PackageSet } from '../recipes/lock.js';
 import type { Digest } from '../registry/digest.js';
+import type { SdkPin } from '../registry/formats/avd.js';
 
 /** `fill` keeps what a lock has and chooses the rest, `exact` chooses nothing, and `update` chooses everything. */
 export type LockMode = 'fill' | 'exact' | 'update';
@@ -41,6 +42,8 @@ export class Pins {
   readonly packages: PackagePins;
   readonly tools: PackagePins;
   readonly locked: LockEntry | undefined;
+  /** The packages of Android's SDK that this build used, by their paths. */
+  readonly sdk = new Map<string, SdkPin>();
   readonly #downloads = new Map<string, Digest>();
   #base: LockedBase = {};
 
@@ -74,7 +77,9 @@ export class Pins {
 
   entry(epoch: number): LockEntry {
     const [packages, tools] = [this.packages.sets, this.tools.sets];
-    return { gilt: VERSION, epoch, base: this.#base, packages, tools, downloads: Object.fromEntries(this.#downloads) };
+    const downloads = Object.fromEntries(this.#downloads);
+    const sdk = this.sdk.size > 0 && { sdk: [...this.sdk.values()] };
+    return { gilt: VERSION, epoch, base: this.#base, packages, tools, downloads, ...sdk };
   }
 }
 

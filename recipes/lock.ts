@@ -7,6 +7,7 @@ import { checkVersion, ifExists } from '../host/files.js';
 import { formatSize } from '../host/units.js';
 import { type GoldenPromise, PROMISES } from '../registry/attachments.js';
 import type { Digest } from '../registry/digest.js';
+import { type SdkPin, sdkPinSchema } from '../registry/formats/avd.js';
 import { digestSchema as digest } from '../registry/oci.js';
 import { LIMITS } from './limits.js';
 
@@ -39,7 +40,7 @@ export interface LockedBase {
   lock?: LockEntry;
   /** The disk's URL, or its file's name. */
   disk?: string;
-  /** The same for an ISO or an IPSW. */
+  /** The same for an ISO or an IPSW, or the SDK's name for a system image of Android. */
   installer?: string;
   /** The images that a Dockerfile starts from: each a registry digest, or else a hash of its layers. */
   dockerfile?: Record<string, string>;
@@ -55,6 +56,8 @@ export interface LockEntry {
   /** The packages of the container that packs a disk. */
   tools: PackageSet[];
   downloads: Record<string, Digest>;
+  /** Android's system image and emulator. */
+  sdk?: SdkPin[];
 }
 
 interface LockDocument {
@@ -94,6 +97,7 @@ export const lockEntrySchema: z.ZodType<LockEntry> = z.object({
   packages: sets,
   tools: sets,
   downloads: z.record(z.string(), digest),
+  sdk: z.array(sdkPinSchema).optional(),
 });
 
 const documentSchema = z.object({ version: z.literal(1), builds: z.record(z.string(), lockEntrySchema) });

@@ -6,6 +6,7 @@ import { DEFAULT_HARDWARE, DEFAULT_SETTINGS, type PlatformName, type Settings } 
 const FORMAT_VERSION = 1;
 const LABEL = 'gilt.golden';
 const AGENT = 'gilt-agent-1';
+const DISK_FORMATS = { bundle: 'raw', avd: 'avd' } as const;
 
 /** The program that a container golden starts with. */
 export const INIT_PATH = '/usr/lib/gilt/init';
@@ -37,8 +38,8 @@ interface DiskDocument extends GiltPart {
   arch: Architecture;
   control: string;
   disks: Digest[];
-  /** Only for a disk that is not QCOW2. */
-  disk_format?: 'raw';
+  /** Absent for a QCOW2 chain that boots. That of an `avd` is only Android's data partition. */
+  disk_format?: 'raw' | 'avd';
   extras?: Record<string, Digest>;
 }
 
@@ -63,7 +64,7 @@ export function encodeGolden({ platform, arch, settings, medium, files, extras }
   const part: GiltPart = { version: FORMAT_VERSION, platform, ...rest };
   if (medium !== 'layers') {
     const format =
-      medium === 'bundle' ? { disk_format: 'raw' as const } : { hardware: settings.hardware ?? DEFAULT_HARDWARE };
+      medium === 'disks' ? { hardware: settings.hardware ?? DEFAULT_HARDWARE } : { disk_format: DISK_FORMATS[medium] };
     return canonicalJson({ ...part, ...format, arch, control, disks: files, extras } satisfies DiskDocument);
   }
   const { entrypoint } = settings;
@@ -128,7 +129,8 @@ export function foreignSettings({
 function fromDiskDocument(document: DiskDocument, source: string): GoldenContent {
   const { platform, arch, disks, disk_format, extras, control } = checkVersion(document, FORMAT_VERSION, source);
   const settings = { ...settingsIn(document), ...(control !== AGENT && { control: control as Settings['control'] }) };
-  return { platform, arch, medium: disk_format ? 'bundle' : 'disks', files: disks, extras, settings };
+  const medium = disk_format === 'avd' ? 'avd' : disk_format ? 'bundle' : 'disks';
+  return { platform, arch, medium, files: disks, extras, settings };
 }
 
 function fromImageConfig({ architecture: arch, config = {}, rootfs }: OciConfig, source: string): GoldenContent {

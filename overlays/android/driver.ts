@@ -1,1 +1,181 @@
-export { QemuDriver as AndroidDriver } from '../qemu/driver.js';
+import { rm } from 'node:fs/promises';
+import { cpus } from 'node:os';
+import { join } from 'node:path';
+import { GiltError } from '../../host/errors.js';
+import type { Host } from '../../host/host.js';
+import { lock } from '../../host/locks.js';
+import { type CallOptions, inStep } from '../../host/progress.js';
+import { createStaging } from '../../host/staging.js';
+import { keyOf } from '../../registry/digest.js';
+import type { Settings } from '../../registry/settings.js';
+import type { Driver, MachineSpec } from '../driver.js';
+import type { Machine } from '../machine.js';
+import { findWarmState, publishWarmState, retireWarmState, type WarmState } from '../qemu/warm-states.js';
+import { makeReady } from '../readiness.js';
+import { type AvdSpec, avdConfig, createAvd, PHONE_DISPLAY } from './avd.js';
+import { Emulator } from './emulator.js';
+import type { Pointer } from './gestures.js';
+import { checkHost } from './host-fit.js';
+import { machineOf, setClock, waitForBoot } from './machine.js';
+import { canIsolate, SHARED_NETWORK_NOTICE } from './network.js';
+import { imageOf, sdkFor } from './sdk.js';
+import { copySnapshot, SNAPSHOT_FILES, saveSnapshot } from './snapshot.js';
+
+export interface RunningEmulator {
+  emulator: Emulator;
+  machine: Machine;
+}
+
+type Spec = MachineSpec & AvdSpec;
+
+const BOOT_TIMEOUT_MS = 600_000;
+/** A damaged snapshot may hang the emulator instead of failing to load. */
+const WAKE_TIMEOUT_MS = 120_000;
+const EMULATION_SLOWDOWN = 6;
+
+export class AndroidDriver implements Driver {
+  readonly #host: Host;
+  /** So that all handles to one machine in this process agree on where it was pointed at. */
+  readonly #pointers = new Map<string, { emulator: Emulator; pointer: Pointer }>();
+
+  constructor(host: Host) {
+    this.#host = host;
+  }
+
+  async prepare(asked: MachineSpec, call: CallOptions): Promise<void> {
+    const spec = await this.#check(asked);
+    if (!(await canIsolate(this.#host, spec.network)))
+      call.onProgress?.({ type: 'notice', message: SHARED_NETWORK_NOTICE });
+    if (!spec.cold) await this.#warmState(spec, call);
+  }
+
+  async start(folder: string, asked: MachineSpec, call: CallOptions): Promise<Machine> {
+    const spec = await this.#check(asked);
+    if (spec.cold) return (await this.#bootReady(folder, spec, call)).machine;
+    // The first failure may be the host's, so only a second one costs the snapshot.
+    for (let failures = 0; ; failures++) {
+      const warm = await this.#warmState(spec, call);
+      const outcome = await this.#wake(folder, spec, warm, call).catch((error) =>
+        error instanceof GiltError && failures < 2 ? error : Promise.reject(error),
+      );
+      if (!(outcome instanceof GiltError)) return outcome;
+      await this.destroy(folder);
+      await rm(folder, { recursive: true, force: true });
+      if (failures === 0) continue;
+      call.onProgress?.({
+        type: 'notice',
+        message: `The snapshot does not load, so it is made again. ${outcome.message}`,
+      });
+      await retireWarmState(warm);
+    }
+  }
+
+  /** Boots a machine whose disks stay in its AVD, and runs neither `ready` nor `warm`. */
+  async boot(folder: string, spec: AvdSpec, { signal }: CallOptions): Promise<RunningEmulator> {
+    await createAvd(this.#host, folder, spec);
+    return this.#launch(folder, spec, BOOT_TIMEOUT_MS, signal);
+  }
+
+  async attach(folder: string, settings: Settings): Promise<Machine> {
+    return (await this.reach(folder, settings)).machine;
+  }
+
+  async reach(folder: string, settings: Settings): Promise<RunningEmulator> {
+    const emulator = await Emulator.find(this.#host, folder);
+    if (emulator) return { emulator, machine: machineOf(emulator, settings, this.#pointerOf(emulator, settings)) };
+    throw new GiltError('machine-died', `There is no emulator in ${folder}`);
+  }
+
+  async location(): Promise<string> {
+    return 'this host';
+  }
+
+  async pause(folder: string, settings: Settings): Promise<void> {
+    await (await this.reach(folder, settings)).emulator.command('avd', 'stop');
+  }
+
+  async resume(folder: string, settings: Settings): Promise<void> {
+    const { emulator, machine } = await this.reach(folder, settings);
+    await emulator.followFolder();
+    await emulator.command('avd', 'start');
+    await setClock(machine);
+  }
+
+  async isAlive(folder: string): Promise<boolean> {
+    return (await Emulator.find(this.#host, folder))?.isRunning === true;
+  }
+
+  async halt(folder: string): Promise<void> {
+    (await Emulator.find(this.#host, folder))?.freeze();
+  }
+
+  async destroy(folder: string): Promise<void> {
+    await (await Emulator.find(this.#host, folder))?.destroy();
+  }
+
+  async #check(spec: MachineSpec): Promise<Spec> {
+    if (spec.gpus !== undefined) throw new GiltError('usage', "Android's emulator cannot be given GPUs");
+    // No host could run what this refuses, so it comes first.
+    await imageOf(spec.extras);
+    await checkHost(this.#host, spec.emulate);
+    return { ...spec, sdk: await sdkFor(this.#host, spec.extras) };
+  }
+
+  async #bootReady(folder: string, spec: Spec, call: CallOptions): Promise<RunningEmulator> {
+    const running = await this.boot(folder, spec, call);
+    await makeReady(running.machine, spec.settings, call);
+    return running;
+  }
+
+  async #wake(folder: string, spec: Spec, warm: WarmState, { signal }: CallOptions): Promise<Machine> {
+    await copySnapshot(warm.folder, folder);
+    const { machine } = await this.#launch(folder, spec, WAKE_TIMEOUT_MS, signal, warm.id);
+    await setClock(machine);
+    return machine;
+  }
+
+  async #launch(
+    folder: string,
+    spec: AvdSpec,
+    timeoutMs: number,
+    signal?: AbortSignal,
+    warm?: string,
+  ): Promise<RunningEmulator> {
+    await Emulator.launch(this.#host, folder, spec, signal, warm);
+    const running = await this.reach(folder, spec.settings);
+    await waitForBoot(running.emulator, running.machine, timeoutMs * (spec.emulate ? EMULATION_SLOWDOWN : 1), signal);
+    return running;
+  }
+
+  async #warmState(spec: Spec, call: CallOptions): Promise<WarmState> {
+    const { paths } = this.#host;
+    // A snapshot holds only for the emulator, the system image's files and the hardware that it was taken with.
+    const key = keyOf([spec.digest, spec.sdk, avdConfig(spec), spec.network, spec.emulate, cpus()[0]?.model]).slice(
+      0,
+      24,
+    );
+    const find = (): Promise<WarmState | undefined> => findWarmState(paths, key, SNAPSHOT_FILES);
+    const make = async (): Promise<WarmState> => {
+      await using staging = await createStaging(paths);
+      const [folder, saved] = [join(staging.folder, 'machine'), join(staging.folder, 'warm')];
+      await this.#bootReady(folder, spec, call)
+        .then(({ emulator, machine }) => saveSnapshot(emulator, machine, saved, call.signal))
+        .finally(() => this.destroy(folder));
+      return await publishWarmState(paths, key, spec.digest, saved, SNAPSHOT_FILES);
+    };
+    const found = await find();
+    if (found) return found;
+    const wait = { what: 'another process to save the snapshot', timeoutMs: 7_200_000, signal: call.signal };
+    using _lock = await lock(paths.lock(`warm-${key}`), wait);
+    return (await find()) ?? (await inStep('Boot once and save the snapshot', call, make));
+  }
+
+  #pointerOf(emulator: Emulator, { display: { width, height } = PHONE_DISPLAY }: Settings): Pointer {
+    const known = this.#pointers.get(emulator.id);
+    if (known) return known.pointer;
+    for (const [id, other] of this.#pointers) if (!other.emulator.isRunning) this.#pointers.delete(id);
+    const pointer: Pointer = { at: [width >> 1, height >> 1], size: [width, height] };
+    this.#pointers.set(emulator.id, { emulator, pointer });
+    return pointer;
+  }
+}

@@ -37,6 +37,11 @@ export async function writeFlatDisk(
   const { medium, platform, files } = parcel.golden;
   if (medium === 'layers')
     throw new GiltError('usage', `A ${platform} image has no disk`, { hint: 'Build it with --platform linux-qemu.' });
+  if (medium === 'avd') {
+    throw new GiltError('usage', `An ${platform} image holds only Android's data, which is no disk that could boot`, {
+      hint: "Push or export it in gilt's own format.",
+    });
+  }
   const source = ['-f', medium === 'bundle' ? 'raw' : 'qcow2', fileOf(parcel, files.at(-1)).path];
   await runProgram('qemu-img', ['convert', '-O', format, ...source, target], { env: host.env, signal });
 }

@@ -5,6 +5,7 @@ import { digestOf } from '../digest.js';
 import { decodeGolden, type Golden } from '../golden.js';
 import { checkForeign, digestSchema, parseForeign } from '../oci.js';
 import { CONTROLS, HARDWARE_CHOICES, PLATFORM_NAMES, RESOURCE_LIMITS, type Resources } from '../settings.js';
+import { AVD_EXTRAS } from './avd.js';
 
 const text = z.string().regex(/^[^\0]*$/);
 const texts = z.array(text);
@@ -70,9 +71,16 @@ export function readForeignGolden(bytes: Buffer): Golden {
     );
   const golden = decodeGolden(digestOf(bytes), bytes.toString());
   checkForeign(goldenSchema, golden, what);
-  if ((golden.medium === 'layers') !== (golden.platform === 'linux-docker'))
+  if ((golden.medium === 'layers') !== (golden.platform === 'linux-docker') || !isAvdOrNot(golden))
     throw new GiltError('bad-image', `${what} is not valid: its files do not suit ${golden.platform}`);
   return golden;
+}
+
+/** The emulator is given whatever has an AVD's extras, so only a golden that is checked as one may have them. */
+function isAvdOrNot({ medium, platform, extras = {} }: Golden): boolean {
+  const names = Object.values(AVD_EXTRAS);
+  if (medium !== 'avd') return !names.some((name) => name in extras);
+  return platform === 'android-qemu' && names.every((name) => name in extras);
 }
 
 /** `path` is an entry's name in the archive that `what` names. */

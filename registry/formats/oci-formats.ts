@@ -6,6 +6,7 @@ import { type Descriptor, DOCKER, type Index, type Manifest, OCI } from '../oci.
 import type { Receiver } from '../transfer/receiver.js';
 import type { Sender } from '../transfer/sender.js';
 import { ARTIFACT, annotationsOf, detailsOf, receiveArtifact, sendArtifact, wantedBy } from './artifact.js';
+import { checkAvd } from './avd.js';
 import { openContainerDisk, sendContainerDisk } from './container-disk.js';
 import { checkChain } from './disks.js';
 import { readForeignGolden } from './foreign-checks.js';
@@ -81,6 +82,7 @@ export async function receiveParcel(receiver: Receiver, top: Manifest | Index): 
     attached: received.filter(({ digest }) => !own.has(digest)),
   };
   if (golden.medium === 'disks') await checkChain(golden.files.map((digest) => fileOf(parcel, digest)));
+  if (golden.medium === 'avd') await checkAvd(golden, (digest) => fileOf(parcel, digest));
   return (!artifact && (await openContainerDisk(parcel, receiver.parts))) || parcel;
 }
 

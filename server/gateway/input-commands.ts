@@ -1,5 +1,7 @@
 import { z } from 'zod';
+import { PLATFORMS } from '../../api/platforms.js';
 import { GiltError } from '../../host/errors.js';
+import { androidChord } from '../../overlays/android/keys.js';
 import type { Button, Input, Point } from '../../overlays/display/input.js';
 import { chordFor, keysFor } from '../../overlays/display/keys.js';
 import { encodeFrame } from '../../overlays/display/pictures.js';
@@ -89,8 +91,12 @@ export const INPUT_COMMANDS: Commands = {
     if (/^\P{C}$/u.test(params.key)) return type(desktop, params.key);
     return press(desktop, params.key.split(/\+(?=.)/));
   }),
-  key_down: command({ key }, (desktop, params) => desktop.act((input) => input.keys(chordFor([params.key]), true))),
-  key_up: command({ key }, (desktop, params) => desktop.act((input) => input.keys(chordFor([params.key]), false))),
+  key_down: command({ key }, (desktop, params) =>
+    desktop.act((input) => input.keys(chordOf(desktop, [params.key]), true)),
+  ),
+  key_up: command({ key }, (desktop, params) =>
+    desktop.act((input) => input.keys(chordOf(desktop, [params.key]), false)),
+  ),
   hotkey: command({ keys: z.array(key).min(1).max(10) }, (desktop, params) => press(desktop, params.keys)),
 };
 
@@ -123,8 +129,12 @@ function scrollBy(desktop: Desktop, right: number, up: number): Promise<void> {
   });
 }
 
+function chordOf({ record }: Desktop, names: string[]): number[] {
+  return PLATFORMS[record.platform].os_type === 'android' ? androidChord(names) : chordFor(names);
+}
+
 function press(desktop: Desktop, names: string[]): Promise<void> {
-  const chord = chordFor(names);
+  const chord = chordOf(desktop, names);
   return desktop.act(async (input) => {
     await input.keys(chord, true);
     await input.keys(chord, false);

@@ -16,6 +16,7 @@ const COMMANDS: Commands = {
 const ALIASES = new Map(
   Object.entries({
     left_click: ['click', 'tap'],
+    drag: ['swipe'],
     type_text: ['type'],
     press_key: ['key'],
     run_command: ['shell', 'exec'],

@@ -1,0 +1,85 @@
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { GiltError } from '../../host/errors.js';
+import { randomId } from '../../host/files.js';
+import { formatSize, GiB } from '../../host/units.js';
+import { PHONE_DISPLAY } from '../../overlays/android/avd.js';
+import { API_LEVELS, HOST_ABI } from '../../overlays/android/sdk.js';
+import { androidScript } from '../../overlays/android/system.js';
+import { shell } from '../../overlays/transport.js';
+import type { From, Recipe } from '../../recipes/recipe.js';
+import { canonicalJson, type HashedFile, hashFile } from '../../registry/digest.js';
+import { AVD_EXTRAS } from '../../registry/formats/avd.js';
+import { DEFAULT_SETTINGS, type Settings } from '../../registry/settings.js';
+import type { Base, Build } from '../build.js';
+import { STEP_TIMEOUT_MS } from '../operations.js';
+import { copyChanges, flatten, shutDown } from './disks.js';
+import { SdkInstaller } from './sdk-installer.js';
+import { AvdWorkbench } from './workbench.js';
+
+/** The emulator would enlarge a smaller one. */
+const MIN_DISK = 6 * GiB;
+
+/** A data partition as Android leaves it after setting itself up. */
+export async function installAndroid(recipe: Recipe, build: Build): Promise<Base> {
+  const path = imagePath(recipe.from as Extract<From, { android: string }>);
+  const settings: Settings = {
+    ...DEFAULT_SETTINGS,
+    user: 'shell',
+    env: {},
+    resources: { memory: 4 * GiB, cpus: 2, disk: 8 * GiB, ...recipe.resources },
+    display: { ...PHONE_DISPLAY, ...recipe.display },
+    control: 'adb',
+  };
+  if (settings.resources.disk < MIN_DISK)
+    throw new GiltError('bad-recipe', `Android needs a disk of at least ${formatSize(MIN_DISK)}`);
+  build.pins.setBase({ installer: path }, path);
+  const installer = new SdkInstaller(build);
+  const sdk = { image: await installer.obtain(path), emulator: await installer.obtain('emulator') };
+
+  const script = androidScript('prepare.sh');
+  const { resources, display } = settings;
+  const inputs = {
+    format: 'avd-base-1',
+    sdk: [path, sdk.image.revision, sdk.emulator.revision],
+    disk: resources.disk,
+    display,
+    script,
+  };
+  // The cache keeps one file for a step, so the keys go under the digest of the data that they open.
+  const keysOf = ({ digest }: HashedFile, make: () => Promise<HashedFile>): Promise<HashedFile> =>
+    build.cache.derived({ format: inputs.format, keysOf: digest }, make);
+  const data = await build.cache.step('Boot Android for the first time', inputs, build, async () => {
+    await using bench = new AvdWorkbench(build, { extras: {}, settings, sdk, network: 'nat', emulate: build.emulate });
+    const running = await bench.boot([]);
+    await running.machine.mustRun('Setting Android up', shell(script), {
+      timeoutMs: STEP_TIMEOUT_MS,
+      signal: build.signal,
+    });
+    await shutDown(running, build);
+    const changes = await copyChanges(running, build);
+    const made = await flatten(changes.data, build);
+    await keysOf(made, () => flatten(changes.keys, build));
+    return made;
+  });
+  const keys = await keysOf(data, async () => {
+    throw new GiltError('bad-store', "The cache has Android's data without its keys", {
+      hint: 'Build with --no-cache.',
+    });
+  });
+  const pin = join(build.folder, randomId());
+  await writeFile(pin, canonicalJson(build.pins.sdk.get(path)));
+  return {
+    medium: 'avd',
+    files: [data],
+    extras: { [AVD_EXTRAS.keys]: keys, [AVD_EXTRAS.image]: await hashFile(pin) },
+    settings,
+  };
+}
+
+function imagePath({ android, variant = 'google_apis' }: Extract<From, { android: string }>): string {
+  const level = API_LEVELS[android.replace(/\.0$/, '')];
+  if (level) return `system-images;android-${level};${variant};${HOST_ABI}`;
+  const known = Object.keys(API_LEVELS).sort().join(', ');
+  throw new GiltError('unsupported', `gilt builds Android ${known}, and not ${android}`);
+}
