@@ -33,9 +33,7 @@ export async function copyChanges(running: RunningEmulator, workspace: Workspace
   });
   if (!emulator.isRunning) return copy();
   await machine.mustRun('Writing to the disk', ['sync'], { timeoutMs: STEP_TIMEOUT_MS, signal: workspace.signal });
-  // This also makes the emulator write out what it holds of its disks.
-  await emulator.command('avd', 'stop');
-  const changes = await copy().finally(() => emulator.command('avd', 'start'));
+  const changes = await emulator.whileStopped(copy);
   await setClock(machine);
   return changes;
 }

@@ -57,8 +57,10 @@ export class SdkInstaller {
     const find = async (): Promise<SdkPackage | undefined> =>
       (await findPackages(build.host, path)).find((found) => found.folder === folder);
     if (!(await find())) {
-      await this.#accept(offer.licence);
       const { file = offer.file, sha256 } = wanted?.archive ?? {};
+      if (file !== offer.file && !file.startsWith(archivePrefix(path)))
+        throw new GiltError('mismatch', `${file} is not an archive of ${path}`);
+      await this.#accept(offer.licence);
       await inStep(`Download ${path} ${revision}`, build, async () => {
         const fetched = await build.downloads.fetch(new URL(file, url).href, sha256, build);
         if (!sha256) await checkSha1(fetched.path, offer);
@@ -98,9 +100,15 @@ export class SdkInstaller {
   }
 }
 
+/** How Google's names for a package's archives begin. A pin from elsewhere must not pass one package off as another. */
+function archivePrefix(path: string): string {
+  const [, platform, , abi] = path.split(';');
+  return platform ? `${abi}${platform.replace('android', '')}_r` : `emulator-${process.platform}`;
+}
+
 /** A lock's entry serves every operating system, and an emulator's archive only one. */
 function forThisHost(pin: SdkPin | undefined): SdkPin | undefined {
-  const isForOther = pin?.path === 'emulator' && !pin.archive?.file.startsWith(`emulator-${process.platform}`);
+  const isForOther = pin?.path === 'emulator' && !pin.archive?.file.startsWith(archivePrefix(pin.path));
   return isForOther ? { ...pin, archive: undefined } : pin;
 }
 

@@ -1,5 +1,6 @@
 import { mkdir, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { randomToken } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
 import { requireProgram, runProgram } from '../../host/programs.js';
 import { MiB } from '../../host/units.js';
@@ -79,6 +80,7 @@ export async function registerAvd(host: Host, folder: string, root: string, { im
   const [, target] = image.path.split(';');
   const pointer = ini({ 'avd.ini.encoding': 'UTF-8', path: join(root, AVD_FOLDER), target });
   await writeFile(join(folder, dirname(AVD_FOLDER), `${AVD_NAME}.ini`), pointer);
+  await writeFile(join(folder, 'home/.emulator_console_auth_token'), randomToken(), { mode: 0o600 });
   const place = join(folder, 'sdk', ...image.path.split(';'));
   // It takes a folder for an SDK only if that has the first two.
   for (const needed of [

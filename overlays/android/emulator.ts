@@ -1,3 +1,4 @@
+import { spawn } from 'node:child_process';
 import { mkdir, rm, symlink } from 'node:fs/promises';
 import type { Socket } from 'node:net';
 import { dirname, join } from 'node:path';
@@ -31,7 +32,7 @@ const START_TIMEOUT_MS = 300_000;
 const RECONNECT_TIMEOUT_MS = 120_000;
 const FLAGS = [
   ...['-avd', AVD_NAME, '-no-window', '-no-audio', '-no-boot-anim', '-no-metrics', '-no-snapshot-save'],
-  // A snapshot of the software renderer does not depend on the host's graphics. Each machine has an adb key of its own.
+  // A snapshot of the software renderer does not depend on the host's graphics, and a golden knows no host's adb key.
   ...['-gpu', 'swiftshader_indirect', '-skip-adb-auth', '-feature', '-QuickbootFileBacked'],
 ];
 /** Without the last, a snapshot that does not load would give a cold boot. */
@@ -133,6 +134,22 @@ export class Emulator {
     throw new GiltError('program-failed', `The emulator refused "${words.join(' ')}"`, { output: all.trim() });
   }
 
+  /** Does `work` while the guest stands still with its disks written out. It goes on even if this process is killed. */
+  async whileStopped<T>(work: () => Promise<T>): Promise<T> {
+    const watcher = ['-c', 'read -r _ || exec "$@"', 'sh', ...this.#consoleCommand(['avd', 'start'])];
+    const guard = spawn('/bin/sh', watcher, {
+      env: this.#env(this.folder),
+      detached: true,
+      stdio: ['pipe', 'ignore', 'ignore'],
+    });
+    try {
+      await this.command('avd', 'stop');
+      return await work().finally(() => this.command('avd', 'start'));
+    } finally {
+      guard.stdin.on('error', () => {}).end('\n');
+    }
+  }
+
   logs(): Promise<string> {
     return readTail(join(this.folder, LOG_NAME), MAX_LOG_BYTES);
   }
@@ -200,10 +217,20 @@ export class Emulator {
   }
 
   #console(words: string[]): Promise<{ failed: boolean; all: string }> {
-    const adb = [requireProgram('adb', this.#host.env), '-s', `emulator-${this.#record.port}`, 'emu', ...words];
-    const [file = '', ...args] = [...this.#enter(), ...adb];
+    const [file = '', ...args] = this.#consoleCommand(words);
     const env = this.#env(this.folder);
     return execa(file, args, { env, extendEnv: false, all: true, reject: false, timeout: START_TIMEOUT_MS });
+  }
+
+  #consoleCommand(words: string[]): string[] {
+    return [
+      ...this.#enter(),
+      requireProgram('adb', this.#host.env),
+      '-s',
+      `emulator-${this.#record.port}`,
+      'emu',
+      ...words,
+    ];
   }
 
   #enter(): string[] {

@@ -39,7 +39,7 @@ export async function copySnapshot(warm: string, folder: string): Promise<void> 
     // Some versions compare the disks' times with those in the snapshot.
     preserveTimestamps: true,
     mode: constants.COPYFILE_FICLONE,
-    filter: (path) => !SHARED_FILES.includes(basename(path)) && !/(\.lock|_auth_token)$/.test(path),
+    filter: (path) => !SHARED_FILES.includes(basename(path)) && !path.endsWith('.lock'),
   });
   for (const name of await readdir(join(warm, SNAPSHOT_FOLDER)))
     if (SHARED_FILES.includes(name))
