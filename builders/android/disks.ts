@@ -6,6 +6,7 @@ import { runProgram } from '../../host/programs.js';
 import { AVD_FOLDER, DISKS } from '../../overlays/android/avd.js';
 import type { RunningEmulator } from '../../overlays/android/driver.js';
 import { setClock } from '../../overlays/android/machine.js';
+import { setParent } from '../../overlays/qemu/disks.js';
 import { type HashedFile, hashFile } from '../../registry/digest.js';
 import type { Workspace } from '../build.js';
 import { STEP_TIMEOUT_MS } from '../operations.js';
@@ -53,9 +54,7 @@ async function copyDisk({ emulator }: RunningEmulator, name: string, { host, fol
   const layer = `${disk}.qcow2`;
   if (!emulator.isReadOnly) return [disk, await copyOf(layer)];
   const copy = await copyOf(await temporaryLayer(join(emulator.folder, 'tmp'), basename(layer)));
-  await runProgram('qemu-img', ['rebase', '-u', '-f', 'qcow2', '-b', basename(layer), '-F', 'qcow2', copy], {
-    env: host.env,
-  });
+  await setParent(host, copy, basename(layer));
   return [disk, layer, copy];
 
   async function copyOf(file: string): Promise<string> {

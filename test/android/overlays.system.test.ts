@@ -204,3 +204,10 @@ it('lets the guest go on when the process that stopped it for a commit is killed
   expect((await execa(process.execPath, args, { env: store.env, reject: false })).signal).toBe('SIGKILL');
   expect(await sh(overlay, 'echo awake', { timeoutMs: 30_000 })).toBe('awake');
 });
+
+it('runs one task from the command line, and verifies the image', async () => {
+  const run = await store.cli(['run', 'phone', '--no-kvm', '--', 'sh', '-c', 'cat /run/warmed; exit 4']);
+  expect([run.exitCode, run.stdout], run.stderr).toEqual([4, 'once']);
+  const verified = await store.cli(['image', 'verify', 'phone']);
+  expect(verified.exitCode, verified.stderr).toBe(0);
+});
