@@ -44,6 +44,7 @@ bsdtar libarchive-tools bsdtar libarchive
 Xvnc tigervnc-standalone-server tigervnc-server-minimal tigervnc
 xev x11-utils xev xorg-xev
 xsetroot x11-xserver-utils xsetroot xorg-xsetroot
+adb adb android-tools android-tools
 /usr/share/OVMF ovmf edk2-ovmf edk2-ovmf"
 fi
 
