@@ -6,7 +6,8 @@ const SYSTEM_TESTS = 'test/**/*.system.test.ts';
 /** The files that boot VMs take the longest by far, so they start first. */
 class SlowFirst extends BaseSequencer {
   async sort(files) {
-    const isSlow = ({ moduleId }) => Number(/(desktops|qemu|disk|reproducible|fragments)\.system/.test(moduleId));
+    const isSlow = ({ moduleId }) =>
+      Number(/(install|desktops|qemu|disk|reproducible|fragments|protocol)\.system/.test(moduleId));
     return (await super.sort(files)).sort((a, b) => isSlow(b) - isSlow(a));
   }
 }

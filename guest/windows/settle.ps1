@@ -1,8 +1,11 @@
 # Waits for the programs that a logon starts, which every overlay would otherwise finish starting for itself.
+$powershell = [Diagnostics.Process]::GetCurrentProcess().ProcessName
+
 function Get-BusySeconds {
   $sum = 0
   foreach ($process in [Diagnostics.Process]::GetProcesses()) {
-    if ($process.Id -notin 0, $PID) { $sum += $process.TotalProcessorTime.TotalSeconds }
+    # Neither the idle process nor the runner counts.
+    if ($process.Id -and $process.ProcessName -ne $powershell) { $sum += $process.TotalProcessorTime.TotalSeconds }
   }
   $sum
 }

@@ -9,6 +9,7 @@ import { packageFile } from '../../host/package-files.js';
 import { isRunning } from '../../host/processes.js';
 import { SNAPSHOT_FILES } from '../../overlays/android/snapshot.js';
 import { Records } from '../../overlays/records.js';
+import { portableContract } from '../real/contract.js';
 import { scratch } from '../support/files.js';
 import { holdPort } from '../support/http.js';
 import { commandLines, recorder, sh } from '../support/system.js';
@@ -211,3 +212,5 @@ it('runs one task from the command line, and verifies the image', async () => {
   const verified = await store.cli(['image', 'verify', 'phone']);
   expect(verified.exitCode, verified.stderr).toBe(0);
 });
+
+portableContract(gilt, 'phone', { options: EMULATED });

@@ -232,7 +232,7 @@ it.each([
   [['run', 'task', 'T', '--image', 'hello'], 2, 'gilt run hello -- COMMAND'],
   [['image', 'clone', 'hello', 'hello', '--force'], 2, 'onto itself'],
   [['image', 'create', 'linux-qemu', '--distro', 'fedroa'], 2, 'did you mean "fedora"?'],
-  [['image', 'create', 'linux-qemu', '--download-iso'], 1, 'cannot build with --download-iso'],
+  [['image', 'create', 'linux-qemu', '--iso', 'ltsc'], 2, '--iso is for a recipe that starts from "iso"'],
   [['image', 'frobnicate'], 2, 'error'],
 ])('refuses %j with code %i and no stack trace', async (args, exitCode, message) => {
   const result = await gilt(...args);
@@ -261,6 +261,8 @@ it('says what works on this host, and what mends the rest', async () => {
   expect(await json('platform', 'list')).toMatchObject({
     'linux-docker': { status: 'ready' },
     'linux-qemu': { status: 'ready' },
+    'windows-qemu': { status: 'ready', untested: expect.stringContaining('not yet run') },
+    'macos-lume': { status: 'unavailable' },
   });
   expect((await gilt('platform', 'info', 'linux-qemu')).stdout).toMatch(/QEMU \d/);
   const bare = await store.cli(['doctor'], { env: { ...store.env, PATH: scratch() } });

@@ -11,6 +11,7 @@ import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vites
 import { findProgram } from '../../host/programs.js';
 import { MiB } from '../../host/units.js';
 import type { Overlay } from '../../index.js';
+import { portableContract } from '../real/contract.js';
 import { scratch } from '../support/files.js';
 import { must, runOn, send } from '../support/http.js';
 import { processesOf } from '../support/stores.js';
@@ -241,6 +242,8 @@ it('hands out a standby, and tells a machine that shut down from one that died',
   await expect.poll(async () => (await overlay.info()).status).toBe('stopped');
   expect(await overlay.commit('switched-off')).toMatchObject({ name: 'switched-off' });
 });
+
+portableContract(gilt, 'macos-lume');
 
 it('refuses --network none, and has left no clone and no process behind', async () => {
   await expect(gilt.overlays.start('macos-lume', { network: 'none' })).rejects.toThrow('--network none');

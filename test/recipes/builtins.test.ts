@@ -6,6 +6,7 @@ import { packageFile } from '../../host/package-files.js';
 import { builtinText, isBuiltinRecipe, listBuiltins } from '../../recipes/builtins.js';
 import { loadRecipe } from '../../recipes/load.js';
 import { recipeJsonSchema } from '../../recipes/schema.js';
+import { PLATFORM_NAMES } from '../../registry/settings.js';
 import { BASE, load } from './scratch.js';
 
 const FRAGMENTS = 'blender chromium desktop-user firefox gimp gnome libreoffice thunderbird vlc vscode xfce'.split(' ');
@@ -17,11 +18,12 @@ test('lists recipes, then fragments, each with a description', async () => {
     { name: 'linux-docker', kind: 'recipe', description },
     { name: 'linux-qemu', kind: 'recipe', description },
     { name: 'macos-lume', kind: 'recipe', description },
-    ...FRAGMENTS.map((name) => ({ name, kind: 'fragment', description })),
+    { name: 'windows-qemu', kind: 'recipe', description },
+    ...[...FRAGMENTS, 'winarena-apps'].sort().map((name) => ({ name, kind: 'fragment', description })),
   ]);
 });
 
-test.each(['linux-docker', 'linux-qemu'])('%s loads', async (name) => {
+test.each(PLATFORM_NAMES)('%s loads', async (name) => {
   expect(await isBuiltinRecipe(name)).toBe(true);
   expect(await loadRecipe(name)).toMatchObject({ name, platform: name });
 });

@@ -81,7 +81,8 @@ describe('the source', () => {
     ],
     [fixture(''), `"${fixture('')}" is a folder, not a recipe`],
   ])('is refused with the built-in names: %#', async (source, message) => {
-    const hint = 'Give the path of a YAML file, or a built-in recipe: linux-docker, linux-qemu.';
+    const hint =
+      'Give the path of a YAML file, or a built-in recipe: android-qemu, linux-docker, linux-qemu, macos-lume, windows-qemu.';
     await expect(loadRecipe(source)).rejects.toMatchObject({ code: 'usage', message, hint });
   });
 

@@ -48,7 +48,7 @@ test.each([
   ],
   [
     'from: { debian: sid, image: a }',
-    '1:22: from.image: cannot go with "debian"; give only one of debian, image, oci, dockerfile, disk',
+    '1:22: from.image: cannot go with "debian"; give only one of debian, image, oci, dockerfile, disk, iso, ipsw, android',
   ],
   ['from: { dockerfile: . }', '1:21: from.dockerfile: the folder "." has no Dockerfile'],
   [
@@ -56,7 +56,7 @@ test.each([
     '1:14: from.oci: "a/b:c d" is not valid: a tag has up to 128 letters, digits, dots, dashes and underscores',
   ],
   ['from: { disk: . }', '1:15: from.disk: "." is a folder, not a file'],
-  [`from: { image: a, sha256: ${'a'.repeat(64)} }`, '1:19: from.sha256: goes only beside "disk"'],
+  [`from: { image: a, sha256: ${'a'.repeat(64)} }`, '1:19: from.sha256: goes only beside "disk" or "iso" or "ipsw"'],
   [
     'from: { debian: sid }\nhardware: { nic: e1000 }\nplatform: linux-qemu',
     '2:1: hardware: describes a disk from elsewhere, which this base is not',
@@ -65,7 +65,10 @@ test.each([
     'from: { disk: "http://h/d" }\nhardware: { firmware: efi }',
     '2:23: hardware.firmware: expected one of bios, uefi, found "efi"',
   ],
-  ['from: trixie', '1:7: from: expected keys (debian, image, oci, dockerfile, disk), found "trixie"'],
+  [
+    'from: trixie',
+    '1:7: from: expected keys (debian, image, oci, dockerfile, disk, iso, ipsw, android), found "trixie"',
+  ],
   [
     'steps: []',
     '1:1: from: a recipe needs a base here, such as "debian: SUITE" or "image: NAME"; a file without it is a fragment, for "include"',
