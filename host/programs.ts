@@ -5,6 +5,8 @@ import { GiltError } from './errors.js';
 import { OutputLines } from './output-lines.js';
 import type { CallOptions } from './progress.js';
 
+const SEVEN_ZIP = { purpose: 'read a Windows ISO', apt: '7zip', brew: 'sevenzip' } as const;
+
 const PROGRAMS = {
   mmdebstrap: { purpose: 'make a Debian base', apt: 'mmdebstrap debian-archive-keyring', brew: undefined },
   'dpkg-deb': { purpose: 'make a Debian base', apt: 'dpkg', brew: 'dpkg' },
@@ -15,7 +17,8 @@ const PROGRAMS = {
   'qemu-img': { purpose: 'make VM disks', apt: 'qemu-utils', brew: 'qemu' },
   perl: { purpose: "filter a VM's packets", apt: 'perl-base', brew: 'perl' },
   xorriso: { purpose: "make the medium for Windows' setup", apt: 'xorriso', brew: 'xorriso' },
-  '7zz': { purpose: 'read a Windows ISO', apt: '7zip', brew: 'sevenzip' },
+  '7z': SEVEN_ZIP,
+  '7zz': SEVEN_ZIP,
   'wimlib-imagex': { purpose: "list a Windows ISO's editions", apt: 'wimtools', brew: 'wimlib' },
   swtpm: { purpose: 'give a VM a TPM', apt: 'swtpm', brew: 'swtpm' },
   ssh: { purpose: 'reach into macOS', apt: 'openssh-client', brew: 'openssh' },

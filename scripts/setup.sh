@@ -33,7 +33,7 @@ gpg-agent gpg-agent gnupg2 gnupg
 chromium chromium chromium chromium
 python3 python3 python3 python
 xorriso xorriso xorriso libisoburn
-7zz 7zip 7zip 7zip
+$(command -v 7z || echo 7zz) 7zip 7zip 7zip
 wimlib-imagex wimtools wimlib-utils wimlib
 swtpm swtpm swtpm swtpm
 ssh openssh-client openssh-clients openssh

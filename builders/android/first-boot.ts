@@ -1,14 +1,14 @@
-import { writeFile } from 'node:fs/promises';
+import { copyFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { GiltError } from '../../host/errors.js';
 import { randomId } from '../../host/files.js';
 import { formatSize, GiB } from '../../host/units.js';
-import { PHONE_DISPLAY } from '../../overlays/android/avd.js';
+import { ADB_KEY, PHONE_DISPLAY } from '../../overlays/android/avd.js';
 import { API_LEVELS, HOST_ABI } from '../../overlays/android/sdk.js';
 import { androidScript } from '../../overlays/android/system.js';
 import { shell } from '../../overlays/transport.js';
 import type { From, Recipe } from '../../recipes/recipe.js';
-import { canonicalJson, type HashedFile, hashFile } from '../../registry/digest.js';
+import { canonicalJson, hashFile } from '../../registry/digest.js';
 import { AVD_EXTRAS } from '../../registry/formats/avd.js';
 import { DEFAULT_SETTINGS, type Settings } from '../../registry/settings.js';
 import type { Base, Build } from '../build.js';
@@ -40,39 +40,46 @@ export async function installAndroid(recipe: Recipe, build: Build): Promise<Base
   const script = androidScript('prepare.sh');
   const { resources, display } = settings;
   const inputs = {
-    format: 'avd-base-1',
+    format: 'avd-base-2',
     sdk: [path, sdk.image.revision, sdk.emulator.revision],
     disk: resources.disk,
     display,
     script,
   };
-  // The cache keeps one file for a step, so the keys go under the digest of the data that they open.
-  const keysOf = ({ digest }: HashedFile, make: () => Promise<HashedFile>): Promise<HashedFile> =>
-    build.cache.derived({ format: inputs.format, keysOf: digest }, make);
-  const data = await build.cache.step('Boot Android for the first time', inputs, build, async () => {
-    await using bench = new AvdWorkbench(build, { extras: {}, settings, sdk, network: 'nat', emulate: build.emulate });
-    const running = await bench.boot([]);
-    await running.machine.mustRun('Setting Android up', shell(script), {
-      timeoutMs: STEP_TIMEOUT_MS,
-      signal: build.signal,
-    });
-    await shutDown(running, build);
-    const changes = await copyChanges(running, build);
-    const made = await flatten(changes.data, build);
-    await keysOf(made, () => flatten(changes.keys, build));
-    return made;
-  });
-  const keys = await keysOf(data, async () => {
-    throw new GiltError('bad-store', "The cache has Android's data without its keys", {
-      hint: 'Build with --no-cache.',
-    });
-  });
+  const { file, extras } = await build.cache.stepWithFacts(
+    'Boot Android for the first time',
+    inputs,
+    build,
+    async () => {
+      await using bench = new AvdWorkbench(build, {
+        extras: {},
+        settings,
+        sdk,
+        network: 'nat',
+        emulate: build.emulate,
+      });
+      const running = await bench.boot([]);
+      await running.machine.mustRun('Setting Android up', shell(script), {
+        timeoutMs: STEP_TIMEOUT_MS,
+        signal: build.signal,
+      });
+      await shutDown(running, build);
+      const changes = await copyChanges(running, build);
+      const adbKey = join(build.folder, randomId());
+      await copyFile(join(running.emulator.folder, ADB_KEY), adbKey);
+      const keys = {
+        [AVD_EXTRAS.keys]: await flatten(changes.keys, build),
+        [AVD_EXTRAS.adbKey]: await hashFile(adbKey),
+      };
+      return { file: await flatten(changes.data, build), facts: {}, extras: keys };
+    },
+  );
   const pin = join(build.folder, randomId());
   await writeFile(pin, canonicalJson(build.pins.sdk.get(path)));
   return {
     medium: 'avd',
-    files: [data],
-    extras: { [AVD_EXTRAS.keys]: keys, [AVD_EXTRAS.image]: await hashFile(pin) },
+    files: [file],
+    extras: { ...extras, [AVD_EXTRAS.image]: await hashFile(pin) },
     settings,
   };
 }

@@ -1,6 +1,6 @@
 import { textFile } from '../../overlays/files/host-files.js';
 import { GILT_FOLDER } from '../../overlays/windows/channel.js';
-import { windowsScript } from '../../overlays/windows/system.js';
+import { foldCase, windowsScript } from '../../overlays/windows/system.js';
 import { packagesFor } from '../../recipes/recipe.js';
 import { DEFAULT_DISPLAY, DEFAULT_PATH, WINDOWS_CONTROL } from '../../registry/settings.js';
 import type { Builder } from '../build.js';
@@ -14,10 +14,7 @@ import { residentFiles } from './medium.js';
 
 const ROUTINES: Routines = {
   forSteps: (settings) => settings,
-  async holdDisks({ vm: { qemuAgent } }, work) {
-    await qemuAgent.call('guest-fsfreeze-freeze');
-    await work().finally(() => qemuAgent.call('guest-fsfreeze-thaw'));
-  },
+  holdDisks: ({ vm }, work) => vm.qemuAgent.whileFrozen(work),
   shutDown: ({ vm }, deadline) => vm.qemuAgent.tell('guest-shutdown', deadline),
 };
 
@@ -35,7 +32,7 @@ export const WINDOWS_DIALECT: Dialect = {
 
   runtimeFiles: async ({ env }) => [
     ...(await residentFiles(GILT_FOLDER)),
-    textFile(`${GILT_FOLDER}/env.json`, JSON.stringify(env)),
+    textFile(`${GILT_FOLDER}/env.json`, JSON.stringify(foldCase(env))),
   ],
 
   complete: ({ env, display = DEFAULT_DISPLAY, ready = 'Get-Process explorer | Out-Null', ...settings }) => ({

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { XMLParser } from 'fast-xml-parser';
 import { GiltError } from '../../host/errors.js';
 import { ifExists, randomId } from '../../host/files.js';
-import { runProgram } from '../../host/programs.js';
+import { findProgram, type Program, runProgram } from '../../host/programs.js';
 import type { Workspace } from '../build.js';
 
 export interface Edition {
@@ -23,12 +23,19 @@ interface WimImage {
 }
 
 const AMD64 = '9';
+/** The ISO of IoT has plain LTSC too, and that of LTSC has an N edition too. */
+const USUAL_EDITIONS = ['Enterprise', 'Professional', 'EnterpriseEval', 'IoTEnterpriseSEval', 'EnterpriseSEval'];
+
+/** 7-Zip's own name is 7zz, and most distributions install it as 7z. */
+export function sevenZip(env: NodeJS.ProcessEnv): Program {
+  return findProgram('7z', env) ? '7z' : '7zz';
+}
 
 /** Windows' ISOs are UDF, which xorriso cannot read. */
 export async function unpackFromIso(iso: string, patterns: string[], workspace: Workspace): Promise<string> {
   const folder = join(workspace.folder, randomId());
   const args = ['x', '-ssc-', '-bso0', '-bsp0', '-xr!*.pdb', `-o${folder}`, '--', iso, ...patterns];
-  await runProgram('7zz', args, { env: workspace.host.env, signal: workspace.signal });
+  await runProgram(sevenZip(workspace.host.env), args, { env: workspace.host.env, signal: workspace.signal });
   return folder;
 }
 
@@ -64,7 +71,7 @@ export function chooseEdition(editions: Edition[], wanted: string | undefined): 
     ? (editions.find(({ index }) => `${index}` === wanted) ?? matches(wanted))
     : editions.length === 1
       ? editions[0]
-      : (matches('Enterprise') ?? matches('Professional'));
+      : USUAL_EDITIONS.map(matches).find(Boolean);
   if (found?.isAmd64) return found;
   if (found) throw new GiltError('unsupported', `${found.name} in this ISO is not for amd64`);
   throw new GiltError('bad-recipe', wanted ? `The ISO has no edition "${wanted}"` : 'The ISO has several editions', {

@@ -3,12 +3,14 @@ import { HOST_ARCHITECTURE, type Host } from '../../host/host.js';
 import { requireProgram } from '../../host/programs.js';
 import { findQemu, findUefiFirmware } from '../../host/qemu.js';
 import { chooseUplink } from '../../overlays/qemu/network.js';
+import { sevenZip } from './editions.js';
 
 export async function checkHost(host: Host): Promise<string> {
   if (HOST_ARCHITECTURE !== 'amd64')
     throw new GiltError('unsupported', 'windows-qemu images are built on amd64 hosts only');
   const { code } = findUefiFirmware(await findQemu(host));
-  for (const program of ['qemu-img', 'xorriso', '7zz', 'wimlib-imagex'] as const) requireProgram(program, host.env);
+  for (const program of ['qemu-img', 'xorriso', sevenZip(host.env), 'wimlib-imagex'] as const)
+    requireProgram(program, host.env);
   chooseUplink(host, 'nat');
   return `${code}, xorriso, 7-Zip and wimlib`;
 }

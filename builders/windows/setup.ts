@@ -39,7 +39,7 @@ const PROGRESS_BYTES = 32 * MiB;
 const KEY_PRESSES = 20;
 const CD_STARTED = /BdsDxe: starting Boot\w{4} "UEFI QEMU DVD-ROM/;
 const PHASES = ['Copying Windows to the disk', 'Setting up devices and settings', 'Making the account and logging in'];
-const GUEST_LOGS = [`${GILT_FOLDER}/setup.log`, 'C:/Windows/Panther/setupact.log', 'C:/Windows/Panther/setuperr.log'];
+const GUEST_LOGS = [`${GILT_FOLDER}/setup.log`, 'C:/Windows/Panther/setuperr.log', 'C:/Windows/Panther/setupact.log'];
 
 /** Follows Windows' setup through its reboots and power-offs, until the guest has reported and shut down. */
 export class Setup {

@@ -7,7 +7,11 @@ case $verb in
     # A name that is no program may be an application's, such as Safari.
     program=$1
     [ "$verb" = launch ] || case ${1%% *} in *[!a-zA-Z0-9_./-]* | '') program=sh ;; *) program=${1%% *} ;; esac
-    if command -v "$program" >/dev/null; then
+    # The disk ignores case, so Mail would be /usr/bin/mail.
+    for folder in /Applications /System/Applications /System/Applications/Utilities; do
+      [ ! -d "$folder/$1.app" ] || program=
+    done
+    if [ -n "$program" ] && command -v "$program" >/dev/null; then
       [ "$verb" = launch ] || set -- /bin/sh -c "$1"
       "$@" </dev/null >/dev/null 2>&1 &
       echo $!

@@ -1,4 +1,4 @@
-import { mkdir, symlink, writeFile } from 'node:fs/promises';
+import { copyFile, mkdir, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { randomToken } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
@@ -16,6 +16,8 @@ export type AvdSpec = Pick<MachineSpec, 'files' | 'extras' | 'settings' | 'netwo
 export const AVD_NAME = 'gilt';
 /** Inside a machine's folder, whose `home` is the home folder of both the emulator and adb. */
 export const AVD_FOLDER = `home/.android/avd/${AVD_NAME}.avd`;
+/** Android takes a key at its first boot only, and an image with the Play Store answers to no other. */
+export const ADB_KEY = 'home/.android/adbkey';
 /** The emulator writes to neither, but to a layer over each with ".qcow2" added to the name. */
 export const DISKS = { data: 'userdata-qemu.img', keys: 'encryptionkey.img' } as const;
 export const PHONE_DISPLAY: Display = { width: 1080, height: 2400, depth: 24 };
@@ -58,6 +60,8 @@ export async function createAvd(host: Host, folder: string, spec: AvdSpec): Prom
   await mkdir(avd, { recursive: true });
   await writeFile(join(avd, 'config.ini'), avdConfig(spec));
   if (spec.files.length === 0) return;
+  const adbKey = spec.extras[AVD_EXTRAS.adbKey];
+  if (adbKey) await copyFile(adbKey.path, join(folder, ADB_KEY));
   for (const [disk, chain] of Object.entries(chainsOf(spec)) as [keyof typeof DISKS, HashedFile[]][]) {
     const names = chain.map(({ digest }) => hexOf(digest));
     for (const { digest, path } of chain) await symlink(path, join(avd, hexOf(digest)));

@@ -32,13 +32,13 @@ const START_TIMEOUT_MS = 300_000;
 const RECONNECT_TIMEOUT_MS = 120_000;
 const FLAGS = [
   ...['-avd', AVD_NAME, '-no-window', '-no-audio', '-no-boot-anim', '-no-metrics', '-no-snapshot-save'],
-  // A snapshot of the software renderer does not depend on the host's graphics, and a golden knows no host's adb key.
-  ...['-gpu', 'swiftshader_indirect', '-skip-adb-auth', '-feature', '-QuickbootFileBacked'],
+  // A snapshot of the software renderer does not depend on the host's graphics. None is saved while an app uses Vulkan.
+  ...['-gpu', 'swiftshader_indirect', '-skip-adb-auth', '-feature', '-QuickbootFileBacked,-Vulkan'],
 ];
 /** Without the last, a snapshot that does not load would give a cold boot. */
 const WAKE_FLAGS = ['-read-only', '-snapshot', SNAPSHOT, '-force-snapshot-load'];
 
-/** One emulator, with an adb server, a home folder and keys that nothing else uses. */
+/** One emulator, with an adb server and a home folder that nothing else uses. */
 export class Emulator {
   readonly folder: string;
   readonly #host: Host;
@@ -127,6 +127,7 @@ export class Emulator {
 
   /** Runs a command of the emulator's console. */
   async command(...words: string[]): Promise<void> {
+    await this.failIfDead();
     const { failed, all } = await this.#console(words);
     // adb exits with 0 whatever the console says.
     if (!failed && /^OK\b/m.test(all) && !/^KO\b/m.test(all)) return;
@@ -186,10 +187,11 @@ export class Emulator {
     const { isIsolated, port, warm } = this.#record;
     const start = async (role: Role, argv: string[], isUp: (pid: number) => Promise<boolean>): Promise<number> => {
       const [file = '', ...args] = argv;
-      const { pid = 0 } = startDetached(file, args, {
+      const { pid } = startDetached(file, args, {
         env: this.#env(this.#root),
         logFile: join(this.folder, LOG_NAME),
       });
+      if (pid === undefined) throw machineDied(await this.logs());
       this.#record.processes[role] = identify(pid);
       await writeMachineRecord(this.folder, this.#record);
       await poll({ what: `Android's ${role} to start`, timeoutMs: START_TIMEOUT_MS, signal }, async () => {
@@ -198,7 +200,7 @@ export class Emulator {
       });
       return pid;
     };
-    // It makes the key that the emulator then hands to the guest.
+    // At the first boot it makes the key that the emulator then hands to the guest.
     const server = [requireProgram('adb', host.env), 'server', 'nodaemon'];
     const pid = await start('adb', [...(isIsolated ? network.inNewNamespace(host) : []), ...server], () =>
       query(this.#server, 'host:version').then(Boolean, (error) =>

@@ -40,10 +40,12 @@ export async function waitForGuest(vm: Vm, signal: AbortSignal | undefined): Pro
   const machine = machineOf(vm, AS_ACCOUNT);
   const options = { timeoutMs: LOGIN_TIMEOUT_MS, signal };
   let refusals = 0;
+  let isLocated = false;
   const logsIn = async (): Promise<boolean> => {
     await sleep(RETRY_MS);
     if (!(await vm.isRunning())) throw machineDied(await vm.logs());
-    if (!(await vm.locate(signal))) return false;
+    isLocated ||= !!(await vm.locate(signal));
+    if (!isLocated) return false;
     try {
       return (await machine.exec(['true'], options)).exitCode === 0;
     } catch (error) {

@@ -20,9 +20,9 @@ export function requireLume({ env }: Host): string {
   });
 }
 
-/** Lume would report each of gilt's many calls to its makers. Its log tells how a machine ended. */
+/** Lume would report each of gilt's many calls to its makers. Its log tells how a machine ended, and is buffered by default. */
 export function lumeEnv({ env }: Host): NodeJS.ProcessEnv {
-  return { LUME_TELEMETRY_ENABLED: 'false', ...env, LUME_LOG_LEVEL: 'info' };
+  return { LUME_TELEMETRY_ENABLED: 'false', ...env, LUME_LOG_LEVEL: 'info', NSUnbufferedIO: 'YES' };
 }
 
 /** Returns what Lume printed, without the lines of its log, which it writes to the same stream. */

@@ -1,5 +1,7 @@
-import { randomBytes } from 'node:crypto';
-import { mkdir, readdir, rm } from 'node:fs/promises';
+import { createHash, randomBytes } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { GiltError } from '../../host/errors.js';
@@ -9,9 +11,11 @@ import { identify, isRunning, kill, type ProcessIdentity } from '../../host/proc
 import { startDetached } from '../../host/programs.js';
 import type { CallOptions } from '../../host/progress.js';
 import { type Deadline, poll } from '../../host/waiting.js';
+import { FILES } from '../../registry/formats/lume.js';
 import { parseForeign } from '../../registry/oci.js';
 import { readMachineRecord, writeMachineRecord } from '../driver.js';
 import { MAX_LOG_BYTES, type MachineStatus, machineDied } from '../transport.js';
+import { limitReached, MAX_RUNNING } from './limit.js';
 import { hidePasswords, lumeEnv, requireLume, runLume } from './program.js';
 import { Ssh } from './ssh.js';
 
@@ -25,6 +29,7 @@ export interface Addresses {
 interface Run {
   version: 1;
   process?: ProcessIdentity;
+  macAddress?: string;
   addresses?: Addresses;
   /** Whoever is about to boot it again. */
   restarter?: ProcessIdentity;
@@ -68,9 +73,13 @@ export class Vm {
 
   /** How many of this store's machines run. */
   static async countRunning(host: Host): Promise<number> {
+    return (await Vm.#liveRuns(host)).length;
+  }
+
+  static async #liveRuns(host: Host): Promise<Run[]> {
     const ids = (await ifExists(readdir(rootOf(host)))) ?? [];
-    const running = await Promise.all(ids.map((id) => new Vm(host, id).isRunning()));
-    return running.filter(Boolean).length;
+    const runs = await Promise.all(ids.map((id) => new Vm(host, id).#read()));
+    return runs.filter(({ process }) => process && isRunning(process));
   }
 
   /** Runs a command of Lume's on this machine. */
@@ -81,16 +90,22 @@ export class Vm {
   async powerOn(): Promise<void> {
     await this.ssh.close();
     await rm(this.#logFile, { force: true });
+    const macAddress = await this.#takeMacAddress();
     // VNC reads eight characters, which in Lume's own passwords are a word or two. It listens on every address.
     const password = randomBytes(6).toString('base64url');
     const args = ['run', this.#name, '--storage', this.#storage, '--display', 'none', `--vnc-password=${password}`];
     const { pid } = startDetached(requireLume(this.#host), args, { env: lumeEnv(this.#host), logFile: this.#logFile });
-    await this.#write({ version: 1, process: pid === undefined ? undefined : identify(pid) });
+    await this.#write({ version: 1, macAddress, process: pid === undefined ? undefined : identify(pid) });
   }
 
   /** Asks Lume where the machine is, and notes that for all processes. Nothing until the guest has an address. */
   async locate(signal?: AbortSignal): Promise<Addresses | undefined> {
+    const sessionFile = join(this.bundle, 'sessions.json');
+    const session = await ifExists(readFile(sessionFile));
     const answer = Buffer.from(await this.lume('get', ['--format', 'json'], { signal }));
+    // When its own check times out on a busy host, Lume deletes this, and then calls the machine stopped for good.
+    if (session && !existsSync(sessionFile) && (await this.isRunning()))
+      await writeFile(sessionFile, session, { mode: 0o600 });
     const [{ ipAddress: ip, vncUrl: vnc }] = parseForeign(detailsSchema, answer, "Lume's answer");
     if (!ip || !vnc) return undefined;
     await this.#write({ ...(await this.#read()), addresses: { ip, vnc } });
@@ -148,7 +163,21 @@ export class Vm {
 
   async destroy(): Promise<void> {
     await this.powerOff();
-    await rm(this.#storage, { recursive: true, force: true });
+    // Lume leaves the VNC password in the first.
+    for (const folder of [join(tmpdir(), `lume-config-${this.#name}`), this.#storage])
+      await rm(folder, { recursive: true, force: true });
+  }
+
+  /** macOS leases its 253 addresses for a day each, so a new one for every clone would use them up. */
+  async #takeMacAddress(): Promise<string> {
+    const taken = (await Vm.#liveRuns(this.#host)).map((run) => run.macAddress);
+    const store = createHash('sha256').update(rootOf(this.#host)).digest('hex').slice(0, 8).replace(/../g, ':$&');
+    const own = Array.from({ length: MAX_RUNNING }, (_, place) => `02${store}:0${place}`);
+    const macAddress = own.find((address) => !taken.includes(address));
+    if (!macAddress) throw limitReached();
+    const file = join(this.bundle, FILES.config);
+    await writeFile(file, JSON.stringify({ ...JSON.parse(await readFile(file, 'utf8')), macAddress }));
+    return macAddress;
   }
 
   get #logFile(): string {

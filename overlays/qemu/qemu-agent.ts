@@ -9,10 +9,12 @@ import { type Deadline, poll, within } from '../../host/waiting.js';
 import type { Vm } from './vm.js';
 
 export const QEMU_AGENT_SOCKET = 'qemu-agent';
-export const MAX_FILE_BYTES: number = 2 * MiB;
+/** A reply is one write, in base64, and Windows' driver refuses a write of more than 2 MiB. */
+const MAX_FILE_BYTES = MiB;
 
 /** Long enough for a guest that is rebooting. */
 const ANSWER_TIMEOUT_MS = 300_000;
+const THAW = 'guest-fsfreeze-thaw';
 const GREETING_MS = 2000;
 /** The socket takes one client, so a process gives it up when it is idle, and after a turn when it is not. */
 const [IDLE_MS, TURN_MS, YIELD_MS] = [100, 1000, 60];
@@ -66,6 +68,14 @@ export class QemuAgent {
   /** Starts a program as root or SYSTEM, with no desktop, and does not wait for it. */
   async start([path, ...arg]: string[], patience: Patience): Promise<void> {
     await this.call('guest-exec', { path, arg }, patience);
+  }
+
+  /** In one turn, so that other processes wait for the thaw instead of being refused. */
+  whileFrozen(work: () => Promise<void>): Promise<void> {
+    return this.#inTurn({}, async (session) => {
+      await session.call('guest-fsfreeze-freeze', {});
+      await work().finally(() => session.call(THAW, {}));
+    });
   }
 
   async hangUp(): Promise<void> {
@@ -138,19 +148,28 @@ class Session {
   }
 
   async call<T>(command: string, args: object): Promise<T> {
-    const deadline = { what: `the guest to handle ${command}`, timeoutMs: ANSWER_TIMEOUT_MS };
-    const answer = this.send(command, args).then(() => this.#nextLine());
-    const line = await within(deadline, answer).catch((error) => {
-      this.close();
-      throw error;
-    });
-    const reply = parseJson<{ return: T; error?: { desc: string } }>(line, "The guest agent's reply");
+    let reply = await this.#ask<T>(command, args);
+    // This process has the lock, so whoever froze the guest has died.
+    if (reply.error?.desc.includes('has been disabled')) {
+      await this.#ask(THAW, {});
+      reply = await this.#ask<T>(command, args);
+    }
     if (reply.error) throw new GiltError('guest-failed', `The guest's agent refused ${command}: ${reply.error.desc}`);
     return reply.return;
   }
 
   close(): void {
     this.#socket.destroy();
+  }
+
+  async #ask<T>(command: string, args: object): Promise<{ return: T; error?: { desc: string } }> {
+    const deadline = { what: `the guest to handle ${command}`, timeoutMs: ANSWER_TIMEOUT_MS };
+    const answer = this.send(command, args).then(() => this.#nextLine());
+    const line = await within(deadline, answer).catch((error) => {
+      this.close();
+      throw error;
+    });
+    return parseJson(line, "The guest agent's reply");
   }
 
   /** An earlier client may have left half a request or a reply behind. The byte FF makes the agent drop the former. */

@@ -5,7 +5,7 @@ import type { VmAgent } from '../qemu/guests.js';
 import type { QemuAgent } from '../qemu/qemu-agent.js';
 import type { GuestCommand } from '../transport.js';
 import { Channel } from './channel.js';
-import { BUILT_IN, commandLineOf } from './system.js';
+import { BUILT_IN, commandLineOf, foldCase } from './system.js';
 
 /** QEMU's agent has no desktop and cannot stream, so it only carries files to a runner in the user's session. */
 export class WindowsRunner implements VmAgent {
@@ -24,7 +24,8 @@ export class WindowsRunner implements VmAgent {
     const input = new Writable({ highWaterMark: MiB, ...writingTo(channel) });
     const failed = new Promise<never>((_, reject) => input.on('error', reject));
     const follow = async (): Promise<number> => {
-      await channel.send('S', JSON.stringify({ ...requestFor(argv), env, tag: `${tag}`, hasInput: !!stdin }));
+      const request = { ...requestFor(argv), env: foldCase(env), tag: `${tag}`, hasInput: !!stdin };
+      await channel.send('S', JSON.stringify(request));
       stdin?.pipe(input);
       for (;;) {
         const { type, payload } = await channel.receive();

@@ -48,6 +48,11 @@ export const WINDOWS: GuestSystem = {
   },
 };
 
+/** Names that differ only in case are one variable in Windows, and PowerShell refuses JSON that has both. The last wins. */
+export function foldCase(env: Record<string, string>): Record<string, string> {
+  return Object.fromEntries(new Map(Object.entries(env).map((pair) => [pair[0].toUpperCase(), pair])).values());
+}
+
 function withFiles(...args: string[]): string[] {
   return [BUILT_IN.script, windowsScript('files.ps1'), ...args];
 }

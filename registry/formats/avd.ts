@@ -5,8 +5,12 @@ import type { Golden } from '../golden.js';
 import { digestSchema, parseForeign } from '../oci.js';
 import { checkChain } from './disks.js';
 
-/** What an Android golden has beside its data partition: the disk with that partition's keys, and an `SdkPin`. */
-export const AVD_EXTRAS = { keys: 'android-keys.qcow2', image: 'android-image.json' } as const;
+/** What an Android golden has beside its data partition: the disk with that partition's keys, an `SdkPin`, and adb's key. */
+export const AVD_EXTRAS = {
+  keys: 'android-keys.qcow2',
+  image: 'android-image.json',
+  adbKey: 'android-adbkey',
+} as const;
 
 /** One package of Android's SDK. It may come from anyone, so it names no address and no folder. */
 export interface SdkPin {

@@ -85,6 +85,7 @@ async function carry({ data = [], keys = [], pin = {}, ...content }) {
   };
   const extras = {
     [AVD_EXTRAS.keys]: await disk('keys', '1M', keys),
+    [AVD_EXTRAS.adbKey]: await hashFile(join(cwd, 'other')),
     [AVD_EXTRAS.image]: await hashFile(join(cwd, 'pin')),
   };
   const golden = { platform: 'android-qemu', arch: 'amd64', medium: 'avd', settings: DEFAULT_SETTINGS, ...content };

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { readdirSync, readFileSync, readlinkSync, statSync, symlinkSync } from 'node:fs';
+import { readdirSync, readFileSync, readlinkSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { PassThrough } from 'node:stream';
@@ -136,6 +136,8 @@ describe('one overlay', () => {
     await must(api, 'write_text', { path, content: '0123' });
     await must(api, 'write_bytes', { path, content_b64: btoa('456'), append: true });
     await must(api, 'open', { target: 'https://example.com/?a&b' });
+    const namesake = 'mkdir -p /Applications/TextEdit.app; ln -s /bin/true /usr/bin/TextEdit';
+    await sh(overlay, namesake, { user: 'root' });
     await must(api, 'launch', { app: 'TextEdit', args: ['-x'] });
     await must(api, 'activate_window', { window_id: 42 });
     for (const [command, params, result] of [
@@ -199,7 +201,9 @@ it('runs two machines and refuses a third, and still resets and commits while a 
   const { path } = await gilt.images.info('macos-lume');
   const golden = readFileSync(path);
   const [one, two] = await gilt.overlays.startMany('macos-lume', 2);
-  expect(new Set(mac.running().map(({ macAddress }) => macAddress)).size).toBe(2);
+  const macAddresses = () => new Set(mac.running().map(({ macAddress }) => macAddress));
+  const leased = macAddresses();
+  expect(leased.size).toBe(2);
   await expect(gilt.overlays.start('macos-lume')).rejects.toMatchObject(LIMIT);
   await expect(gilt.pools.set('macos-lume', 1)).rejects.toMatchObject(LIMIT);
   // Another store cannot see these two, and learns of them from Lume.
@@ -215,8 +219,10 @@ it('runs two machines and refuses a third, and still resets and commits while a 
   const watching = setInterval(async () => statuses.add((await one.info()).status), 20);
   await one.commit('noted').finally(() => clearInterval(watching));
   expect([await sh(one, 'cat note'), ...statuses]).toEqual(['kept', 'running']);
+  writeFileSync(join(mac.folder, 'slow-lsof'), '');
   await one.reset();
-  expect([await sh(one, 'ls'), mac.running().length]).toEqual(['', 2]);
+  expect([await sh(one, 'ls'), macAddresses()]).toEqual(['', leased]);
+  expect(readdirSync(mac.folder)).not.toContain('slow-lsof');
 
   await gilt.pools.set('macos-lume', 0);
   await gilt.overlays.removeAll();

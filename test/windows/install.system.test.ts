@@ -3,7 +3,10 @@ import { dirname, join } from 'node:path';
 import { PNG } from 'pngjs';
 import { beforeAll, expect, inject, it } from 'vitest';
 import { createWebSocketStream, WebSocket } from 'ws';
+import { Context } from '../../api/context.js';
 import { DisplayClient } from '../../overlays/display/client.js';
+import { Vm } from '../../overlays/qemu/vm.js';
+import { Records } from '../../overlays/records.js';
 import { lockPathOf } from '../../recipes/lock.js';
 import { hashFile } from '../../registry/digest.js';
 import { portableContract } from '../real/contract.js';
@@ -90,6 +93,12 @@ it('has the account, the settings and no answer file, and private UEFI variables
   ]);
   await one.reset();
   expect(await entries(one)).not.toContain('Mine');
+
+  // As a commit that was killed leaves it.
+  const [records, { host }] = [new Records(store.paths), new Context({ ...process.env, ...store.env })];
+  const { qemuAgent } = await Vm.find(host, records.machineFolder(await records.read(one.id)));
+  await qemuAgent.call('guest-fsfreeze-freeze');
+  expect(await qemuAgent.call('guest-fsfreeze-status')).toBe('frozen');
 
   // The gateway's process and this one take turns at the agent's one socket.
   const results = await Promise.all([1, 2, 3].map((n) => store.cli(['overlay', 'exec', one.id, '--', 'echo', `${n}`])));

@@ -79,6 +79,7 @@ it('runs programs with their arguments, variables, input and outputs, and leaves
   expect((await machine.exec(['head', '-c', '5'], { stdin })).stdout).toEqual(stdin.subarray(0, 5));
   expect(await text(['sh', '-c', 'cat; sleep 100 & echo returns'])).toBe('returns\n');
   expect(await machine.exec(['nothing'])).toMatchObject({ exitCode: 127, stderr: Buffer.from('nothing: not found\n') });
+  expect(await text(['printenv', 'NO_PROXY'], { env: { no_proxy: 'a', NO_PROXY: 'b' } })).toBe('b\n');
   await expect(machine.exec(['true'], { user: 'other' })).rejects.toThrow('runs as the logged-in user');
   await expect.poll(spool, { timeout: 10_000 }).toEqual([]);
 });

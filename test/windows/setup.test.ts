@@ -6,7 +6,7 @@ import { XMLParser } from 'fast-xml-parser';
 import { expect, it, vi } from 'vitest';
 import { answerFile, checkAnswers, RUN_SETUP } from '../../builders/windows/answer-file.js';
 import { WINDOWS_DIALECT } from '../../builders/windows/builder.js';
-import { chooseEdition, listEditions } from '../../builders/windows/editions.js';
+import { chooseEdition, listEditions, sevenZip } from '../../builders/windows/editions.js';
 import { makeMedium } from '../../builders/windows/medium.js';
 import { packageFile } from '../../host/package-files.js';
 import { loadRecipe } from '../../recipes/load.js';
@@ -38,6 +38,28 @@ it("chooses an edition from the ISO's own list", async () => {
   );
 });
 
+it.each([
+  [['EnterpriseSEval', 'EnterpriseSNEval'], 'EnterpriseSEval'],
+  [['EnterpriseSEval', 'IoTEnterpriseSEval'], 'IoTEnterpriseSEval'],
+])('takes what the evaluation with %s is named for', (ids, wanted) => {
+  const editions = ids.map((id, index) => ({ index, id, name: 'Windows 11 Enterprise Evaluation', isAmd64: true }));
+  expect(chooseEdition(editions, undefined).id).toBe(wanted);
+});
+
+it('reports a program that fails during the set-up, and does not say that it is done', async () => {
+  const root = scratch({
+    'bin/pnputil.exe': '#!/bin/sh',
+    'bin/sc.exe': '#!/bin/sh',
+    'bin/schtasks.exe': '#!/bin/sh\nexit 5',
+  });
+  await execa('chmod', ['-R', '+x', root]);
+  const env = { ProgramData: root, PATH: `${root}/bin:${process.env.PATH}` };
+  const script = packageFile('guest/windows/resident/setup.ps1');
+  expect((await execa(POWERSHELL, ['-NoProfile', '-File', script], { env, reject: false })).exitCode).toBe(1);
+  expect(readFileSync(join(root, 'gilt/setup.log'), 'utf8')).toMatch(/gilt-failed: schtasks.exe .* exited with code 5/);
+  expect(readdirSync(join(root, 'gilt'))).not.toContain('report.json');
+});
+
 it('writes any password, and the edition, into the answer file', () => {
   const xml = answerFile(ANSWERS, { index: 6, id: 'Professional', language: 'de-DE' });
   const [windowsPE, , oobe] = new XMLParser().parse(xml, true).unattend.settings.map(({ component }) => component);
@@ -67,7 +89,7 @@ it('makes the same medium each time, with only the drivers for that Windows', as
   const first = await make({});
   await sleep(1100);
   expect((await hashFile(await make({ TZ: 'Asia/Tokyo' }))).digest).toBe((await hashFile(first)).digest);
-  const { stdout } = await execa('7zz', ['l', '-ba', first]);
+  const { stdout } = await execa(sevenZip(process.env), ['l', '-ba', first]);
   for (const name of ['autounattend.xml', '$WinPEDriver$/NetKVM/netkvm.inf', 'qemu-ga.msi', 'gilt/runner.ps1'])
     expect(stdout).toContain(name);
   expect(stdout).not.toContain('.pdb');

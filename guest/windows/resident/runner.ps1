@@ -14,6 +14,8 @@ $clock = [Diagnostics.Stopwatch]::StartNew()
 $PIECE_BYTES = 512KB
 # A program's children may hold its output open for ever.
 $DRAIN_MS = 200
+# In Windows each read of a pipe blocks a thread, and the pool would add only two a second.
+$null = [Threading.ThreadPool]::SetMinThreads(256, 256)
 
 function Send-Message($job, [char] $type, [byte[]] $payload = @()) {
   $file = [IO.File]::Create("$($job.Base).part")

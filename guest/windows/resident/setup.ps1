@@ -23,7 +23,7 @@ function Invoke-Program([string] $program, [string] $line, [int[]] $success = 0)
   $start.UseShellExecute = $false
   $process = [Diagnostics.Process]::Start($start)
   $process.WaitForExit()
-  if ($success -and $process.ExitCode -notin $success) { throw "$program $line exited with code $($process.ExitCode)" }
+  if ($success.Count -and $process.ExitCode -notin $success) { throw "$program $line exited with code $($process.ExitCode)" }
   $process.ExitCode
 }
 

@@ -47,8 +47,9 @@ steps:
       }
       function Add-App([string] $program) {
         $folder = Split-Path (Get-Item (Join-Path $env:ProgramFiles $program)).FullName
-        $path = [Environment]::GetEnvironmentVariable('Path', 'Machine')
-        [Environment]::SetEnvironmentVariable('Path', "$path;$folder", 'Machine')
+        # Last of all, since LibreOffice and GIMP each bring a python.exe.
+        $path = [Environment]::GetEnvironmentVariable('Path', 'User')
+        [Environment]::SetEnvironmentVariable('Path', "$path;$folder", 'User')
       }
       $inno = '/VERYSILENT /SUPPRESSMSGBOXES /NORESTART'
       Install-App 7zip.exe /S 7-Zip\7z.exe

@@ -13,7 +13,7 @@ const FLAGS =
 const VALUES = {
   avd: /^[\w.-]+$/,
   gpu: /^(auto|host|swiftshader_indirect)$/,
-  feature: /^-?QuickbootFileBacked$/,
+  feature: /^(-?(QuickbootFileBacked|Vulkan)(,|$))+$/,
   ports: /^\d+,\d+$/,
   accel: /^(on|off|auto)$/,
   'dns-server': /^[\d.]+$/,
@@ -111,9 +111,12 @@ for (const disk of options['read-only'] ? [data, keys] : []) {
 if (isFirstBoot) {
   for (const name of ['app', 'local/tmp', 'media/Android']) fs.mkdirSync(join(work, 'data', name), { recursive: true });
   fs.writeFileSync(join(work, 'data/key'), randomUUID());
+  fs.copyFileSync(join(HOME, '.android/adbkey'), join(work, 'data/adb_keys'));
   writeDisk(keys, fs.readFileSync(join(work, 'data/key')));
 } else execFileSync('tar', ['-x', '-C', join(work, 'data')], { input: readDisk(data) });
 demand(`${readDisk(keys)}` === read(join(work, 'data/key')), 'The data partition cannot be decrypted');
+const isTrusted = read(join(work, 'data/adb_keys')) === read(join(HOME, '.android/adbkey'));
+demand(isTrusted || config['PlayStore.enabled'] !== 'true', 'adb would stay unauthorized');
 if (!isAwake) {
   fs.writeFileSync(join(work, 'run/boot-id'), randomUUID());
   fs.writeFileSync(join(work, 'run/screen'), 'home');
@@ -144,7 +147,11 @@ const guest = spawn(
     stdio: 'inherit',
   },
 );
-const signalGuest = (signal) => process.kill(Number(read(`/proc/${guest.pid}/task/${guest.pid}/children`)), signal);
+function signalGuest(signal) {
+  const pid = Number(read(`/proc/${guest.pid}/task/${guest.pid}/children`));
+  demand(pid > 1, 'The guest does not run');
+  process.kill(pid, signal);
+}
 guest.on('exit', () => {
   flush();
   for (const file of options['read-only'] ? Object.values(top) : []) fs.rmSync(file);

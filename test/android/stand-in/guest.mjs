@@ -3,6 +3,7 @@ import { execFileSync, spawn } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 
+if (process.pid !== 1) throw new Error('Its mounts are for namespaces of its own');
 const [root, work, hasSu] = process.argv.slice(2);
 const mounts = `
   ip link set lo up

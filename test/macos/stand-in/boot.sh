@@ -2,6 +2,8 @@
 # folder, the screen's size, and node. It sees the host's files through an overlay whose upper layer is in memory.
 # The disk holds that layer as a tar, written only by a clean shutdown, and boots only with the NVRAM written with it.
 set -eu
+# It ends by killing every process that it can see.
+[ $$ = 1 ]
 bundle=$1 machine=$2 size=$3 node=$4
 here=$(dirname "$0")
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin

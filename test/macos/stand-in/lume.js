@@ -44,7 +44,7 @@ function load(name, storage) {
   if (!FILES.every((file) => fs.existsSync(join(folder, file)))) fail(`Virtual machine not found: ${name}`);
   const config = JSON.parse(fs.readFileSync(join(folder, 'config.json')));
   if (typeof config.os !== 'string' || !/^\d+x\d+$/.test(config.display)) fail('The data is missing.');
-  const running = runningMachines(mac).find(({ macAddress }) => macAddress === config.macAddress);
+  const running = runningMachines(mac).find(({ bundle }) => bundle === folder);
   return { folder, config, running };
 }
 
@@ -111,8 +111,13 @@ const COMMANDS = {
   },
 
   get([name], flags) {
-    const { config, running } = load(name, flags.storage);
-    log('INFO', `Cleaned up stale session file name=${name}`);
+    const { folder, config, running: machine } = load(name, flags.storage);
+    const [session, slow] = [join(folder, 'sessions.json'), join(mac, 'slow-lsof')];
+    if (fs.existsSync(session) && fs.existsSync(slow)) {
+      for (const file of [session, slow]) fs.rmSync(file);
+      log('INFO', `Cleaned up stale session file name=${name}`);
+    }
+    const running = fs.existsSync(session) ? machine : undefined;
     const { vncUrl = null, ipAddress = null } = running ?? {};
     const details = { name, os: config.os, status: running ? 'running' : 'stopped', vncUrl, ipAddress };
     console.log(flags.format === 'json' ? JSON.stringify([details], null, 2) : Object.values(details).join(' '));

@@ -33,7 +33,7 @@ export async function runVm(mac, bundle, config, password, log) {
   const folder = join(mac, MACHINES, ipAddress);
   fs.mkdirSync(folder);
   const publish = (more) => {
-    fs.writeFileSync(join(folder, 'next'), JSON.stringify({ ...config, pid: process.pid, folder, ...more }));
+    fs.writeFileSync(join(folder, 'next'), JSON.stringify({ ...config, pid: process.pid, bundle, folder, ...more }));
     fs.renameSync(join(folder, 'next'), join(folder, 'machine.json'));
   };
   const screen = createServer((client) => serveScreen(client, folder)).listen(0, '127.0.0.1');
@@ -41,6 +41,7 @@ export async function runVm(mac, bundle, config, password, log) {
   const vncUrl = `vnc://:${password}@127.0.0.1:${screen.address().port}`;
   log('INFO', `VNC server started local=${vncUrl}`);
   publish({ vncUrl });
+  fs.writeFileSync(join(bundle, 'sessions.json'), JSON.stringify({ url: vncUrl }));
 
   const key = Buffer.alloc(8);
   key.write(password);
