@@ -7,7 +7,7 @@ steps:
     packages:
       apt: >
         dbus-daemon dbus-x11 fonts-dejavu-core fonts-liberation xdotool xdg-utils xdg-user-dirs sudo locales procps
-        less ca-certificates fonts-wqy-microhei wmctrl xclip
+        less ca-certificates fonts-wqy-microhei wmctrl xclip libglib2.0-bin
       dnf: >
         dbus-daemon dbus-x11 dejavu-sans-fonts dejavu-sans-mono-fonts liberation-fonts-all xdotool xdg-utils
         xdg-user-dirs sudo glibc-langpack-en procps-ng less ca-certificates wqy-microhei-fonts wmctrl xclip

@@ -30,6 +30,7 @@ steps:
   - env:
       # With OpenGL, GTK 4's windows are slow without a GPU, and invisible in a container.
       GSK_RENDERER: cairo
+      XDG_CURRENT_DESKTOP: GNOME
   - service:
       name: desktop
       command: exec desktop-session

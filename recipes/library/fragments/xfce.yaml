@@ -12,6 +12,9 @@ steps:
     copy:
       from: xfce/.
       to: /
+  # xdg-open goes by this, and knows no file's type without it.
+  - env:
+      XDG_CURRENT_DESKTOP: XFCE
   - service:
       name: desktop
       command: exec desktop-session
