@@ -77,7 +77,7 @@ ready: "[IO.File]::ReadAllText('/c/served')"`);
 
 it('has the account, the settings and no answer file, and private UEFI variables and a TPM for each overlay', async () => {
   const [one, other] = await gilt.overlays.startMany('win', 2);
-  const files = "cat account ran served 'My task/né.txt'; echo; ls Windows/Panther /dev/tpm0 | xargs";
+  const files = "cat account; echo; cat ran served 'My task/né.txt'; echo; ls Windows/Panther /dev/tpm0 | xargs";
   expect((await sh(one, `cd /c; ${files}`)).split('\n')).toEqual([
     ...['user', PASSWORD, 'é "x" é', 'é "x"', 'pristine'],
     '/dev/tpm0 Windows/Panther:',
