@@ -33,7 +33,7 @@ describe.each([
   const image = `busy-${platform}`;
 
   beforeEach(async () => {
-    const ticker = '{ service: { name: ticker, command: "while sleep 0.1; do echo >>/dev/shm/ticks; done" } }';
+    const ticker = '{ service: { name: ticker, command: "while date +%s >>/dev/shm/ticks; do sleep 1; done" } }';
     const recipe = `{ name: ${image}, from: { debian: trixie }, resources: { memory: 512M, cpus: 1 }, steps: [${ticker}], ready: test -e /dev/shm/ticks }`;
     await gilt.images.create(recipeFile(recipe), { platform });
   });
@@ -41,13 +41,14 @@ describe.each([
   it('holds paused machines, hands each to one task with the right clock, and refills', async () => {
     expect(await jsonOf(store, ['pool', 'set', image, '2'])).toMatchObject({ image, size: 2, ready: 2 });
     const waiting = await standbys();
-    await sleep(12_000);
+    const filledAt = Date.now() / 1000;
+    await sleep(8000);
     const overlay = await gilt.overlays.start(image);
     const before = Date.now() / 1000;
-    const [clock, age] = (await sh(overlay, 'date +%s; wc -l </dev/shm/ticks')).split('\n');
-    expect(Number(clock)).toBeGreaterThan(before - 3);
-    // Twelve seconds of running would have given over a hundred.
-    expect(Number(age)).toBeLessThan(80);
+    const [clock, ...ticks] = (await sh(overlay, 'date +%s; cat /dev/shm/ticks')).split('\n').map(Number);
+    expect(clock).toBeGreaterThan(before - 3);
+    // Just after the hand-over, a VM may tick once more with its old clock.
+    expect(ticks.filter((tick) => tick > filledAt + 3 && tick < filledAt + 7)).toEqual([]);
 
     const first = await machineOf(overlay);
     await sh(overlay, 'touch /dirty');
