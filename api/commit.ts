@@ -28,16 +28,16 @@ export function commitOverlay(
     const golden = await store.add(parent, files, lease, extras);
     options.signal?.throwIfAborted();
     const description = options.description ?? `${record.image}, changed by hand in ${id}`;
+    const before = (await store.names()).get(name);
     const { history } = await store.setName(name, golden, {
       description,
       promise: 'changed-by-hand',
       committed_from: parent.digest,
     });
-    const [previous] = history;
-    if (given === undefined && previous && ![previous.digest, previous.committed_from].includes(parent.digest)) {
-      const message = `Warning: ${name} had moved to ${previous.digest} since ${id} started. This commit lacks those changes.`;
+    if (given === undefined && before && ![before.digest, before.committed_from].includes(parent.digest)) {
+      const message = `Warning: ${name} had moved to ${before.digest} since ${id} started. This commit lacks those changes.`;
       options.onProgress?.({ type: 'notice', message });
     }
-    return { name, digest: golden.digest, previous: previous?.digest };
+    return { name, digest: golden.digest, previous: history[0]?.digest };
   });
 }
