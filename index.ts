@@ -22,6 +22,7 @@ export type {
   CommitResult,
   Differences,
   FileChange,
+  ForkOptions,
   Overlay,
   OverlayInfo,
   Overlays,
@@ -30,7 +31,13 @@ export type {
   PoolOptions,
   Pools,
   PortRequest,
+  PruneOptions,
+  ResetOptions,
+  ResetResult,
   ServeOptions,
+  SetupOptions,
+  SnapshotInfo,
+  Snapshots,
   StartOptions,
 } from './overlays/types.js';
 export type { LockEntry, PackageFile } from './recipes/lock.js';

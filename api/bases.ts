@@ -7,6 +7,7 @@ import type { LockEntry, LockedBase } from '../recipes/lock.js';
 import type { Golden } from '../registry/golden.js';
 import type { Lease } from '../registry/local/leases.js';
 import { parseReference } from '../registry/remote/reference.js';
+import { isForeign } from '../registry/settings.js';
 import { runJob } from './build.js';
 import type { Context } from './context.js';
 import type { CreateOptions } from './create.js';
@@ -122,13 +123,13 @@ export async function rebuild<T>(
 function asBase({ store }: Context, golden: Golden, locked: LockedBase): GivenBase {
   store.checkWhole(golden);
   const { digest, medium } = golden;
-  const isForeign = golden.settings.control === 'none';
-  const settings = isForeign && medium === 'disks' ? { ...golden.settings, user: 'user' } : golden.settings;
+  const isBare = golden.settings.control === 'none' && golden.settings.user === 'root' && medium === 'disks';
+  const settings = isBare ? { ...golden.settings, user: 'user' } : golden.settings;
   return {
     digest,
     medium,
     settings,
-    isForeign,
+    isForeign: isForeign(golden.settings),
     extras: store.extrasOf(golden),
     platform: golden.platform,
     files: store.filesOf(golden),

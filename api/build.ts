@@ -4,6 +4,7 @@ import type { Base, Build, Builder } from '../builders/build.js';
 import { Downloads } from '../builders/downloads.js';
 import { Pins } from '../builders/pins.js';
 import { planBuild } from '../builders/plan.js';
+import { asForeign } from '../builders/qemu/foreign.js';
 import { checkSecrets } from '../builders/secrets.js';
 import { StepCache } from '../builders/step-cache.js';
 import { HOST_ARCHITECTURE } from '../host/host.js';
@@ -18,7 +19,7 @@ import { BuildLog } from './build-log.js';
 import type { Context } from './context.js';
 import { FailedMachine } from './debug.js';
 import type { Job, JobOptions } from './job.js';
-import { PLATFORMS } from './platforms.js';
+import { builderFor, PLATFORMS } from './platforms.js';
 import { attachSource, type Source } from './sources.js';
 
 export interface Built {
@@ -83,10 +84,12 @@ export async function runJob<T>(
       watchScreen: options.watchScreen,
     };
 
-    const base = await makeBase(job, builder, build);
-    const plan = await planBuild(recipe, base, job.inputs, builder.dialect);
+    const given = await makeBase(job, builder, build);
+    const foreign = asForeign(recipe, given);
+    const [base, maker] = foreign ? [foreign, await builderFor(platform, foreign.settings)] : [toAdopt(given), builder];
+    const plan = await planBuild(recipe, base, job.inputs, maker.dialect);
     build.keepFailed = failed && ((folder, stack) => failed.keep(folder, stack, plan.settings, platform));
-    const made = await builder.build(plan, build);
+    const made = await maker.build(plan, build);
     const { medium, files, extras, isExact, arch = HOST_ARCHITECTURE, settings = plan.settings } = made;
     const golden = await store.add({ platform, arch, settings, medium }, files, lease, extras);
     const basePromise = job.base?.promise ?? ('debian' in recipe.from ? 'bit-identical' : 'pinned-inputs');
@@ -97,6 +100,12 @@ export async function runJob<T>(
     options.signal?.throwIfAborted();
     throw log.explain(error, failed?.advice);
   }
+}
+
+/** The screen that a foreign disk was given says nothing of whether it has a display server. */
+function toAdopt(base: Base): Base {
+  const { settings, isForeign } = base;
+  return isForeign && !settings.is_windows ? { ...base, settings: { ...settings, display: undefined } } : base;
 }
 
 async function makeBase({ base, recipe, platform, inputs }: Job, builder: Builder, build: Build): Promise<Base> {

@@ -2,7 +2,7 @@ import { GiltError } from '../host/errors.js';
 import { checkName } from '../host/names.js';
 import type { CommitOptions, CommitResult } from '../overlays/types.js';
 import type { Context } from './context.js';
-import { PLATFORMS } from './platforms.js';
+import { builderFor } from './platforms.js';
 import { openWorkspace } from './workspace.js';
 
 /** Seals what an overlay has on its disk as a new golden, and points `name` at it. */
@@ -22,7 +22,7 @@ export function commitOverlay(
       throw new GiltError('usage', `The commit of ${id} needs a name`, { hint: `Run: gilt overlay commit ${id} NAME` });
     }
     await using workspace = await openWorkspace(context, options);
-    const builder = await PLATFORMS[parent.platform].builder();
+    const builder = await builderFor(parent.platform, parent.settings);
     options.onProgress?.({ type: 'notice', message: `Committing ${id}.` });
     const { files, extras = spec.extras } = await builder.commit({ ...spec, folder }, workspace);
     const golden = await store.add(parent, files, lease, extras);

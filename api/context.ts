@@ -118,6 +118,8 @@ export class Context {
       findGolden: (image, lease) => this.findGolden(image, lease),
       commit: async (...args) => (await import('./commit.js')).commitOverlay(this, ...args),
       diff: async (...args) => (await import('./diff.js')).diffOverlay(this, ...args),
+      setup: async (...args) => (await import('./setup/apply.js')).applyTask(this, ...args),
+      recordKept: async (kept) => (await import('./runs.js')).recordKept(this, kept),
     });
   }
 }

@@ -6,7 +6,7 @@ import type { Machine } from '../overlays/machine.js';
 import type { Differences } from '../overlays/types.js';
 import type { Golden } from '../registry/golden.js';
 import type { Context } from './context.js';
-import { checkLinux, PLATFORMS } from './platforms.js';
+import { builderFor, checkLinux } from './platforms.js';
 import { openWorkspace } from './workspace.js';
 
 export interface DiffOptions extends CallOptions {
@@ -47,7 +47,7 @@ export async function diffGoldens(
       extras: context.store.extrasOf(golden),
       settings: golden.settings,
     };
-    const machine = await (await PLATFORMS[golden.platform].builder()).open?.(running, workspace);
+    const machine = await (await builderFor(golden.platform, golden.settings)).open?.(running, workspace);
     return viewOf(machine as Machine, `${golden.files[0]}`, options.signal);
   };
   const [before, after] = await inStep('Start both images and list their files', options, () =>

@@ -1,4 +1,4 @@
-import type { Overlays, Pools } from '../overlays/types.js';
+import type { Overlays, Pools, Snapshots } from '../overlays/types.js';
 import type { PlatformName } from '../registry/settings.js';
 import { Context } from './context.js';
 import type { Check, PlatformInfo } from './doctor.js';
@@ -17,6 +17,7 @@ export class Gilt {
   readonly images: Images;
   readonly overlays: Overlays;
   readonly pools: Pools;
+  readonly snapshots: Snapshots;
   readonly recipes: Recipes;
   readonly registries: Registries;
   readonly #context: Context;
@@ -29,10 +30,18 @@ export class Gilt {
     this.overlays = {
       start: async (...args) => (await context.manager()).start(...args),
       startMany: async (...args) => (await context.manager()).startMany(...args),
+      fork: async (...args) => (await context.manager()).fork(...args),
+      forkMany: async (...args) => (await context.manager()).forkMany(...args),
       get: async (id) => (await context.manager()).get(id),
       list: async () => (await context.manager()).list(),
       remove: async (id) => (await context.manager()).remove(id),
       removeAll: async () => (await context.manager()).removeAll(),
+    };
+    const snapshots = async (): Promise<Snapshots> => (await context.manager()).snapshots();
+    this.snapshots = {
+      list: async () => (await snapshots()).list(),
+      delete: async (name) => (await snapshots()).delete(name),
+      prune: async (options) => (await snapshots()).prune(options),
     };
     this.pools = {
       set: async (...args) => (await context.pools()).set(...args),

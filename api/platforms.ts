@@ -2,7 +2,7 @@ import type { Builder } from '../builders/build.js';
 import { GiltError } from '../host/errors.js';
 import type { Host } from '../host/host.js';
 import type { DriverName } from '../overlays/driver.js';
-import { isLinux, type PlatformName } from '../registry/settings.js';
+import { isForeign, isLinux, type PlatformName, type Settings } from '../registry/settings.js';
 
 export interface Platform {
   description: string;
@@ -68,6 +68,13 @@ export const PLATFORMS: Record<PlatformName, Platform> = {
     untested: 'Has not yet run against real Lume or macOS',
   },
 };
+
+/** The builder for a golden with these settings. */
+export async function builderFor(platform: PlatformName, settings: Settings): Promise<Builder> {
+  const builder = await PLATFORMS[platform].builder();
+  if (!isForeign(settings)) return builder;
+  return (await import('../builders/qemu/foreign.js')).foreignBuilder(builder.dialect, platform === 'windows-qemu');
+}
 
 export function checkLinux(platform: PlatformName, feature: string): void {
   if (!isLinux(platform))

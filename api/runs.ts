@@ -8,9 +8,12 @@ import { ifExists, randomId, readDocument, writeDocument } from '../host/files.j
 import { identify, isRunning, type ProcessIdentity } from '../host/processes.js';
 import { foldersAbove } from '../overlays/files/host-files.js';
 import type { ExecOptions } from '../overlays/machine.js';
-import type { Overlay, StartOptions } from '../overlays/types.js';
+import type { OverlayRecord } from '../overlays/records.js';
+import { infoOf } from '../overlays/status.js';
+import type { Overlay, OverlayInfo, StartOptions } from '../overlays/types.js';
 import type { Digest } from '../registry/digest.js';
 import type { Context } from './context.js';
+import { keepEvidence } from './evidence.js';
 
 export interface RunOptions extends Omit<StartOptions, 'ephemeral' | 'serve' | 'commitTo'>, ExecOptions {
   /** Guest files and folders to keep under the run's `outputs/`. */
@@ -23,9 +26,11 @@ export interface RunInfo {
   id: string;
   image: string;
   digest: Digest;
+  /** The one that its machine was a fork of. */
+  snapshot?: string;
   command: string[];
-  /** `failed` is the command's doing, and `error` is gilt's or the machine's. */
-  status: 'running' | 'completed' | 'failed' | 'timed-out' | 'error' | 'interrupted';
+  /** `failed` is the command's doing, and `error` is gilt's or the machine's. `kept` is a reset's record, and has no command. */
+  status: 'running' | 'completed' | 'failed' | 'timed-out' | 'error' | 'interrupted' | 'kept';
   started_at: string;
   finished_at?: string;
   exit_code?: number;
@@ -34,7 +39,7 @@ export interface RunInfo {
   missing_outputs?: string[];
   /** The id of the overlay, if it was kept. */
   overlay?: string;
-  /** The folder with run.json, run.log and outputs/. */
+  /** The folder with run.json, run.log, outputs/, actions.jsonl, guest.log and screenshot.png. */
   path: string;
 }
 
@@ -54,29 +59,18 @@ export async function runTask(
   const overlay = await manager.start(image, { ...options, ephemeral: true });
   let isKept = false;
   try {
-    const started_at = new Date().toISOString();
-    const id = `${started_at.slice(0, 19).replace(/[-:]/g, '')}-${randomId().slice(0, 6)}`;
-    const folder = join(context.host.paths.dataFolder('runs'), id);
-    const { digest } = await overlay.info();
-    const record: RunRecord = {
-      version: 1,
-      id,
-      image,
-      digest,
+    const { record, folder, save } = await openRun(context, await overlay.info(), {
       command,
       status: 'running',
-      started_at,
       owner: identify(process.pid),
-    };
-    const save = (): Promise<void> => writeDocument(join(folder, 'run.json'), record);
-    await mkdir(folder);
-    await save();
+    });
     try {
       Object.assign(record, await execute(overlay, command, folder, options));
     } catch (error) {
       Object.assign(record, { status: options.signal?.aborted ? 'interrupted' : 'error', error: messageOf(error) });
       throw error;
     } finally {
+      await keepEvidence(context, overlay.id, folder);
       isKept = options.keepOnFailure === true && record.status !== 'completed' && record.status !== 'interrupted';
       // Its time may be up, or somebody may have removed it.
       if (isKept)
@@ -94,6 +88,28 @@ export async function runTask(
   } finally {
     if (!isKept) await overlay[Symbol.asyncDispose]();
   }
+}
+
+/** Records a machine that a reset has set aside, and returns the record's folder. */
+export async function recordKept(context: Context, kept: OverlayRecord): Promise<string> {
+  const { folder } = await openRun(context, infoOf(kept, 'running'), { command: [], status: 'kept', overlay: kept.id });
+  await keepEvidence(context, kept.id, folder);
+  return folder;
+}
+
+async function openRun(
+  { host }: Context,
+  { image, digest, snapshot }: OverlayInfo,
+  facts: Pick<RunRecord, 'command' | 'status' | 'owner' | 'overlay'>,
+): Promise<{ record: RunRecord; folder: string; save(): Promise<void> }> {
+  const started_at = new Date().toISOString();
+  const id = `${started_at.slice(0, 19).replace(/[-:]/g, '')}-${randomId().slice(0, 6)}`;
+  const folder = join(host.paths.dataFolder('runs'), id);
+  const record: RunRecord = { version: 1, id, image, digest, snapshot, started_at, ...facts };
+  const save = (): Promise<void> => writeDocument(join(folder, 'run.json'), record);
+  await mkdir(folder);
+  await save();
+  return { record, folder, save };
 }
 
 /** Oldest first. */

@@ -16,10 +16,11 @@ export const LINUX_DIALECT: Dialect = {
   serviceFiles,
   runtimeFiles,
   complete(settings) {
-    if (!settings.display) return { ...settings, control: undefined };
+    if (!settings.display) return { ...settings, control: undefined, server: undefined };
     return {
       ...settings,
       control: undefined,
+      server: undefined,
       env: { DISPLAY: ':0', ...settings.env },
       services: [...new Set([...settings.services, DISPLAY_SERVICE])].sort(),
       ready: settings.ready ?? DISPLAY_READY,

@@ -61,6 +61,7 @@ export async function planBuild(recipe: Recipe, base: Base, { copied }: HostInpu
     ready: recipe.ready ?? inherited.ready,
     warm: [...inherited.warm, ...recipe.warm],
     control: inherited.control,
+    server: inherited.server,
     licence_expires_at: inherited.licence_expires_at,
   });
   if (base.medium !== 'layers' && settings.resources.disk < inherited.resources.disk) {

@@ -11,7 +11,7 @@ export interface MachineFlags {
   name?: string;
   cold?: boolean;
   kvm: boolean;
-  network: 'nat' | 'none';
+  network?: 'nat' | 'none';
   port?: PortRequest[];
   memory?: number;
   cpus?: number;
@@ -49,7 +49,9 @@ export function withKvmFlag(command: Command): Command {
 export function withHardwareFlags(command: Command): Command {
   return withKvmFlag(command)
     .option('--cold', 'boot a VM instead of waking it from warm state')
-    .addOption(new Option('--network <mode>', 'whether it reaches the outside').choices(['nat', 'none']).default('nat'))
+    .addOption(
+      new Option('--network <mode>', 'whether it reaches the outside; nat by default').choices(['nat', 'none']),
+    )
     .option('--memory <size>', 'such as 4G', size)
     .option('--cpus <count>', 'processor count', wholeNumber)
     .option('--gpus <which>', 'for containers: all, a number, or device=0,1');

@@ -9,6 +9,7 @@ import { addRecipeCommands } from './commands/recipe.js';
 import { addRunCommands } from './commands/run.js';
 import { addServeCommand } from './commands/serve.js';
 import { addLoginCommands } from './commands/share.js';
+import { addSnapshotCommands } from './commands/snapshot.js';
 import { EXIT_USAGE } from './session.js';
 
 const program = new Command('gilt')
@@ -23,6 +24,7 @@ const program = new Command('gilt')
 for (const add of [
   addImageCommands,
   addOverlayCommands,
+  addSnapshotCommands,
   addPoolCommands,
   addRunCommands,
   addServeCommand,

@@ -90,15 +90,15 @@ export interface DetachOptions {
   logFile: string;
   /** The root by default, so that it keeps no folder busy. */
   cwd?: string;
-  /** What the program gets as file descriptor 3. */
-  channel?: Exclude<StdioOptions, string>[number];
+  /** What the program gets as file descriptors from 3 on. */
+  channels?: Exclude<StdioOptions, string>;
 }
 
 /** Starts a program that outlives this process. */
 export function startDetached(
   file: string,
   args: string[],
-  { env, logFile, cwd = '/', channel }: DetachOptions,
+  { env, logFile, cwd = '/', channels = [] }: DetachOptions,
 ): ChildProcess {
   const log = openSync(logFile, 'a');
   try {
@@ -106,7 +106,7 @@ export function startDetached(
       env,
       cwd,
       detached: true,
-      stdio: ['ignore', log, log, channel ?? 'ignore'],
+      stdio: ['ignore', log, log, ...channels],
     });
     // Callers notice a failed start as a process that is not running.
     child.on('error', () => {});

@@ -5,6 +5,7 @@ import { readMachineRecord } from './driver.js';
 import { Standbys } from './pools/standbys.js';
 import { sweepWarmStates } from './qemu/warm-states.js';
 import { Records } from './records.js';
+import { listSnapshots } from './snapshots/records.js';
 
 /** Moves the blobs and warm states that nothing uses to the trash. */
 export function collectGarbage(paths: Paths, store: Store): Promise<void> {
@@ -23,7 +24,8 @@ async function overlayUsers(paths: Paths): Promise<Users> {
   const machines = await Promise.all(
     [...standbys.map(({ folder }) => folder), ...folders.flat()].map((folder) => readMachineRecord(folder)),
   );
-  const pinned = new Set(machines.flatMap((machine) => machine?.warm ?? []));
-  const goldens = [...standbys, ...overlays].flatMap(({ digest }) => digest ?? []);
+  const forked = overlays.flatMap(({ options }) => options.snapshot?.key ?? []);
+  const pinned = new Set([...machines.flatMap((machine) => machine?.warm ?? []), ...forked]);
+  const goldens = [...standbys, ...overlays, ...(await listSnapshots(paths))].flatMap(({ digest }) => digest ?? []);
   return { goldens, sweep: (inUse) => sweepWarmStates(paths, inUse, pinned) };
 }

@@ -13,7 +13,7 @@ export async function discardOverlay({ host, store, drivers, service }: Parts, i
   await deleteFromTrash(host.paths, drivers, entry);
   if (record && hasListeners(record)) await service.syncPorts(id);
   const isNamed = [...(await store.names()).values()].some(({ digest }) => digest === record?.digest);
-  if (!isNamed) await collectGarbage(host.paths, store);
+  if (!isNamed || record?.options.snapshot) await collectGarbage(host.paths, store);
   // The machines from before its last resets may still wait there.
   await emptyTrash(host.paths, drivers);
 }

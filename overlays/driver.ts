@@ -22,6 +22,8 @@ export interface MachineOptions {
   emulate: boolean;
   /** `all`, a number, or `device=ID,…`, as for `docker run`. */
   gpus?: string;
+  /** Wake from this instead of the golden's warm state. */
+  snapshot?: { name: string; key: string };
 }
 
 export interface MachineSpec extends MachineOptions {
@@ -40,6 +42,10 @@ export interface Driver {
   start(folder: string, spec: MachineSpec, call: CallOptions): Promise<Machine>;
   /** Sets a machine up with none of the image's programs running, so that `start` in that folder has less to do. */
   stage?(folder: string, spec: MachineSpec): Promise<void>;
+  /** Saves the machine's disk and memory as the files of a warm state, in the new folder `target`. It goes on. */
+  snapshot?(folder: string, spec: MachineSpec, target: string, call: CallOptions): Promise<void>;
+  /** For a machine that runs on in a folder that was moved. */
+  followFolder?(folder: string): Promise<void>;
   attach(folder: string, settings: Settings): Promise<Machine>;
   /** What tells its machines from those of the same driver elsewhere, such as on another engine. */
   location(): Promise<string>;

@@ -3,12 +3,25 @@ import { hasCode } from '../host/errors.js';
 import type { CallOptions } from '../host/progress.js';
 import type { TransferOptions } from './files/transfer.js';
 import type { ExecOptions, ExecResult, Machine } from './machine.js';
-import type { CommitOptions, CommitResult, Differences, Overlay, OverlayInfo, ServeOptions } from './types.js';
+import type {
+  CommitOptions,
+  CommitResult,
+  Differences,
+  Overlay,
+  OverlayInfo,
+  ResetOptions,
+  ResetResult,
+  ServeOptions,
+  SetupOptions,
+  SnapshotInfo,
+} from './types.js';
 
 export interface OverlayBackend {
   machine(id: string): Promise<Machine>;
   info(id: string): Promise<OverlayInfo>;
-  reset(id: string, call: CallOptions): Promise<OverlayInfo>;
+  reset(id: string, options: ResetOptions): Promise<OverlayInfo & Pick<ResetResult, 'kept'>>;
+  snapshot(id: string, name: string, call: CallOptions): Promise<SnapshotInfo>;
+  setup(id: string, task: string | object, options: SetupOptions): Promise<void>;
   diff(id: string, call: CallOptions): Promise<Differences>;
   commit(id: string, name: string | undefined, options: CommitOptions): Promise<CommitResult>;
   open(id: string, options: ServeOptions): Promise<OverlayInfo>;
@@ -49,12 +62,7 @@ export class OverlayHandle implements Overlay {
   }
 
   async screenshot(): Promise<Buffer> {
-    const [{ DisplayClient }, { encodeFrame }] = await Promise.all([
-      import('./display/client.js'),
-      import('./display/pictures.js'),
-    ]);
-    using display = await DisplayClient.open(await this.connect('screen'));
-    return await encodeFrame(await display.capture());
+    return (await import('./display/screenshot.js')).takeScreenshot(await this.#machine());
   }
 
   async logs(): Promise<string> {
@@ -69,10 +77,18 @@ export class OverlayHandle implements Overlay {
     return this.#backend.commit(this.id, name, options);
   }
 
-  async reset(options: CallOptions = {}): Promise<{ elapsedMs: number }> {
+  snapshot(name: string, options: CallOptions = {}): Promise<SnapshotInfo> {
+    return this.#backend.snapshot(this.id, name, options);
+  }
+
+  setup(task: string | object, options: SetupOptions = {}): Promise<void> {
+    return this.#backend.setup(this.id, task, options);
+  }
+
+  async reset(options: ResetOptions = {}): Promise<ResetResult> {
     const started = performance.now();
-    await this.#backend.reset(this.id, options);
-    return { elapsedMs: performance.now() - started };
+    const { kept } = await this.#backend.reset(this.id, options);
+    return { elapsedMs: performance.now() - started, ...(kept && { kept }) };
   }
 
   open(options: ServeOptions = {}): Promise<OverlayInfo> {

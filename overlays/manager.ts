@@ -18,12 +18,28 @@ import {
   Records,
 } from './records.js';
 import { replaceMachine } from './reset.js';
-import { Starter } from './start.js';
+import { setAside } from './set-aside.js';
+import type { SnapshotStore } from './snapshots/snapshots.js';
+import { type Origin, Starter } from './start.js';
 import { checkTtl, gatewayFor } from './start-options.js';
 import { infoOf, StatusReader } from './status.js';
-import type { Overlay, OverlayInfo, Overlays, ServeOptions, StartOptions } from './types.js';
+import type {
+  ForkOptions,
+  Overlay,
+  OverlayInfo,
+  Overlays,
+  ResetOptions,
+  ResetResult,
+  ServeOptions,
+  SnapshotInfo,
+  StartOptions,
+} from './types.js';
 
-export type ManagerParts = Parts & Pick<OverlayBackend, 'commit' | 'diff'>;
+export type ManagerParts = Parts &
+  Pick<OverlayBackend, 'commit' | 'diff' | 'setup'> & {
+    /** Records what the overlay's machine has done under `runs/`, and returns that folder. */
+    recordKept(kept: OverlayRecord): Promise<string>;
+  };
 
 /** An overlay that nobody can reset or remove until this is disposed of. */
 export interface HeldOverlay extends AsyncDisposable {
@@ -39,7 +55,8 @@ export interface HeldOverlay extends AsyncDisposable {
 export class OverlayManager implements Overlays, OverlayBackend {
   readonly commit: OverlayBackend['commit'];
   readonly diff: OverlayBackend['diff'];
-  readonly parts: Parts;
+  readonly setup: OverlayBackend['setup'];
+  readonly parts: ManagerParts;
   readonly #starter: Starter;
   readonly #records: Records;
   readonly #status: StatusReader;
@@ -47,20 +64,35 @@ export class OverlayManager implements Overlays, OverlayBackend {
   constructor(parts: ManagerParts) {
     this.commit = parts.commit;
     this.diff = parts.diff;
+    this.setup = parts.setup;
     this.parts = parts;
     this.#starter = new Starter(parts);
     this.#records = new Records(parts.host.paths);
     this.#status = new StatusReader(this.#records, (record) => this.attach(record));
   }
 
-  async start(image: string, options: StartOptions = {}): Promise<Overlay> {
-    const [id] = await this.#starter.startAll(image, 1, () => options.name, options);
-    return new OverlayHandle(id as string, this);
+  start(image: string, options: StartOptions = {}): Promise<Overlay> {
+    return this.#startOne({ image }, options);
   }
 
-  async startMany(image: string, count: number, options: StartOptions = {}): Promise<Overlay[]> {
-    const nameAt = (index: number): string | undefined => options.name && `${options.name}-${index + 1}`;
-    return (await this.#starter.startAll(image, count, nameAt, options)).map((id) => new OverlayHandle(id, this));
+  startMany(image: string, count: number, options: StartOptions = {}): Promise<Overlay[]> {
+    return this.#startMany({ image }, count, options);
+  }
+
+  fork(snapshot: string, options: ForkOptions = {}): Promise<Overlay> {
+    return this.#startOne({ snapshot }, options);
+  }
+
+  forkMany(snapshot: string, count: number, options: ForkOptions = {}): Promise<Overlay[]> {
+    return this.#startMany({ snapshot }, count, options);
+  }
+
+  async snapshots(): Promise<SnapshotStore> {
+    return new (await import('./snapshots/snapshots.js')).SnapshotStore(this);
+  }
+
+  async snapshot(id: string, name: string, call: CallOptions): Promise<SnapshotInfo> {
+    return (await this.snapshots()).take(id, name, call);
   }
 
   /** Whether a start would find its machine waiting. */
@@ -126,15 +158,16 @@ export class OverlayManager implements Overlays, OverlayBackend {
     return this.info(id);
   }
 
-  async reset(id: string, call: CallOptions): Promise<OverlayInfo> {
+  async reset(id: string, { keep, ...call }: ResetOptions): Promise<OverlayInfo & Pick<ResetResult, 'kept'>> {
     await using _lock = await this.#lockForLong(id, call.signal);
     const record = checkHasGolden(await this.#records.read(id));
     const [golden, driver] = await this.#partsOf(record);
-    const { host, store } = this.parts;
-    await replaceMachine(host.paths, record, driver, specOf(store, golden, record), call).finally(() =>
-      this.watchOver(),
-    );
-    return infoOf(record, 'running');
+    const { host, store, recordKept } = this.parts;
+    const spec = specOf(store, golden, record);
+    const aside = keep && (await setAside(this.parts, checkReady(record), driver, keep === true ? undefined : keep));
+    const kept = aside && { overlay: aside.id, path: await recordKept(aside) };
+    await replaceMachine(host.paths, record, driver, spec, call).finally(() => this.watchOver());
+    return { ...infoOf(record, 'running'), ...(kept && { kept }) };
   }
 
   async hold(id: string, signal?: AbortSignal): Promise<HeldOverlay> {
@@ -185,6 +218,16 @@ export class OverlayManager implements Overlays, OverlayBackend {
   /** Does the slow work that a first start would do, such as making warm state. */
   async prepare(golden: Golden, options: StartOptions): Promise<void> {
     await this.#starter.prepare(golden, options);
+  }
+
+  async #startOne(origin: Origin, options: StartOptions): Promise<Overlay> {
+    const [id] = await this.#starter.startAll(origin, 1, () => options.name, options);
+    return new OverlayHandle(id as string, this);
+  }
+
+  async #startMany(origin: Origin, count: number, options: StartOptions): Promise<Overlay[]> {
+    const nameAt = (index: number): string | undefined => options.name && `${options.name}-${index + 1}`;
+    return (await this.#starter.startAll(origin, count, nameAt, options)).map((id) => new OverlayHandle(id, this));
   }
 
   /** Nobody can renew a locked overlay, so one whose time runs out meanwhile is given it again. */

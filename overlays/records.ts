@@ -85,6 +85,13 @@ export class Records {
     throw noSuchOverlay(id);
   }
 
+  async checkFree(id: string): Promise<void> {
+    if (!(await this.find(id))) return;
+    throw new GiltError('conflict', `The overlay "${id}" already exists`, {
+      hint: `Choose another name, or run: gilt overlay remove ${id}`,
+    });
+  }
+
   async all(): Promise<OverlayRecord[]> {
     const records = await Promise.all((await this.ids()).map((id) => this.find(id)));
     return records.filter((record) => record !== undefined);

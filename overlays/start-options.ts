@@ -6,6 +6,7 @@ import { RESOURCE_LIMITS, type Resources, type Settings } from '../registry/sett
 import { type GatewayRecord, isLoopback, LOOPBACK } from './addresses.js';
 import type { MachineOptions } from './driver.js';
 import type { OverlayRecord } from './records.js';
+import type { SnapshotRecord } from './snapshots/records.js';
 import type { ServeOptions, StartOptions } from './types.js';
 
 export const MAX_COUNT = 1000;
@@ -35,6 +36,24 @@ export function resolveStartOptions(settings: Settings, asked: StartOptions, cou
   }
   const options: MachineOptions = { network, cold, emulate, gpus };
   return { options, resources: withResources(settings.resources, { memory: asked.memory, cpus: asked.cpus }), ports };
+}
+
+/** The same for a fork, whose machine must be the one that was saved. */
+export function resolveForkOptions(
+  settings: Settings,
+  snapshot: SnapshotRecord,
+  asked: StartOptions,
+  count: number,
+): Choices {
+  const { name, key, options, resources, guest_ports } = snapshot;
+  const saved = { ...options, ...resources };
+  for (const choice of ['network', 'memory', 'cpus', 'gpus', 'cold', 'emulate'] as const)
+    demand(
+      !asked[choice] || asked[choice] === saved[choice],
+      `A fork has its snapshot's machine, so "${choice}" cannot change`,
+    );
+  const { ports } = resolveStartOptions({ ...settings, ports: guest_ports }, asked, count);
+  return { options: { ...options, snapshot: { name, key } }, resources, ports };
 }
 
 /** The gateway that was asked for. Where the caller is silent, an `earlier` one stays as it is. */

@@ -1,5 +1,4 @@
 import { availableParallelism } from 'node:os';
-import { GiltError } from '../host/errors.js';
 import { randomId } from '../host/files.js';
 import { checkName, NAME_PATTERN } from '../host/names.js';
 import { mapParallel } from '../host/parallel.js';
@@ -10,8 +9,12 @@ import { discardOverlay } from './discard.js';
 import { type Parts, specOf } from './parts.js';
 import { Standbys } from './pools/standbys.js';
 import { expiryAfter, type OverlayRecord, Records } from './records.js';
-import { type Choices, gatewayFor, resolveStartOptions } from './start-options.js';
+import { findSnapshot, type Snapshot } from './snapshots/records.js';
+import { type Choices, gatewayFor, resolveForkOptions, resolveStartOptions } from './start-options.js';
 import type { StartOptions } from './types.js';
+
+/** What new overlays start from. */
+export type Origin = { image: string } | { snapshot: string };
 
 type NameAt = (index: number) => string | undefined;
 
@@ -26,9 +29,11 @@ export class Starter {
   }
 
   /** Does the slow work that a first start would do, such as making warm state. */
-  async prepare(golden: Golden, options: StartOptions, count = 1): Promise<Choices> {
+  async prepare(golden: Golden, options: StartOptions, count = 1, snapshot?: Snapshot): Promise<Choices> {
     const { store, drivers, driverOf, service } = this.#parts;
-    const choices = resolveStartOptions(golden.settings, options, count);
+    const choices = snapshot
+      ? resolveForkOptions(golden.settings, snapshot, options, count)
+      : resolveStartOptions(golden.settings, options, count);
     await service.ensureRunning();
     await (await drivers[driverOf(golden.platform)]()).prepare(specOf(store, golden, choices), options);
     return choices;
@@ -42,18 +47,20 @@ export class Starter {
   }
 
   /** All start, or none is left. Returns their ids. */
-  async startAll(image: string, count: number, nameAt: NameAt, options: StartOptions): Promise<string[]> {
+  async startAll(origin: Origin, count: number, nameAt: NameAt, options: StartOptions): Promise<string[]> {
     const lastName = nameAt(count - 1);
-    if (lastName !== undefined) await this.#checkFree(checkName('overlay id', lastName));
+    if (lastName !== undefined) await this.#records.checkFree(checkName('overlay id', lastName));
     using lease = this.#parts.store.lease();
-    const golden = await this.#parts.findGolden(image, lease);
-    const choices = await this.prepare(golden, options, count);
+    const snapshot = 'snapshot' in origin ? await findSnapshot(this.#parts.host.paths, origin.snapshot) : undefined;
+    const { image } = snapshot ?? (origin as { image: string });
+    const golden = await this.#parts.findGolden(snapshot?.digest ?? image, lease);
+    const choices = await this.prepare(golden, options, count, snapshot);
+    const stem = snapshot?.name ?? (NAME_PATTERN.test(image) ? image : 'task');
 
     const ids: string[] = [];
     try {
       await mapParallel([...Array(count).keys()], availableParallelism(), async (index) => {
-        const id =
-          nameAt(index) ?? `${NAME_PATTERN.test(image) ? image.slice(0, 80) : 'task'}-${randomId().slice(0, 6)}`;
+        const id = nameAt(index) ?? `${stem.slice(0, 80)}-${randomId().slice(0, 6)}`;
         await this.#create(id, image, golden, choices, options);
         ids[index] = id;
       });
@@ -73,7 +80,7 @@ export class Starter {
     const { host, store, drivers, driverOf, service } = this.#parts;
     const { serve, ttlMs, ephemeral, commitTo } = options;
     using _lock = await this.#records.lock(id, options.signal);
-    await this.#checkFree(id);
+    await this.#records.checkFree(id);
     let record: OverlayRecord = {
       version: 1,
       id,
@@ -109,12 +116,5 @@ export class Starter {
       await discardOverlay(this.#parts, id).catch(() => {});
       throw error;
     }
-  }
-
-  async #checkFree(id: string): Promise<void> {
-    if (!(await this.#records.find(id))) return;
-    throw new GiltError('conflict', `The overlay "${id}" already exists`, {
-      hint: `Choose another name, or run: gilt overlay remove ${id}`,
-    });
   }
 }

@@ -10,7 +10,20 @@ type Attach = (record: OverlayRecord) => Promise<Machine>;
 
 export function infoOf(record: OverlayRecord, status: MachineStatus): OverlayInfo {
   const { id, image, digest, platform, ports, created_at, expires_at, commit_to } = record;
-  return { id, image, digest, platform, status, ports, created_at, expires_at, commit_to, ...linksOf(record) };
+  const snapshot = record.options.snapshot?.name;
+  return {
+    id,
+    image,
+    digest,
+    platform,
+    status,
+    ports,
+    created_at,
+    expires_at,
+    commit_to,
+    snapshot,
+    ...linksOf(record),
+  };
 }
 
 /** Tells how overlays are doing now, by asking their machines. */

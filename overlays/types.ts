@@ -63,6 +63,57 @@ export interface OverlayInfo {
   api_url?: string;
   vnc_url?: string;
   commit_to?: string;
+  /** The snapshot that it is a fork of. */
+  snapshot?: string;
+}
+
+export interface ResetOptions extends CallOptions {
+  /** Leaves the old machine running as an overlay with this id, or a made-up one, and records it under `runs/`. */
+  keep?: boolean | string;
+}
+
+export interface ResetResult {
+  elapsedMs: number;
+  /** With `keep`: the old machine's overlay, and the folder of its record. */
+  kept?: { overlay: string; path: string };
+}
+
+export interface SetupOptions extends CallOptions {
+  /** What `{CLIENT_PASSWORD}` stands for: the image's, or "password", by default. */
+  password?: string;
+  /** With `false`, files are downloaded again. */
+  cache?: boolean;
+}
+
+/** A fork has its snapshot's hardware. */
+export type ForkOptions = Omit<StartOptions, keyof Omit<PoolOptions, keyof CallOptions>>;
+
+export interface SnapshotInfo {
+  name: string;
+  image: string;
+  digest: Digest;
+  platform: PlatformName;
+  /** The one that it was taken of. */
+  overlay: string;
+  created_at: string;
+  /** In bytes on disk. */
+  size: number;
+  /** The ids of the overlays that reset to it. */
+  forks: string[];
+}
+
+export interface PruneOptions {
+  olderThanMs?: number;
+  dryRun?: boolean;
+}
+
+export interface Snapshots {
+  /** Oldest first. */
+  list(): Promise<SnapshotInfo[]>;
+  /** Its forks go on, and still reset to it. */
+  delete(name: string): Promise<void>;
+  /** Deletes those that have no fork, and returns them. */
+  prune(options?: PruneOptions): Promise<SnapshotInfo[]>;
 }
 
 export interface FileChange {
@@ -113,8 +164,12 @@ export interface Overlay extends AsyncDisposable {
   diff(options?: CallOptions): Promise<Differences>;
   /** Seals its disk as a new golden and points `name` at that. The overlay goes on, and still resets to the old one. */
   commit(name?: string, options?: CommitOptions): Promise<CommitResult>;
-  /** Discards all that the task did. The id, ports and golden stay. */
-  reset(options?: CallOptions): Promise<{ elapsedMs: number }>;
+  /** Saves a VM's disk and memory under `name`, for `overlays.fork`. The overlay stands still meanwhile, and goes on. */
+  snapshot(name: string, options?: CallOptions): Promise<SnapshotInfo>;
+  /** Applies the `config` steps of an OSWorld task, given as its file or its content. */
+  setup(task: string | object, options?: SetupOptions): Promise<void>;
+  /** Discards all that the task did. The id, ports and golden stay, and a fork returns to its snapshot. */
+  reset(options?: ResetOptions): Promise<ResetResult>;
   /** Gives it a gateway, or changes the one that it has. The result has the addresses. */
   open(options?: ServeOptions): Promise<OverlayInfo>;
   /** Has it expire this long from now: by default, as long as it was last given. */
@@ -127,6 +182,9 @@ export interface Overlays {
   start(image: string, options?: StartOptions): Promise<Overlay>;
   /** All start, or none is left. With `name` their ids are NAME-1, NAME-2 and so on. */
   startMany(image: string, count: number, options?: StartOptions): Promise<Overlay[]>;
+  /** Starts where the snapshot was taken, with a clock and a random stream of its own. */
+  fork(snapshot: string, options?: ForkOptions): Promise<Overlay>;
+  forkMany(snapshot: string, count: number, options?: ForkOptions): Promise<Overlay[]>;
   get(id: string): Promise<Overlay>;
   list(): Promise<OverlayInfo[]>;
   remove(id: string): Promise<void>;

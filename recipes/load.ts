@@ -10,7 +10,7 @@ import { type InstallerChoice, withInstaller } from './installers.js';
 import { lastWins, mergeFragments } from './merge.js';
 import { quote, RecipeError } from './mistakes.js';
 import { checkFit, usualPlatform } from './platform-fit.js';
-import type { Recipe } from './recipe.js';
+import type { Control, Recipe } from './recipe.js';
 import { defaultName, fragmentSchema, recipeSchema } from './schema.js';
 import { paramsOf } from './shapes.js';
 import { closestTo } from './suggestions.js';
@@ -82,6 +82,7 @@ export async function readRecipeFile(source: string, options: LoadOptions = {}):
     ...(platform && { platform }),
     from,
     ...(own.hardware && !cloudImage && { hardware: lastWins([own.hardware]) }),
+    ...(own.control && { control: lastWins([own.control]) as Control }),
     ...mergeFragments([...fragments, own]),
   };
   if (options.winarenaApps && platform && platform !== 'windows-qemu')

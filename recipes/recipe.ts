@@ -1,5 +1,12 @@
 import type { Digest } from '../registry/digest.js';
-import type { Display, Hardware, PlatformName, Resources } from '../registry/settings.js';
+import {
+  type Display,
+  FOREIGN_CONTROLS,
+  type GuestServer,
+  type Hardware,
+  type PlatformName,
+  type Resources,
+} from '../registry/settings.js';
 
 /** A recipe with its includes merged, variables filled in and values parsed. Plain JSON. */
 export interface Recipe {
@@ -9,6 +16,7 @@ export interface Recipe {
   platform?: PlatformName;
   from: From;
   hardware?: Partial<Hardware>;
+  control?: Control;
   user?: string;
   resources: Partial<Resources>;
   /** Present, even if empty, when the recipe or a fragment asks for a display. */
@@ -19,6 +27,13 @@ export interface Recipe {
   warm: string[];
   test: string[];
 }
+
+/** What reaches into a disk from elsewhere. With `gilt`, the build adds gilt's own agent. */
+export interface Control extends Partial<GuestServer> {
+  type: (typeof CONTROL_TYPES)[number];
+}
+
+export const CONTROL_TYPES = ['gilt', ...FOREIGN_CONTROLS] as const;
 
 /** Host paths are absolute. `dockerfile` is the file, and its folder is the context. The other files may be URLs. */
 export type From =

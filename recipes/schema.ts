@@ -5,14 +5,16 @@ import { isDigest } from '../registry/digest.js';
 import { type Display, HARDWARE_CHOICES, isLinux, PLATFORM_NAMES, RESOURCE_LIMITS } from '../registry/settings.js';
 import { jsonSchemaOf } from './json-schema.js';
 import { quote } from './mistakes.js';
-import { ANDROID_VARIANTS, type From, type Recipe, WINDOWS_ISOS } from './recipe.js';
-import { Blank, dictionary, isMapping, listOf, mapping, oneOrMany, optional, scalar } from './shapes.js';
+import { ANDROID_VARIANTS, CONTROL_TYPES, type Control, type From, type Recipe, WINDOWS_ISOS } from './recipe.js';
+import { Blank, dictionary, either, isMapping, listOf, mapping, oneOrMany, optional, scalar } from './shapes.js';
 import { stepSchema } from './steps.js';
 import * as values from './values.js';
 
 /** What one file says, before it is merged with others. */
-export type Fragment = Partial<Omit<Recipe, 'name' | 'platform' | 'from' | 'hardware'>>;
-export type OwnRecipe = Fragment & Partial<Pick<Recipe, 'name' | 'platform' | 'hardware'>> & Pick<Recipe, 'from'>;
+export type Fragment = Partial<Omit<Recipe, 'name' | 'platform' | 'from' | 'hardware' | 'control'>>;
+export type OwnRecipe = Fragment &
+  Partial<Pick<Recipe, 'name' | 'platform' | 'hardware' | 'control'>> &
+  Pick<Recipe, 'from'>;
 
 type FragmentShape = { [Key in keyof Required<Fragment>]: z.ZodOptional<z.ZodType<Fragment[Key]>> };
 
@@ -74,6 +76,14 @@ const hardware = mapping({
   tpm: optional(values.flag),
 });
 
+const port = values.wholeNumber({ min: 1, max: 65_535 });
+
+const controlType = values.choice(CONTROL_TYPES);
+const control: z.ZodType<Control> = either(
+  mapping({ type: controlType, port: optional(port), password: optional(values.literal) }),
+  controlType.transform((type) => ({ type })),
+);
+
 const resources = mapping({
   memory: optional(values.size(RESOURCE_LIMITS.memory)),
   cpus: optional(values.wholeNumber(RESOURCE_LIMITS.cpus)),
@@ -99,6 +109,7 @@ export function recipeSchema(
     platform: optional(values.platform),
     from: baseSchema(dirname(path)),
     hardware: optional(hardware),
+    control: optional(control),
   };
   return mapping(
     { ...identity, ...DIRECTIVES, ...fragmentShape(path) },
@@ -106,7 +117,7 @@ export function recipeSchema(
       missing: {
         from: 'a recipe needs a base here, such as "debian: SUITE" or "image: NAME"; a file without it is a fragment, for "include"',
       },
-      check({ name, platform, from, hardware }, complain) {
+      check({ name, platform, from, hardware, control }, complain) {
         const kinds = BASE_KINDS.filter((kind) => isMapping(from) && kind in from);
         if (
           !isUnset(hardware) &&
@@ -115,6 +126,8 @@ export function recipeSchema(
         ) {
           complain('hardware', 'describes a disk from elsewhere, which this base is not');
         }
+        if (!isUnset(control) && kinds.length > 0 && !['disk', 'image', 'oci'].some((kind) => kinds.includes(kind)))
+          complain('control', 'describes a disk from elsewhere, which this base is not');
         if (isUnset(platform) && !platformGiven && kinds.join() === 'debian') {
           complain(
             'platform',
@@ -133,7 +146,7 @@ export function fragmentSchema(path: string): z.ZodType<Fragment> {
   const refusal = 'only a recipe has this key, not an included fragment';
   return mapping(
     { ...DIRECTIVES, ...fragmentShape(path) },
-    { refused: new Map(['name', 'platform', 'from', 'hardware'].map((key) => [key, refusal])) },
+    { refused: new Map(['name', 'platform', 'from', 'hardware', 'control'].map((key) => [key, refusal])) },
   );
 }
 
@@ -154,12 +167,19 @@ function fragmentShape(path: string): FragmentShape {
     user: optional(values.account),
     resources: optional(resources),
     display: display.optional(),
-    ports: optional(oneOrMany(values.wholeNumber({ min: 1, max: 65_535 }))),
+    ports: optional(oneOrMany(port)),
     steps: optional(listOf('a list of steps, each starting with "- "', stepSchema(dirname(path)))),
-    ready: optional(values.command),
+    ready: optional(values.command.transform(readyOf)),
     warm: optional(oneOrMany(values.command)),
     test: optional(oneOrMany(values.command)),
   };
+}
+
+/** A bare port, or a port and a path as in `5000/status`, is no command. */
+function readyOf(text: string): string {
+  const [, number, path] = /^(?:(?:http:\/\/)?(?:localhost|127\.0\.0\.1)?:)?(\d{1,5})(\/\S*)?$/.exec(text.trim()) ?? [];
+  if (!number) return text;
+  return path || text.includes('//') ? `http://localhost:${number}${path ?? '/'}` : `tcp://localhost:${number}`;
 }
 
 function isUnset(value: unknown): boolean {

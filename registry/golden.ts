@@ -159,7 +159,8 @@ function fromImageConfig({ architecture: arch, config = {}, rootfs }: OciConfig,
 }
 
 function settingsIn(part: GiltPart): Settings {
-  const { user, env, services, ports, resources, display, hardware, entrypoint, ready, warm, licence_expires_at } =
-    part;
-  return { user, env, services, ports, resources, display, hardware, entrypoint, ready, warm, licence_expires_at };
+  const { user, env, services, ports, resources, display, hardware, entrypoint, ready, warm } = part;
+  const { licence_expires_at, server, is_windows } = part;
+  const rare = { licence_expires_at, server, is_windows };
+  return { user, env, services, ports, resources, display, hardware, entrypoint, ready, warm, ...rare };
 }

@@ -40,8 +40,24 @@ export type Hardware = { [Key in keyof typeof HARDWARE_CHOICES]: (typeof HARDWAR
 export const DEFAULT_HARDWARE: Hardware = { firmware: 'bios', disk_bus: 'virtio', nic: 'virtio' };
 
 export const WINDOWS_CONTROL = 'windows-runner-1';
-/** What carries commands where gilt's Linux agent does not. `none` is a disk from elsewhere. */
-export const CONTROLS = ['none', WINDOWS_CONTROL, 'ssh', 'adb'] as const;
+/** Servers that a disk from elsewhere may bring. */
+export const GUEST_SERVERS = ['osworld', 'computer-server'] as const;
+/** For a disk that gilt adds nothing to. */
+export const FOREIGN_CONTROLS = [...GUEST_SERVERS, 'none'] as const;
+/** What carries commands where gilt's Linux agent does not. */
+export const CONTROLS = [...FOREIGN_CONTROLS, WINDOWS_CONTROL, 'ssh', 'adb'] as const;
+
+export interface GuestServer {
+  port: number;
+  /** That of the server's account, for sudo. */
+  password: string;
+}
+
+export const DEFAULT_SERVER: GuestServer = { port: 5000, password: 'password' };
+
+export function isForeign({ control }: Pick<Settings, 'control'>): boolean {
+  return FOREIGN_CONTROLS.some((foreign) => foreign === control);
+}
 
 /** All that running a golden needs, beside its files. */
 export interface Settings {
@@ -56,10 +72,15 @@ export interface Settings {
   /** Absent in a container. */
   hardware?: Hardware;
   control?: (typeof CONTROLS)[number];
+  /** With one of `GUEST_SERVERS`. */
+  server?: GuestServer;
+  /** Set for a foreign disk that holds Windows. */
+  is_windows?: boolean;
   /** When an evaluation copy of Windows runs out. */
   licence_expires_at?: string;
   /** The program of a container image that gilt did not make, which starts instead of gilt's services. */
   entrypoint?: { argv: string[]; user: string; folder: string };
+  /** A command, or an address on the guest as `tcp://localhost:PORT` or `http://localhost:PORT/PATH`. */
   ready?: string;
   warm: string[];
 }
@@ -83,4 +104,5 @@ export const WINDOWS_SETTINGS: Settings = {
   resources: { memory: 8 * GiB, cpus: 4, disk: 64 * GiB },
   display: DEFAULT_DISPLAY,
   hardware: { firmware: 'uefi', disk_bus: 'sata', nic: 'e1000e' },
+  is_windows: true,
 };

@@ -42,6 +42,7 @@ export const WINDOWS_DIALECT: Dialect = {
     display,
     ready,
     control: WINDOWS_CONTROL,
+    server: undefined,
   }),
 };
 

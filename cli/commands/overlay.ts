@@ -4,7 +4,7 @@ import type { Command } from 'commander';
 import { GiltError } from '../../host/errors.js';
 import { NAME_PATTERN } from '../../host/names.js';
 import { formatDuration } from '../../host/units.js';
-import type { OverlayInfo } from '../../overlays/types.js';
+import type { OverlayInfo, SetupOptions } from '../../overlays/types.js';
 import { describeDifferences, howToUndo } from '../changes.js';
 import {
   duration,
@@ -19,13 +19,16 @@ import {
 import { describeLinks, type GatewayFlags, serveOptions, warnIfOpen, withGatewayFlags } from '../gateway.js';
 import { EXIT_GILT_FAILED, onRun, type Session } from '../session.js';
 import { localTime, table } from '../text.js';
+import { addOverlaySnapshot } from './snapshot.js';
 
 export function addOverlayCommands(program: Command): void {
   const overlay = program.command('overlay').description('start, use and reset throw-away machines');
   const command = (usage: string, description: string): Command => overlay.command(usage).description(description);
 
-  const startCommand = withMachineFlags(command('start <image>', 'start an overlay and wait until it is ready'));
-  startCommand.option('--count <count>', 'start this many', wholeNumber);
+  const startCommand = withMachineFlags(command('start [image]', 'start an overlay and wait until it is ready'));
+  startCommand
+    .option('--count <count>', 'start this many', wholeNumber)
+    .option('--from <snapshot>', 'fork a snapshot instead of starting an image');
   onRun(withGatewayFlags(startCommand.option('--serve', 'give it a desktop link and an API')), start);
   onRun(withGatewayFlags(command('open <id>', 'serve a running overlay and print its links')), open);
   const renewCommand = command('renew <id>', 'start its time to live again');
@@ -33,7 +36,13 @@ export function addOverlayCommands(program: Command): void {
   const execCommand = withExecFlags(command('exec <id> <command...>', 'run a command; put -- before it'));
   onRun(execCommand, exec, { failureCode: EXIT_GILT_FAILED, plain: true });
   onRun(command('cp <source> <target>', 'copy a file or folder; one side is ID:PATH'), copy);
-  onRun(command('reset <id>', 'discard all that the task did'), reset);
+  const resetCommand = command('reset [id]', 'discard all that the task did').usage('<id> [options]');
+  onRun(resetCommand.option('--keep [new-id]', 'leave the old machine running for a look, and record it'), reset);
+  const setupCommand = command('setup <id> <task>', "apply the config steps of an OSWorld task's JSON file")
+    .option('--password <text>', 'what {CLIENT_PASSWORD} stands for')
+    .option('--no-cache', 'download its files again');
+  onRun(setupCommand, setup);
+  addOverlaySnapshot(overlay);
   onRun(command('diff <id>', 'list the files and packages that the task changed'), diff);
   const commitCommand = command('commit <id> [name]', "seal the overlay's disk as a new golden");
   onRun(commitCommand.option('-m, --message <text>', 'its description'), commit);
@@ -48,18 +57,22 @@ export function addOverlayCommands(program: Command): void {
 
 async function start(
   { gilt, call, report }: Session,
-  image: string,
-  flags: MachineFlags & GatewayFlags & { count?: number; serve?: boolean },
+  image: string | undefined,
+  flags: MachineFlags & GatewayFlags & { count?: number; serve?: boolean; from?: string },
 ): Promise<void> {
+  const { count, from } = flags;
+  const origin = from ?? image;
+  if (origin === undefined || (from !== undefined && image !== undefined))
+    throw new GiltError('usage', 'Name either an image, or a snapshot with --from');
   const gateway = serveOptions(flags);
   if (!flags.serve && Object.values(gateway).some((value) => value !== undefined))
     throw new GiltError('usage', "The gateway's flags need --serve");
   const options = { ...startOptions(flags), serve: flags.serve && gateway, ...call };
-  const { count } = flags;
+  const [one, many] = from === undefined ? (['start', 'startMany'] as const) : (['fork', 'forkMany'] as const);
   const overlays =
     count === undefined
-      ? [await gilt.overlays.start(image, options)]
-      : await gilt.overlays.startMany(image, count, options);
+      ? [await gilt.overlays[one](origin, options)]
+      : await gilt.overlays[many](origin, count, options);
   const infos = await Promise.all(overlays.map((overlay) => overlay.info()));
   // Only the ids go to stdout, so that `id=$(gilt overlay start …)` works.
   for (const info of infos) {
@@ -99,13 +112,27 @@ async function copy({ gilt, call, report }: Session, source: string, target: str
   await report({ source, target }, '');
 }
 
-async function reset({ gilt, call, report }: Session, id: string): Promise<void> {
+async function reset(
+  { gilt, call, report }: Session,
+  given: string | undefined,
+  flags: { keep?: string | true },
+): Promise<void> {
+  // In `reset --keep ID`, the flag has taken the overlay's id.
+  const [id, keep] = given === undefined ? [flags.keep, true] : [given, flags.keep];
+  if (typeof id !== 'string') throw new GiltError('usage', 'Name the overlay to reset');
   const overlay = await gilt.overlays.get(id);
-  const { elapsedMs } = await overlay.reset(call);
+  const { elapsedMs, kept } = await overlay.reset({ ...call, keep });
+  const aside = kept ? `\nThe old machine is the overlay ${kept.overlay}, and its record is in ${kept.path}` : '';
   await report(
-    { ...(await overlay.info()), elapsed_ms: Math.round(elapsedMs) },
-    `Reset ${id} in ${formatDuration(elapsedMs)}`,
+    { ...(await overlay.info()), elapsed_ms: Math.round(elapsedMs), kept },
+    `Reset ${id} in ${formatDuration(elapsedMs)}${aside}`,
   );
+}
+
+async function setup({ gilt, call, report }: Session, id: string, task: string, flags: SetupOptions): Promise<void> {
+  const overlay = await gilt.overlays.get(id);
+  await overlay.setup(task, { ...call, password: flags.password, cache: flags.cache });
+  await report(await overlay.info(), `${id} is set up`);
 }
 
 async function diff({ gilt, call, report }: Session, id: string): Promise<void> {

@@ -94,6 +94,10 @@ export class AndroidDriver implements Driver {
     await (await this.reach(folder, settings)).emulator.command('avd', 'stop');
   }
 
+  async followFolder(folder: string): Promise<void> {
+    await (await Emulator.find(this.#host, folder))?.followFolder();
+  }
+
   async resume(folder: string, settings: Settings): Promise<void> {
     const { emulator, machine } = await this.reach(folder, settings);
     await emulator.followFolder();

@@ -18,6 +18,8 @@ const PASTE_GAP_MS = 200;
 export class Input {
   /** macOS lets no program type until a person has allowed it, so there text goes through `type`. */
   readonly isMac: boolean;
+  /** Where the last gesture left the pointer. */
+  lastPoint: Point = [0, 0];
   readonly #display: DisplayClient;
   readonly #isTablet: boolean;
   #held = 0;
@@ -41,6 +43,7 @@ export class Input {
 
   async move(point: Point): Promise<void> {
     await this.#check(point);
+    this.lastPoint = point;
     // A guest ignores a tablet's axis that repeats itself, even if one of its programs has moved the pointer meanwhile.
     if (this.#isTablet) await this.#pointer(point.map((value) => Math.abs(value - 1)) as Point, this.#held);
     await this.#pointer(point, this.#held);
@@ -84,7 +87,7 @@ export class Input {
     }
   }
 
-  /** Types on a Mac's US keyboard. A line that has characters without a key is pasted. */
+  /** Types on a US keyboard. A line that has characters without a key is pasted, as on a Mac. */
   async type(text: string, setClipboard: (text: string) => Promise<unknown>): Promise<void> {
     const press = async (...names: string[]): Promise<void> => {
       for (const isDown of [true, false]) await this.keys(chordFor(names), isDown);

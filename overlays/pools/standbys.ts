@@ -29,8 +29,16 @@ const RECORD = 'standby.json';
 
 /** Equal for machines that can stand in for each other. */
 export async function standbyKey(driver: Driver, spec: MachineSpec): Promise<string> {
-  const { digest, settings, network, cold, emulate, gpus = '' } = spec;
-  return keyOf([digest, settings.resources, network, cold, emulate, gpus, await driver.location()]).slice(0, 16);
+  const { digest, settings, network, cold, emulate, gpus = '', snapshot } = spec;
+  return keyOf([
+    snapshot?.key ?? digest,
+    settings.resources,
+    network,
+    cold,
+    emulate,
+    gpus,
+    await driver.location(),
+  ]).slice(0, 16);
 }
 
 /** Ready machines that no task has touched. Each leaves by one rename, so only one process can get it. */

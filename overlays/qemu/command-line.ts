@@ -9,6 +9,8 @@ import { QEMU_AGENT_SOCKET } from './qemu-agent.js';
 
 export const LANE_COUNT = 16;
 export const TOP_NODE = 'top';
+/** A second monitor, since the first is held through a whole snapshot or commit. */
+export const PORTS_MONITOR = 'ports';
 export const LOG_NAME = 'console.log';
 
 const QEMU_AGENT_PORT = ['-device', 'virtserialport,chardev=qga,name=org.qemu.guest_agent.0'];
@@ -33,6 +35,8 @@ export interface Hardware {
   devices: Devices;
   uefi: UefiFiles | undefined;
   isWindows: boolean;
+  /** Whether it is a Linux with gilt's agent and drivers. */
+  hasAgent: boolean;
 }
 
 /** Two ways for a disk from elsewhere to get a script that installs gilt's agent. */
@@ -48,7 +52,7 @@ export interface Launch {
   /** From the base up to the writable top. */
   disks: string[];
   /** A `shared` file receives the guest's memory. Any other is mapped copy-on-write. */
-  ram?: { file: string; shared: boolean };
+  ram?: { file: string; shared: boolean; isIncoming?: boolean };
   /** Tells the guest not to start its services. */
   forBuild?: boolean;
   adoption?: Adoption;
@@ -58,7 +62,7 @@ export interface Launch {
 
 /** The devices alone. They are part of a warm state's key, so a change here makes new warm states. */
 export function hardwareArguments(hardware: Hardware): string[] {
-  const { memory, cpus, uplink, devices, isWindows } = hardware;
+  const { memory, cpus, uplink, devices, hasAgent } = hardware;
   return [
     ...['-nodefaults', '-no-user-config', '-display', 'none'],
     ...['-machine', 'q35,sata=off,smbus=off,vmport=off', ...processorArguments(hardware)],
@@ -66,7 +70,7 @@ export function hardwareArguments(hardware: Hardware): string[] {
     ...DISK_BUSES[devices.disk_bus].controller,
     ...['-device', `${DISK_BUSES[devices.disk_bus].disk(0)},drive=${TOP_NODE},bootindex=0,werror=report,rerror=report`],
     ...['-device', 'virtio-rng-pci', '-serial', 'chardev:console'],
-    ...(isWindows ? windowsDevices(hardware) : linuxDevices(hardware)),
+    ...(hasAgent ? linuxDevices(hardware) : plainDevices(hardware)),
     ...(devices.tpm ? ['-tpmdev', 'emulator,id=tpm,chardev=swtpm', '-device', 'tpm-tis,tpmdev=tpm'] : []),
     ...uplinkArguments(uplink, devices.nic),
   ];
@@ -82,14 +86,15 @@ function linuxDevices({ display }: Hardware): string[] {
   ];
 }
 
-function windowsDevices({ display: { width, height } = DEFAULT_DISPLAY }: Hardware): string[] {
+/** A screen and a pointer that any system can use. */
+function plainDevices({ display: { width, height } = DEFAULT_DISPLAY }: Hardware): string[] {
   const videoMemory = 2 ** Math.ceil(Math.log2(Math.max(16, mebibytes(width * height * 4))));
   return [
     ...['-device', 'virtio-serial-pci', ...QEMU_AGENT_PORT],
     // With no driver Windows keeps the mode that OVMF has set, which is the one that this monitor asks for.
     ...['-device', `VGA,vgamem_mb=${videoMemory},xres=${width},yres=${height}`],
     ...['-device', 'qemu-xhci', '-device', 'usb-tablet'],
-    // Each woken copy gets an id of its own, at which Windows reseeds its random generator.
+    // Each woken copy gets an id of its own, at which Windows and newer Linux reseed their random generators.
     ...['-device', 'vmgenid,guid=auto'],
     ...['-global', 'ICH9-LPC.disable_s3=1', '-global', 'ICH9-LPC.disable_s4=1'],
   ];
@@ -100,7 +105,7 @@ export function commandLine(
   socketPath: (name: string) => string,
   folder: string,
 ): string[] {
-  const { uefi, devices, isWindows } = hardware;
+  const { uefi, devices, isWindows, hasAgent } = hardware;
   const listener = (id: string, name: string): string[] => [
     '-chardev',
     `socket,id=${id},path=${socketPath(name)},server=on,wait=off`,
@@ -111,7 +116,8 @@ export function commandLine(
     ...(uefi ? ['-drive', `if=pflash,format=raw,file=${inOption(join(folder, UEFI_VARS))}`] : []),
     ...(devices.tpm ? ['-chardev', `socket,id=swtpm,path=${socketPath('tpm')}`] : []),
     ...disks.flatMap((file, index) => ['-blockdev', JSON.stringify(diskNode(file, index, disks.length))]),
-    ...(ram ? memoryArguments(hardware, ram) : []),
+    ...['-object', JSON.stringify(memoryBackend(hardware, ram)), '-machine', 'memory-backend=ram'],
+    ...(ram?.isIncoming ? ['-incoming', 'defer'] : []),
     ...[
       '-chardev',
       `file,id=console,append=on,path=${inOption(join(folder, LOG_NAME))}`,
@@ -119,10 +125,11 @@ export function commandLine(
       socketPath('pid'),
     ],
     ...[...listener('qmp', 'qmp'), '-mon', 'chardev=qmp,mode=control'],
-    ...Array.from({ length: isWindows ? 0 : LANE_COUNT }, (_, lane) => listener(`lane${lane}`, `${lane}`)).flat(),
+    ...(hasAgent ? [] : [...listener('ports', PORTS_MONITOR), '-mon', 'chardev=ports,mode=control']),
+    ...Array.from({ length: hasAgent ? LANE_COUNT : 0 }, (_, lane) => listener(`lane${lane}`, `${lane}`)).flat(),
     ...(hardware.display ? ['-vnc', `unix:${socketPath('screen')}`] : []),
     ...(forBuild ? ['-smbios', 'type=1,serial=gilt-build'] : []),
-    ...(adoption || isWindows ? listener('qga', QEMU_AGENT_SOCKET) : []),
+    ...(adoption || !hasAgent ? listener('qga', QEMU_AGENT_SOCKET) : []),
     ...(adoption ? adoptionArguments(adoption, hardware) : []),
     ...(cds ? cdArguments(cds) : []),
     // Until Linux is up, a reboot means that its boot failed. Windows may need one to finish a change.
@@ -205,24 +212,14 @@ function inOption(text: string): string {
   return text.replaceAll(',', ',,');
 }
 
-function memoryArguments({ qemu, memory }: Hardware, { file, shared }: NonNullable<Launch['ram']>): string[] {
+/** It has the same name in every machine, so that any of them can be sent to another. */
+function memoryBackend({ qemu, memory }: Hardware, ram: Launch['ram']): object {
+  const backend = { 'qom-type': 'memory-backend-ram', id: 'ram', size: mebibytes(memory) * MiB };
+  if (!ram) return backend;
   const [major = 0, minor = 0] = /(\d+)\.(\d+)/.exec(qemu.release)?.slice(1).map(Number) ?? [];
   // Before 8.2 QEMU opens the file for writing even when it maps it privately.
-  const readOnly = !shared && major * 100 + minor >= 802 ? { readonly: true, rom: 'off' } : {};
-  const backend = {
-    'qom-type': 'memory-backend-file',
-    id: 'ram',
-    size: mebibytes(memory) * MiB,
-    'mem-path': file,
-    share: shared,
-  };
-  return [
-    '-object',
-    JSON.stringify({ ...backend, ...readOnly }),
-    '-machine',
-    'memory-backend=ram',
-    ...(shared ? [] : ['-incoming', 'defer']),
-  ];
+  const readOnly = !ram.shared && major * 100 + minor >= 802 ? { readonly: true, rom: 'off' } : {};
+  return { ...backend, 'qom-type': 'memory-backend-file', 'mem-path': ram.file, share: ram.shared, ...readOnly };
 }
 
 function mebibytes(bytes: number): number {

@@ -18,13 +18,29 @@ export async function setParent({ env }: Host, file: string, parent: string): Pr
   await runProgram('qemu-img', ['rebase', '-u', '-f', 'qcow2', '-b', parent, '-F', 'qcow2', file], { env });
 }
 
+interface Place {
+  host: Host;
+  folder: string;
+  signal?: AbortSignal;
+}
+
 /** One layer over `lower` that holds all that the rest of `chain` adds to it. */
 export async function mergeLayers(
   chain: string[],
   lower: HashedFile[],
   size: number,
-  { host, folder, signal }: { host: Host; folder: string; signal?: AbortSignal },
+  place: Place,
 ): Promise<HashedFile> {
+  return hashFile(await flattenOver(chain, lower, size, place));
+}
+
+/** The same, for a layer that needs no digest. Returns its path. */
+export async function flattenOver(
+  chain: string[],
+  lower: HashedFile[],
+  size: number,
+  { host, folder, signal }: Place,
+): Promise<string> {
   // Each layer names its parent by a bare file name, so qemu-img needs them all in one folder.
   const cwd = join(folder, randomId());
   await mkdir(cwd);
@@ -32,7 +48,7 @@ export async function mergeLayers(
   await createLayer(host, join(cwd, 'merged'), basename(chain.at(-1) as string), size);
   const rebase = ['rebase', '-f', 'qcow2', '-b', topName(lower), '-F', 'qcow2', 'merged'];
   await runProgram('qemu-img', rebase, { env: host.env, cwd, signal });
-  return hashFile(join(cwd, 'merged'));
+  return join(cwd, 'merged');
 }
 
 /** What a layer over `stack` calls its parent. */

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { chmod, copyFile, mkdir, rm } from 'node:fs/promises';
+import { copyFile, mkdir, rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { GiltError } from '../../host/errors.js';
 import { ifExists } from '../../host/files.js';
@@ -14,19 +14,28 @@ import { Machine } from '../machine.js';
 import { makeReady } from '../readiness.js';
 import { shell } from '../transport.js';
 import { warnOfExpiry } from '../windows/licence.js';
-import { type Adoption, type Hardware, hardwareArguments, type Launch, LOG_NAME } from './command-line.js';
+import { type Adoption, type Hardware, type Launch, LOG_NAME } from './command-line.js';
 import { createLayer } from './disks.js';
 import { copyFirmwareState, UEFI_VARS } from './firmware.js';
 import { waitForAgent } from './first-answer.js';
-import { guestOf, type VmAgent } from './guests.js';
-import { type BootSpec, chooseHardware } from './hardware.js';
+import { guestOf, type VmAgent, WAKE_TIMEOUT_MS } from './guests.js';
+import { type BootSpec, chooseHardware, hardwareKey } from './hardware.js';
 import { restoreDevices, saveDevices } from './migration.js';
+import { openSnapshot, saveRunning } from './snapshot.js';
 import { Vm } from './vm.js';
-import { findWarmState, publishWarmState, retireWarmState, WARM_FILES, type WarmState } from './warm-states.js';
+import {
+  findWarmState,
+  publishWarmState,
+  retireWarmState,
+  sealWarmState,
+  WARM_FILES,
+  type WarmState,
+} from './warm-states.js';
 
 const BOOT_TIMEOUT_MS = 600_000;
 const BOOT_ATTEMPTS = 3;
-const WAKE_TIMEOUT_MS = 60_000;
+const STALE_CLOCK =
+  'Warning: with "control: none" the guest wakes with a stale clock, from when its memory was saved. --cold avoids that.';
 export const TASK_DISK = WARM_FILES.disk;
 
 export interface RunningVm {
@@ -47,6 +56,7 @@ export class QemuDriver implements Driver {
   async prepare(spec: MachineSpec, call: CallOptions): Promise<void> {
     const hardware = await chooseHardware(this.#host, spec, call);
     warnOfExpiry(spec.settings, call);
+    if (spec.settings.control === 'none' && !spec.cold) call.onProgress?.({ type: 'notice', message: STALE_CLOCK });
     if (!spec.cold) await this.#warmState(spec, hardware, call);
   }
 
@@ -57,6 +67,7 @@ export class QemuDriver implements Driver {
       await makeReady(machine, spec.settings, call);
       return machine;
     }
+    if (spec.snapshot) return this.#wake(folder, spec, hardware, await this.#warmState(spec, hardware, call), call);
     // One failure may be the host's. Two in a row count against the warm state, which is then made again.
     for (let attempt = 1; ; attempt++) {
       const warm = await this.#warmState(spec, hardware, call);
@@ -73,6 +84,14 @@ export class QemuDriver implements Driver {
         await retireWarmState(warm);
       }
     }
+  }
+
+  async snapshot(folder: string, spec: MachineSpec, target: string, { signal }: CallOptions): Promise<void> {
+    const [source, hardware] = [await this.reach(folder, spec.settings), await chooseHardware(this.#host, spec, {})];
+    await saveRunning(this.#host, { ...source, folder }, { spec, hardware }, target, signal).finally(() =>
+      this.destroy(target),
+    );
+    await sealWarmState(this.#host, target, spec.settings.resources.disk);
   }
 
   /** Boots a machine for build steps, without its services. */
@@ -154,10 +173,7 @@ export class QemuDriver implements Driver {
         for (const file of [join(folder, LOG_NAME), launch.ram?.file]) if (file) await rm(file);
       }
     }
-    await running.machine.mustRun('Waiting for the boot', guestOf(spec.settings).waitForBoot(), {
-      user: 'root',
-      ...deadline,
-    });
+    await guestOf(spec.settings).waitForBoot(running, deadline);
     using qmp = await running.vm.qmp();
     await qmp.execute('set-action', { reboot: 'reset' });
     return running;
@@ -190,7 +206,7 @@ export class QemuDriver implements Driver {
       copyFirmwareState(folder, (name) => join(warm.folder, name)),
     ]);
     const disks = [...spec.files.map(({ path }) => path), join(warm.folder, WARM_FILES.disk), top];
-    const ram = { file: join(warm.folder, WARM_FILES.ram), shared: false };
+    const ram = { file: join(warm.folder, WARM_FILES.ram), shared: false, isIncoming: true };
     const { vm, agent, machine } = this.#handles(
       await Vm.launch(this.#host, folder, { hardware, disks, ram }, warm.id),
       spec.settings,
@@ -203,12 +219,9 @@ export class QemuDriver implements Driver {
   }
 
   async #warmState(spec: MachineSpec, hardware: Hardware, call: CallOptions): Promise<WarmState> {
+    if (spec.snapshot) return openSnapshot(this.#host, spec.snapshot, hardware);
     const { paths } = this.#host;
-    const { qemu, uefi } = hardware;
-    const key = keyOf([spec.digest, qemu.release, qemu.processor, uefi?.code, hardwareArguments(hardware)]).slice(
-      0,
-      24,
-    );
+    const key = keyOf([spec.digest, hardwareKey(hardware)]).slice(0, 24);
     const existing = await findWarmState(paths, key);
     if (existing) return existing;
     const deadline = { what: 'another process to make the warm state', timeoutMs: 3_600_000, signal: call.signal };
@@ -219,9 +232,7 @@ export class QemuDriver implements Driver {
         await using staging = await createStaging(paths);
         const folder = join(staging.folder, 'warm');
         await this.#bootAndSave(folder, spec, hardware, call).finally(() => this.destroy(folder));
-        await rm(join(folder, 'machine.json'));
-        await createLayer(this.#host, join(folder, WARM_FILES.blank), WARM_FILES.disk, spec.settings.resources.disk);
-        for (const name of [WARM_FILES.disk, WARM_FILES.devices]) await chmod(join(folder, name), 0o400);
+        await sealWarmState(this.#host, folder, spec.settings.resources.disk);
         return await publishWarmState(paths, key, spec.digest, folder);
       })
     );
@@ -231,11 +242,7 @@ export class QemuDriver implements Driver {
     const ram = { file: join(folder, WARM_FILES.ram), shared: true };
     const { vm, agent, machine } = await this.#boot(folder, spec, { hardware, ram }, call);
     await makeReady(machine, spec.settings, call);
-    await machine.mustRun('Waiting for the guest to settle', guestOf(spec.settings).settle(), {
-      user: 'root',
-      timeoutMs: BOOT_TIMEOUT_MS,
-      signal: call.signal,
-    });
+    await guestOf(spec.settings).settle({ vm, machine }, { timeoutMs: BOOT_TIMEOUT_MS, signal: call.signal });
     await agent.hangUp();
     using qmp = await vm.qmp();
     await saveDevices(vm, qmp, join(folder, WARM_FILES.devices));

@@ -3,9 +3,10 @@ import type { Host } from '../../host/host.js';
 import { requireProgram } from '../../host/programs.js';
 import type { CallOptions } from '../../host/progress.js';
 import { findQemu } from '../../host/qemu.js';
-import { DEFAULT_HARDWARE, WINDOWS_CONTROL } from '../../registry/settings.js';
+import { keyOf } from '../../registry/digest.js';
+import { DEFAULT_HARDWARE, isForeign, WINDOWS_CONTROL } from '../../registry/settings.js';
 import type { MachineSpec } from '../driver.js';
-import type { Hardware } from './command-line.js';
+import { type Hardware, hardwareArguments } from './command-line.js';
 import { uefiFilesOf } from './firmware.js';
 import { chooseUplink, UPLINK_NOTICES } from './network.js';
 
@@ -14,19 +15,15 @@ export type BootSpec = Omit<MachineSpec, 'digest' | 'cold'>;
 /** The machine that this host can give `spec`. It tells of what falls short. */
 export async function chooseHardware(host: Host, spec: BootSpec, { onProgress }: CallOptions): Promise<Hardware> {
   const { settings, extras, network, emulate, gpus } = spec;
-  if (settings.control === 'none') {
-    throw new GiltError('unsupported', "This image's disk has no agent of gilt's, so nothing could reach into it", {
-      hint: 'A build adds one. Write a recipe with "from: { image: NAME }", and start what that gives.',
-    });
-  }
   if (gpus !== undefined) {
     throw new GiltError('usage', 'A VM cannot be given GPUs', { hint: 'Use --gpus with a linux-docker image.' });
   }
   const found = await findQemu(host);
-  const uplink = chooseUplink(host, network);
+  const uplink = chooseUplink(host, network, isForeign(settings));
   const emulation =
     found.emulationReason && `Using TCG, QEMU's slower software emulation, because ${found.emulationReason}.`;
-  for (const message of [emulation, UPLINK_NOTICES[uplink]]) if (message) onProgress?.({ type: 'notice', message });
+  for (const message of [emulation, network === 'nat' && UPLINK_NOTICES[uplink]])
+    if (message) onProgress?.({ type: 'notice', message });
   const { memory, cpus } = settings.resources;
   const devices = settings.hardware ?? DEFAULT_HARDWARE;
   if (devices.tpm) requireProgram('swtpm', host.env);
@@ -38,6 +35,13 @@ export async function chooseHardware(host: Host, spec: BootSpec, { onProgress }:
     uplink,
     devices,
     uefi: devices.firmware === 'uefi' ? uefiFilesOf(found, extras) : undefined,
-    isWindows: settings.control === WINDOWS_CONTROL,
+    isWindows: settings.control === WINDOWS_CONTROL || (isForeign(settings) && settings.is_windows === true),
+    hasAgent: settings.control === undefined,
   };
+}
+
+/** Equal for machines that can wake each other's saved state. */
+export function hardwareKey(hardware: Hardware): string {
+  const { qemu, uefi } = hardware;
+  return keyOf([qemu.release, qemu.processor, uefi?.code, hardwareArguments(hardware)]);
 }

@@ -5,8 +5,18 @@ import { pipeline } from 'node:stream/promises';
 import type { Qmp } from './qmp.js';
 import type { Vm } from './vm.js';
 
-/** `x-ignore-shared` leaves the memory out of the stream: it is in its own file already. */
-const CAPABILITIES = { capabilities: ['x-ignore-shared', 'events'].map((capability) => ({ capability, state: true })) };
+const MEMORY_TIMEOUT_MS = 1_800_000;
+/** The default is 128 MiB a second. */
+const UNLIMITED = { 'max-bandwidth': 2 ** 40 };
+
+/** `x-ignore-shared` leaves the memory out of the stream, for when it is in its own file already. */
+function setCapabilities(qmp: Qmp, { withMemory }: { withMemory: boolean }): Promise<unknown> {
+  const capabilities = [
+    { capability: 'x-ignore-shared', state: !withMemory },
+    { capability: 'events', state: true },
+  ];
+  return qmp.execute('migrate-set-capabilities', { capabilities });
+}
 
 /** Stops the guest and writes the state of its devices to `file`. */
 export async function saveDevices(vm: Vm, qmp: Qmp, file: string): Promise<void> {
@@ -16,7 +26,7 @@ export async function saveDevices(vm: Vm, qmp: Qmp, file: string): Promise<void>
     const saved = once(server, 'connection').then(([socket]) => pipeline(socket, createWriteStream(file)));
     const migrate = async (): Promise<void> => {
       await qmp.execute('stop');
-      await qmp.execute('migrate-set-capabilities', CAPABILITIES);
+      await setCapabilities(qmp, { withMemory: false });
       await qmp.execute('migrate', { uri: `unix:${vm.socketPath('state')}` });
       await qmp.migrationEnd();
     };
@@ -28,10 +38,28 @@ export async function saveDevices(vm: Vm, qmp: Qmp, file: string): Promise<void>
 
 /** Loads what `saveDevices` wrote into a QEMU that waits for it, and lets the guest run. */
 export async function restoreDevices(vm: Vm, qmp: Qmp, file: string): Promise<void> {
-  await qmp.execute('migrate-set-capabilities', CAPABILITIES);
+  await setCapabilities(qmp, { withMemory: false });
   await qmp.execute('migrate-incoming', { uri: `unix:${vm.socketPath('state')}` });
   // QEMU hangs up once it has read enough, or when it fails. Its own report says which.
   pipeline(createReadStream(file, { highWaterMark: 1 << 20 }), await vm.connect('state')).catch(() => {});
   await qmp.migrationEnd();
   await qmp.execute('cont');
+}
+
+/** Sends all of a stopped guest to a QEMU that waits for it, and lets it run there. */
+export async function copyMemory(source: Qmp, target: Vm, signal: AbortSignal | undefined): Promise<void> {
+  using receiver = await target.qmp();
+  const uri = `unix:${target.socketPath('memory')}`;
+  for (const qmp of [source, receiver]) await setCapabilities(qmp, { withMemory: true });
+  await receiver.execute('migrate-incoming', { uri });
+  await source.execute('migrate-set-parameters', UNLIMITED);
+  await source.execute('migrate', { uri });
+  const cancel = (): void => void target.destroy().catch(() => {});
+  signal?.addEventListener('abort', cancel);
+  // The source must have ended its part before it can go on, also after a failure.
+  const results = await Promise.allSettled([source, receiver].map((qmp) => qmp.migrationEnd(MEMORY_TIMEOUT_MS)));
+  signal?.removeEventListener('abort', cancel);
+  signal?.throwIfAborted();
+  for (const result of results) if (result.status === 'rejected') throw result.reason;
+  await receiver.execute('cont');
 }

@@ -6,32 +6,53 @@ import { requireProgram, startDetached } from '../../host/programs.js';
 import type { Hardware } from '../../registry/settings.js';
 import type { Network } from '../driver.js';
 
-/** What stands behind the guest's network card. */
-export type Uplink = 'none' | 'passt' | 'slirp' | 'offline';
+/** What stands behind the guest's network card. All but passt let the host connect to the guest. */
+export type Uplink = 'none' | 'passt' | 'filtered-slirp' | 'slirp' | 'offline';
 
 export const UPLINK_NOTICES: Partial<Record<Uplink, string>> = {
   slirp: "On this system a VM can reach the host's loopback ports. Pass --network none to prevent that.",
   offline: 'This host has no default route, so the VM reaches nothing outside.',
 };
 
-export function chooseUplink({ env }: Host, network: Network): Uplink {
-  if (network === 'none') return 'none';
+export function chooseUplink({ env }: Host, network: Network, isReachedOverIt = false): Uplink {
+  if (network === 'none') return isReachedOverIt ? 'offline' : 'none';
   if (process.platform !== 'linux') return 'slirp';
+  requireProgram('perl', env);
+  if (isReachedOverIt) return 'filtered-slirp';
   // passt refuses to start without one.
   if (!/^\S+\t00000000\t/m.test(readFileSync('/proc/net/route', 'utf8'))) return 'offline';
-  for (const program of ['passt', 'perl'] as const) requireProgram(program, env);
+  requireProgram('passt', env);
   return 'passt';
 }
 
 export function uplinkArguments(uplink: Uplink, nic: Hardware['nic']): string[] {
   if (uplink === 'none') return [];
-  const backend = { passt: 'socket,fd=3', slirp: 'user,ipv6=off', offline: 'user,ipv6=off,restrict=on' }[uplink];
-  const card = nic === 'virtio' ? 'virtio-net-pci' : nic;
-  return ['-netdev', `${backend},id=uplink`, '-device', `${card},netdev=uplink,mac=52:54:00:67:69:6c,romfile=`];
+  const cardOn = (netdev: string): string[] => [
+    '-device',
+    `${nic === 'virtio' ? 'virtio-net-pci' : nic},netdev=${netdev},mac=52:54:00:67:69:6c,romfile=`,
+  ];
+  const backend = uplink === 'passt' ? 'socket,fd=3' : `user,ipv6=off${uplink === 'offline' ? ',restrict=on' : ''}`;
+  const outside = ['-netdev', `${backend},id=uplink`];
+  if (uplink !== 'filtered-slirp') return [...outside, ...cardOn('uplink')];
+  // The card's frames leave QEMU for the filter, and come back in to a hub that slirp is on.
+  const netdevs = [
+    'socket,fd=3,id=card',
+    'socket,fd=4,id=filtered',
+    'hubport,hubid=0,id=in,netdev=filtered',
+    'hubport,hubid=0,id=out,netdev=uplink',
+  ];
+  return [...outside, ...netdevs.flatMap((netdev) => ['-netdev', netdev]), ...cardOn('card')];
 }
 
-/** Starts passt behind a filter, and returns QEMU's end of the socket. Both exit when that closes. */
-export function startPasst({ env }: Host, logFile: string): Socket {
+/** Starts the filter if the uplink has one, and returns QEMU's ends of its sockets. It exits when they close. */
+export function startUplink({ env }: Host, uplink: Uplink, logFile: string): Socket[] {
+  if (uplink !== 'passt' && uplink !== 'filtered-slirp') return [];
+  const args = [packageFile('overlays/qemu/frame-filter.pl'), ...(uplink === 'passt' ? passtCommand(env) : [])];
+  const channels: 'pipe'[] = uplink === 'passt' ? ['pipe'] : ['pipe', 'pipe'];
+  return startDetached(requireProgram('perl', env), args, { env, logFile, channels }).stdio.slice(3) as Socket[];
+}
+
+function passtCommand(env: NodeJS.ProcessEnv): string[] {
   // The same addresses on every host and network, since a woken guest keeps those that it was saved with.
   const addresses = [
     '--address',
@@ -54,6 +75,5 @@ export function startPasst({ env }: Host, logFile: string): Socket {
     '10.0.2.3',
     ...addresses,
   ];
-  const filtered = [packageFile('overlays/qemu/frame-filter.pl'), requireProgram('passt', env), ...args];
-  return startDetached(requireProgram('perl', env), filtered, { env, logFile, channel: 'pipe' }).stdio[3] as Socket;
+  return [requireProgram('passt', env), ...args];
 }

@@ -43,9 +43,9 @@ export class Qmp implements Disposable {
   }
 
   /** Needs the migration capability `events`. */
-  async migrationEnd(): Promise<void> {
+  async migrationEnd(timeoutMs?: number): Promise<void> {
     const hasEnded = (): boolean => this.#migration === 'completed' || this.#migration === 'failed';
-    if (!hasEnded()) await this.#readUntil("the machine's state", hasEnded);
+    if (!hasEnded()) await this.#readUntil("the machine's state", hasEnded, timeoutMs);
     if (this.#migration === 'completed') return;
     const { 'error-desc': reason = 'it gave no reason' } = (await this.execute('query-migrate')) as Record<
       string,
@@ -68,7 +68,7 @@ export class Qmp implements Disposable {
     return reply.return;
   }
 
-  #readUntil(what: string, isLast: (message: Message) => boolean): Promise<Message> {
+  #readUntil(what: string, isLast: (message: Message) => boolean, timeoutMs = TIMEOUT_MS): Promise<Message> {
     const read = async (): Promise<Message> => {
       for (;;) {
         const line = await this.#lines.next().catch(() => undefined);
@@ -78,6 +78,6 @@ export class Qmp implements Disposable {
         if (isLast(message)) return message;
       }
     };
-    return within({ what: `QEMU to handle ${what}`, timeoutMs: TIMEOUT_MS }, read());
+    return within({ what: `QEMU to handle ${what}`, timeoutMs }, read());
   }
 }

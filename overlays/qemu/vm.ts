@@ -13,7 +13,7 @@ import { type MachineRecord, readMachineRecord, writeMachineRecord } from '../dr
 import { MAX_LOG_BYTES, type MachineStatus, machineDied } from '../transport.js';
 import { commandLine, type Launch, LOG_NAME } from './command-line.js';
 import { startTpm } from './firmware.js';
-import { startPasst } from './network.js';
+import { startUplink } from './network.js';
 import { QemuAgent } from './qemu-agent.js';
 import { Qmp } from './qmp.js';
 import { WARM_FILES } from './warm-states.js';
@@ -43,7 +43,7 @@ export class Vm {
   }
 
   static async launch(host: Host, folder: string, launch: Launch, warm?: string): Promise<Vm> {
-    const record: VmRecord = { version: 1, driver: 'qemu', id: randomId(), warm, isQuiet: launch.hardware.isWindows };
+    const record: VmRecord = { version: 1, driver: 'qemu', id: randomId(), warm, isQuiet: !launch.hardware.hasAgent };
     const vm = new Vm(host, folder, record);
     await writeMachineRecord(folder, record);
     await mkdir(vm.#sockets);
@@ -56,10 +56,10 @@ export class Vm {
         return existsSync(vm.socketPath('tpm'));
       });
     }
-    const channel = launch.hardware.uplink === 'passt' ? startPasst(host, join(folder, 'passt.log')) : undefined;
+    const channels = startUplink(host, launch.hardware.uplink, join(folder, 'passt.log'));
     const args = commandLine(launch, (name) => vm.socketPath(name), folder);
-    const { pid } = startDetached(launch.hardware.qemu.program, args, { env: host.env, logFile, channel });
-    channel?.destroy();
+    const { pid } = startDetached(launch.hardware.qemu.program, args, { env: host.env, logFile, channels });
+    for (const channel of channels) channel.destroy();
     record.process = pid === undefined ? undefined : identify(pid);
     await writeMachineRecord(folder, record);
     return vm;
@@ -90,8 +90,8 @@ export class Vm {
     });
   }
 
-  async qmp(): Promise<Qmp> {
-    const qmp = new Qmp(await this.connect('qmp'), () => this.deathReport());
+  async qmp(monitor = 'qmp'): Promise<Qmp> {
+    const qmp = new Qmp(await this.connect(monitor), () => this.deathReport());
     await qmp.execute('qmp_capabilities');
     return qmp;
   }

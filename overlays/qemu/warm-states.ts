@@ -1,9 +1,13 @@
-import { readdir, rename, rm, stat } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import { chmod, readdir, rename, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ifExists, randomId, readDocument, syncFile, writeDocument } from '../../host/files.js';
+import type { Host } from '../../host/host.js';
 import type { Paths } from '../../host/paths.js';
 import { moveToTrash } from '../../host/staging.js';
 import type { Digest } from '../../registry/digest.js';
+import { SNAPSHOT_PREFIX, SNAPSHOT_RECORD } from '../snapshots/records.js';
+import { createLayer } from './disks.js';
 
 /** `blank` is an empty layer over `disk`. Copying it is quicker than running qemu-img. */
 export const WARM_FILES = { ram: 'ram', devices: 'devices', disk: 'disk.qcow2', blank: 'blank.qcow2' } as const;
@@ -33,6 +37,13 @@ export async function findWarmState(paths: Paths, key: string, files = QEMU_FILE
   return undefined;
 }
 
+/** Turns the folder of a machine that was saved into that of a warm state. */
+export async function sealWarmState(host: Host, folder: string, diskSize: number): Promise<void> {
+  await rm(join(folder, 'machine.json'));
+  await createLayer(host, join(folder, WARM_FILES.blank), WARM_FILES.disk, diskSize);
+  for (const name of [WARM_FILES.disk, WARM_FILES.devices]) await chmod(join(folder, name), 0o400);
+}
+
 export async function publishWarmState(
   paths: Paths,
   key: string,
@@ -54,12 +65,17 @@ export async function retireWarmState({ folder }: WarmState): Promise<void> {
   await rm(join(folder, RECORD), { force: true });
 }
 
+/** `pinned` holds ids, and the keys of snapshots that have forks. */
 export async function sweepWarmStates(paths: Paths, goldensInUse: Set<Digest>, pinned: Set<string>): Promise<void> {
   const root = paths.dataFolder('warm');
-  for (const id of (await readdir(root)).filter((name) => !pinned.has(name))) {
+  const isWanted = async (id: string): Promise<boolean> => {
+    if (id.startsWith(SNAPSHOT_PREFIX))
+      return pinned.has(id.replace(/-\w+$/, '')) || existsSync(join(root, id, SNAPSHOT_RECORD));
     const record = await readRecord(join(root, id));
-    if (!record || !goldensInUse.has(record.golden)) await moveToTrash(paths, join(root, id));
-  }
+    return record !== undefined && goldensInUse.has(record.golden);
+  };
+  for (const id of await readdir(root))
+    if (!pinned.has(id) && !(await isWanted(id))) await moveToTrash(paths, join(root, id));
 }
 
 /** A warm state is only a cache, so one that cannot be read counts as damaged. */

@@ -12,6 +12,8 @@ const PING_MS = 10_000;
 /** Of pings in a row. A boot under emulation can take this long to log in. */
 const MAX_UNHEARD = 60;
 
+export type Carrier = Pick<QemuAgent, 'readFile' | 'writeFile' | 'start'>;
+
 export interface Message {
   type: string;
   payload: Buffer;
@@ -19,14 +21,14 @@ export interface Message {
 
 /** One conversation with guest/windows/resident/runner.ps1, which describes the messages. */
 export class Channel {
-  readonly #agent: QemuAgent;
+  readonly #agent: Carrier;
   readonly #signal: AbortSignal;
   readonly #base = `${GILT_FOLDER}/spool/${randomId()}`;
   #sent = 0;
   #received = 0;
   #onTaken: (() => void) | undefined;
 
-  constructor(agent: QemuAgent, signal: AbortSignal) {
+  constructor(agent: Carrier, signal: AbortSignal) {
     this.#agent = agent;
     this.#signal = signal;
   }

@@ -1,18 +1,16 @@
 import { Duplex, Writable, type WritableOptions } from 'node:stream';
 import { GiltError } from '../../host/errors.js';
 import { MiB } from '../../host/units.js';
-import type { VmAgent } from '../qemu/guests.js';
-import type { QemuAgent } from '../qemu/qemu-agent.js';
 import type { GuestCommand } from '../transport.js';
-import { Channel } from './channel.js';
+import { type Carrier, Channel } from './channel.js';
 import { BUILT_IN, commandLineOf, foldCase } from './system.js';
 
 /** QEMU's agent has no desktop and cannot stream, so it only carries files to a runner in the user's session. */
-export class WindowsRunner implements VmAgent {
-  readonly #agent: QemuAgent;
+export class WindowsRunner {
+  readonly #agent: Carrier;
   readonly #user: string;
 
-  constructor(agent: QemuAgent, user: string) {
+  constructor(agent: Carrier, user: string) {
     this.#agent = agent;
     this.#user = user;
   }
@@ -75,14 +73,6 @@ export class WindowsRunner implements VmAgent {
     };
     follow().catch((error) => connection.destroy(error));
     return connection;
-  }
-
-  async wake(deadline: { timeoutMs: number; signal?: AbortSignal }): Promise<void> {
-    await this.#agent.call('guest-set-time', () => ({ time: Date.now() * 1e6 }), deadline);
-  }
-
-  hangUp(): Promise<void> {
-    return this.#agent.hangUp();
   }
 }
 

@@ -83,7 +83,7 @@ export async function diskParcel(
     ? {}
     : (await isGilts(file, tools))
       ? { display: DEFAULT_DISPLAY, env: { ...DEFAULT_SETTINGS.env, DISPLAY: ':0' } }
-      : { control: 'none' };
+      : { control: 'none', display: DEFAULT_DISPLAY };
   const settings = { ...DEFAULT_SETTINGS, ...guessed, ...facts.settings };
   const resources = { ...settings.resources, disk: Math.max(size, RESOURCE_LIMITS.disk.min) };
   return parcelOf({ platform, arch, medium: 'disks', settings: { ...settings, resources } }, [file], extras);

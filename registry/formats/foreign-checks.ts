@@ -35,6 +35,8 @@ export const settingsSchema = z.object({
   display: displaySchema.optional(),
   hardware: hardwareSchema.optional(),
   control: z.enum(CONTROLS).optional(),
+  server: z.object({ port: z.int().min(1).max(65_535), password: text }).optional(),
+  is_windows: z.boolean().optional(),
   licence_expires_at: z.iso.datetime().optional(),
   entrypoint: z.object({ argv: texts, user: text, folder: text }).optional(),
   ready: text.optional(),

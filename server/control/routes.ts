@@ -7,7 +7,7 @@ import type { OverlayInfo, ServeOptions } from '../../overlays/types.js';
 import { Desktop } from '../gateway/desktop.js';
 import type { Screens } from '../screens.js';
 import type { Admission } from './admission.js';
-import { IMAGE, OVERLAY, PICTURE, POOL, POOL_SETTING, RENEW, START } from './schemas.js';
+import { IMAGE, OVERLAY, PICTURE, POOL, POOL_SETTING, PRUNE, RENEW, RESET, SNAPSHOT, START, TAKE } from './schemas.js';
 
 /** What one request is served with. */
 export interface Scope {
@@ -66,11 +66,14 @@ export const ROUTES: Route[] = [
     input: START,
     status: 201,
     reply: OVERLAY,
-    async handle({ manager, admission, gateway, present, signal }, { image, ttl_seconds, serve, auth, ...machine }) {
+    async handle(
+      { manager, admission, gateway, present, signal },
+      { image = '', from, ttl_seconds, serve, auth, ...machine },
+    ) {
       const options = { ...machine, ttlMs: ttl_seconds * 1000, serve: serve && { ...gateway, auth }, signal };
       const overlay = await admission.admit(
-        () => manager.start(image, options),
-        () => manager.hasStandby(image, options),
+        () => (from ? manager.fork(from, options) : manager.start(image, options)),
+        async () => !from && manager.hasStandby(image, options),
       );
       return present(await overlay.info());
     },
@@ -96,11 +99,16 @@ export const ROUTES: Route[] = [
     method: 'post',
     path: '/v1/overlays/{id}/reset',
     summary: 'Discard all that the task did. The id, addresses and expiry stay',
-    reply: OVERLAY.extend({ elapsed_ms: z.int() }),
-    async handle({ manager, present, subject }) {
+    input: RESET,
+    reply: OVERLAY.extend({
+      elapsed_ms: z.int(),
+      kept: z.object({ overlay: z.string(), path: z.string().describe('Its record, on the server') }).optional(),
+    }),
+    async handle({ manager, admission, present, subject }, { keep }) {
       const started = performance.now();
       // It is finished even if the client leaves, or the overlay would be left without a machine.
-      const info = await manager.reset(subject, {});
+      const reset = (): Promise<OverlayInfo> => manager.reset(subject, { keep });
+      const info = await (keep ? admission.admit(reset) : reset());
       return { ...present(info), elapsed_ms: Math.round(performance.now() - started) };
     },
   }),
@@ -136,6 +144,44 @@ export const ROUTES: Route[] = [
       const picture = await encodeFrame(await (await Desktop.of(manager, screens, subject)).capture(), options);
       return new Response(picture, { headers: { 'Content-Type': `image/${options.format}` } });
     },
+  }),
+  route({
+    name: 'takeSnapshot',
+    method: 'post',
+    path: '/v1/overlays/{id}/snapshot',
+    summary: "Save a VM's disk and memory under a name. The overlay goes on",
+    input: TAKE,
+    status: 201,
+    reply: SNAPSHOT,
+    handle: ({ manager, admission, subject, signal }, { name }) =>
+      admission.admit(() => manager.snapshot(subject, name, { signal })),
+  }),
+  route({
+    name: 'listSnapshots',
+    method: 'get',
+    path: '/v1/snapshots',
+    summary: 'The snapshots, oldest first',
+    reply: z.array(SNAPSHOT),
+    handle: async ({ manager }) => (await manager.snapshots()).list(),
+  }),
+  route({
+    name: 'deleteSnapshot',
+    method: 'delete',
+    path: '/v1/snapshots/{name}',
+    summary: 'Delete a snapshot. Its forks go on, and still reset to it',
+    reply: z.object({ deleted: z.array(z.string()) }),
+    handle: async ({ manager, subject }) =>
+      (await manager.snapshots()).delete(subject).then(() => ({ deleted: [subject] })),
+  }),
+  route({
+    name: 'pruneSnapshots',
+    method: 'post',
+    path: '/v1/snapshots/prune',
+    summary: 'Delete the snapshots that have no fork, and list them',
+    input: PRUNE,
+    reply: z.array(SNAPSHOT),
+    handle: async ({ manager }, { older_than_seconds, dry_run }) =>
+      (await manager.snapshots()).prune({ olderThanMs: older_than_seconds * 1000, dryRun: dry_run }),
   }),
   route({
     name: 'listPools',

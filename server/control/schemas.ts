@@ -24,20 +24,35 @@ const machine = {
   cold: z.boolean().optional().describe('Boot a VM instead of waking it from warm state'),
 };
 
-export const START = z.strictObject({
-  image: z.string().min(1).describe('A name or a digest'),
-  name: z.string().optional().describe("The overlay's id. One is made up by default"),
-  ttl_seconds: ttl
-    .default(DEFAULT_TTL_SECONDS)
-    .describe('It is removed this long after it became ready, unless renewed'),
-  serve: z.boolean().default(true).describe('Give it a gateway, and so `api_url` and `vnc_url`'),
-  auth: z.boolean().default(true).describe('With false, the gateway wants no token'),
-  ports: z
-    .array(z.strictObject({ guest: port, host: port.optional() }))
-    .max(100)
+export const START = z
+  .strictObject({
+    image: z.string().min(1).optional().describe('A name or a digest'),
+    from: z.string().min(1).optional().describe('A snapshot to fork, instead of an image'),
+    name: z.string().optional().describe("The overlay's id. One is made up by default"),
+    ttl_seconds: ttl
+      .default(DEFAULT_TTL_SECONDS)
+      .describe('It is removed this long after it became ready, unless renewed'),
+    serve: z.boolean().default(true).describe('Give it a gateway, and so `api_url` and `vnc_url`'),
+    auth: z.boolean().default(true).describe('With false, the gateway wants no token'),
+    ports: z
+      .array(z.strictObject({ guest: port, host: port.optional() }))
+      .max(100)
+      .optional()
+      .describe("Guest ports to forward to the server's 127.0.0.1"),
+    ...machine,
+  })
+  .refine(({ image, from }) => (image === undefined) !== (from === undefined), 'give either "image" or "from"');
+
+export const RESET = z.strictObject({
+  keep: z
+    .union([z.boolean(), z.string()])
     .optional()
-    .describe("Guest ports to forward to the server's 127.0.0.1"),
-  ...machine,
+    .describe('Leave the old machine running as an overlay with this id, or a made-up one'),
+});
+export const TAKE = z.strictObject({ name: z.string() });
+export const PRUNE = z.strictObject({
+  older_than_seconds: z.number().min(0).default(0),
+  dry_run: z.boolean().optional(),
 });
 
 export const RENEW = z.strictObject({ ttl_seconds: ttl.optional().describe('By default, what it was last given') });
@@ -58,6 +73,7 @@ export const OVERLAY = z.looseObject({
   created_at: z.string(),
   expires_at: z.string().optional(),
   api_url: z.string().optional().describe("The base address of its computer-server protocol, with that one's token"),
+  snapshot: z.string().optional().describe('The one that it is a fork of'),
   vnc_url: z.string().optional().describe('Its desktop in a browser'),
 });
 
@@ -67,6 +83,16 @@ export const IMAGE = z.looseObject({
   size: z.number().describe('In bytes'),
   created_at: z.string(),
   description: z.string(),
+});
+
+export const SNAPSHOT = z.looseObject({
+  name: z.string(),
+  image: z.string(),
+  digest: z.string(),
+  overlay: z.string().describe('The one that it was taken of'),
+  created_at: z.string(),
+  size: z.number().describe('In bytes on disk'),
+  forks: z.array(z.string()).describe('The overlays that reset to it'),
 });
 
 export const POOL = z.looseObject({

@@ -22,6 +22,3 @@ export function command<Shape extends z.ZodRawShape>(
 
 /** Models often give a coordinate with a fraction. */
 export const wholeNumber = z.number().min(-1e6).max(1e6).transform(Math.round);
-
-/** Linux takes at most 128 KiB as one argument of a program. */
-export const argument = z.string().refine((text) => Buffer.byteLength(text) <= 100_000, 'it is over 100,000 bytes');

@@ -1,12 +1,13 @@
-import { GiltError } from '../../host/errors.js';
+import { GiltError, messageOf } from '../../host/errors.js';
 import { lastLines } from '../../host/output-lines.js';
 import { formatDuration, MiB } from '../../host/units.js';
+import { type Action, logAction } from '../../overlays/actions.js';
 import type { Frame } from '../../overlays/display/client.js';
 import type { Input } from '../../overlays/display/input.js';
 import type { Verb } from '../../overlays/guest-system.js';
-import type { ExecOptions, ExecResult } from '../../overlays/machine.js';
+import type { ExecOptions, ExecResult, Machine } from '../../overlays/machine.js';
 import type { OverlayManager } from '../../overlays/manager.js';
-import type { OverlayRecord } from '../../overlays/records.js';
+import { type OverlayRecord, Records } from '../../overlays/records.js';
 import type { Screens } from '../screens.js';
 
 export const MAX_REPLY_BYTES: number = 64 * MiB;
@@ -30,17 +31,41 @@ export class Desktop {
   }
 
   capture(): Promise<Frame> {
-    return this.#screens.capture(this.record.machine, () => this.#manager.attach(this.record));
+    return this.#screens.capture(this.record.machine, () => this.machine());
   }
 
   /** Resolves once the display has taken all that `gesture` sent. */
   async act(gesture: (input: Input) => Promise<void>): Promise<void> {
-    const { input } = await this.#screens.of(this.record.machine, () => this.#manager.attach(this.record));
+    const { input } = await this.#screens.of(this.record.machine, () => this.machine());
     await input.inTurn(() => gesture(input));
   }
 
+  machine(): Promise<Machine> {
+    return this.#manager.attach(this.record);
+  }
+
+  async takesCommands(): Promise<boolean> {
+    return (await this.#manager.parts.findGolden(this.record.digest)).settings.control !== 'none';
+  }
+
+  /** Does `work`, and notes it among the machine's actions. `errorOf` finds a failure in its result. */
+  async logged<T>(action: Action, work: () => Promise<T>, errorOf?: (result: T) => unknown): Promise<T> {
+    const [startedAt, folder] = [new Date(), new Records(this.#manager.parts.host.paths).machineFolder(this.record)];
+    let error: unknown;
+    try {
+      const result = await work();
+      error = errorOf?.(result);
+      return result;
+    } catch (thrown) {
+      error = thrown;
+      throw thrown;
+    } finally {
+      await logAction(folder, startedAt, { ...action, error: error ? messageOf(error) : undefined });
+    }
+  }
+
   async exec(verb: Verb, args: (string | number)[], options: ExecOptions): Promise<ExecResult> {
-    const machine = await this.#manager.attach(this.record);
+    const machine = await this.machine();
     return machine.exec(machine.system.command(verb, args.map(String)), { maxBytes: MAX_REPLY_BYTES, ...options });
   }
 

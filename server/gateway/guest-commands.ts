@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import { GiltError, hasCode } from '../../host/errors.js';
 import { formatSize } from '../../host/units.js';
+import { argument } from '../../overlays/argument.js';
 import type { Verb } from '../../overlays/guest-system.js';
-import { argument, type Command, type Commands, command, wholeNumber } from './command.js';
+import { type Command, type Commands, command, wholeNumber } from './command.js';
 import { type Desktop, MAX_REPLY_BYTES } from './desktop.js';
 
 const DEFAULT_COMMAND_SECONDS = 3600;

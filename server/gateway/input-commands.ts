@@ -111,9 +111,13 @@ function at(
   gesture: (input: Input, point: Point) => Promise<void>,
 ): Promise<void> {
   if ((x === undefined) !== (y === undefined)) throw new GiltError('usage', 'Give both x and y, or neither');
-  return desktop.act(async (input) =>
-    gesture(input, (x === undefined ? await desktop.numbers('pointer') : [x, y]) as Point),
-  );
+  return desktop.act(async (input) => {
+    if (x !== undefined) return gesture(input, [x, y] as Point);
+    return gesture(
+      input,
+      (await desktop.takesCommands()) ? ((await desktop.numbers('pointer')) as Point) : input.lastPoint,
+    );
+  });
 }
 
 function scroll(desktop: Desktop, direction: keyof typeof DIRECTIONS, count: number): Promise<void> {
@@ -144,7 +148,8 @@ function press(desktop: Desktop, names: string[]): Promise<void> {
 /** In the guest, which knows its keyboard's layout and can type what that lacks. */
 function type(desktop: Desktop, typed: string): Promise<void> {
   return desktop.act(async (input) => {
-    if (input.isMac) await input.type(typed, (part) => desktop.read('set-clipboard', [], part));
+    if (input.isMac || !(await desktop.takesCommands()))
+      await input.type(typed, (part) => desktop.read('set-clipboard', [], part));
     else await desktop.read('type', [typed]);
   });
 }

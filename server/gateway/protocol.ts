@@ -6,11 +6,13 @@ import { type Commands, command, type Result } from './command.js';
 import type { Desktop } from './desktop.js';
 import { GUEST_COMMANDS } from './guest-commands.js';
 import { INPUT_COMMANDS } from './input-commands.js';
+import { TREE_COMMANDS } from './tree-commands.js';
 
 const COMMANDS: Commands = {
   version: command({}, async () => ({ protocol: 1, package: `gilt ${VERSION}` })),
   ...INPUT_COMMANDS,
   ...GUEST_COMMANDS,
+  ...TREE_COMMANDS,
 };
 
 const ALIASES = new Map(
@@ -30,7 +32,7 @@ const ALIASES = new Map(
 );
 
 /** computer-server has these, so their clients expect a failed result and not a bad request. */
-const NOT_SERVED = ['get_accessibility_tree', 'find_element', 'set_wallpaper', 'diorama_cmd', 'multitouch_gesture'];
+const NOT_SERVED = ['set_wallpaper', 'diorama_cmd', 'multitouch_gesture'];
 
 const CALL = z.object({ command: z.string().min(1).max(100), params: z.record(z.string(), z.unknown()).default({}) });
 
@@ -53,8 +55,11 @@ export async function runCall({ name, params }: Call, desktop: () => Promise<Des
   const known = COMMANDS[name];
   if (!known) return { success: false, error: `${name} is not supported by gilt's gateway` };
   try {
-    const parsed = parseInput(known.params, params, 'Bad params');
-    return { success: true, ...(await known.run(await desktop(), parsed as never)) };
+    const target = await desktop();
+    const run = async (): Promise<Result> => {
+      return { success: true, ...(await known.run(target, parseInput(known.params, params, 'Bad params') as never)) };
+    };
+    return await target.logged({ action: name, params }, run, ({ error }) => error);
   } catch (error) {
     return { success: false, error: `${name}: ${messageOf(error)}` };
   }

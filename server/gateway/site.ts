@@ -11,13 +11,15 @@ import { showScreen } from '../http/viewer.js';
 import type { Screens } from '../screens.js';
 import type { Result } from './command.js';
 import { Desktop } from './desktop.js';
+import { addOsworldRoutes } from './osworld-routes.js';
+import { UPLOAD_PATH } from './osworld-upload.js';
 import { describeCommands, parseCall, runCall } from './protocol.js';
 
 export const MAX_REQUEST_BYTES: number = 10 * MiB;
 
-/** One overlay's desktop page and computer-server protocol. Each request goes to the machine that it has then. */
+/** One overlay's desktop page, computer-server protocol and OSWorld routes. Each request goes to the machine that it has then. */
 export class GatewaySite implements Site {
-  readonly app = createApp(MAX_REQUEST_BYTES);
+  readonly app = createApp(MAX_REQUEST_BYTES, UPLOAD_PATH);
   readonly #manager: OverlayManager;
   readonly #id: string;
   readonly #desktop: () => Promise<Desktop>;
@@ -30,6 +32,7 @@ export class GatewaySite implements Site {
     this.#id = id;
     this.#desktop = () => Desktop.of(manager, screens, id);
     addPage(this.app, 'desktop');
+    addOsworldRoutes(this.app, this.#desktop);
     this.app.get('/commands', (c) => c.json(describeCommands()));
     this.app.get('/status', async (c) => {
       const status = await (await manager.machine(id)).status();

@@ -16,13 +16,13 @@ export interface Site {
   upgrade?(path: string, request: IncomingMessage, socket: Duplex, head: Buffer): void;
 }
 
-/** An app that answers every failure as a problem, and refuses bodies past `maxBodyBytes`. */
-export function createApp(maxBodyBytes: number): Hono {
+/** An app that answers every failure as a problem, and refuses bodies past `maxBodyBytes`. `streamed` has a limit of its own. */
+export function createApp(maxBodyBytes: number, streamed?: string): Hono {
   const tooLarge = (): Response =>
     problemOf(new GiltError('too-large', `A request's body may be at most ${formatSize(maxBodyBytes)}`));
   const limit: MiddlewareHandler = bodyLimit({ maxSize: maxBodyBytes, onError: tooLarge });
   return new Hono()
-    .use(limit)
+    .use((c, next) => (c.req.path === streamed ? next() : limit(c, next)))
     .onError(problemOf)
     .notFound(({ req }) => problemOf(new GiltError('not-found', `There is no ${req.method} ${req.path}`)));
 }

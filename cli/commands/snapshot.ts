@@ -1,0 +1,70 @@
+import type { Command } from 'commander';
+import { formatSize } from '../../host/units.js';
+import type { SnapshotInfo } from '../../overlays/types.js';
+import { duration } from '../flags.js';
+import { onRun, type Session } from '../session.js';
+import { localTime, table } from '../text.js';
+
+export function addSnapshotCommands(program: Command): void {
+  addVerbs(program.command('snapshot').description('list and delete the snapshots of running VMs'));
+}
+
+/** `overlay snapshot` takes one, and also knows the verbs of `snapshot`. */
+export function addOverlaySnapshot(overlay: Command): void {
+  const command = overlay
+    .command('snapshot')
+    .usage('<id> <name>')
+    .description("save a VM's disk and memory, for start --from");
+  const take = command.command('take <id> <name>', { isDefault: true, hidden: true });
+  onRun(take, async ({ gilt, call, report }, id: string, name: string) => {
+    const info = await (await gilt.overlays.get(id)).snapshot(name, call);
+    await report(
+      info,
+      `Saved ${id} as ${name} (${formatSize(info.size)}). Fork it with: gilt overlay start --from ${name}`,
+    );
+  });
+  addVerbs(command);
+}
+
+function addVerbs(parent: Command): void {
+  onRun(parent.command('list').description('list the snapshots'), async ({ gilt, report }) => {
+    const infos = await gilt.snapshots.list();
+    await report(infos, describe(infos));
+  });
+  onRun(
+    parent.command('delete <name>').description('delete a snapshot; its forks go on'),
+    async ({ gilt, report }, name: string) => {
+      await gilt.snapshots.delete(name);
+      await report({ deleted: [name] }, name);
+    },
+  );
+  const pruneCommand = parent
+    .command('prune')
+    .description('delete the snapshots that have no fork')
+    .option('--older-than <duration>', 'only those of this age, such as 24h', duration)
+    .option('--dry-run', 'only say which');
+  onRun(pruneCommand, prune);
+}
+
+async function prune(
+  { gilt, report }: Session,
+  { olderThan, dryRun }: { olderThan?: number; dryRun?: boolean },
+): Promise<void> {
+  const infos = await gilt.snapshots.prune({ olderThanMs: olderThan, dryRun });
+  const total = formatSize(infos.reduce((sum, { size }) => sum + size, 0));
+  await report(
+    infos,
+    infos.length > 0 ? `${describe(infos)}\n${dryRun ? 'Would free' : 'Freed'} ${total}` : 'Nothing to prune',
+  );
+}
+
+function describe(infos: SnapshotInfo[]): string {
+  const rows = infos.map(({ name, image, size, forks, created_at }) => [
+    name,
+    image,
+    formatSize(size),
+    `${forks.length}`,
+    localTime(created_at),
+  ]);
+  return table([['NAME', 'IMAGE', 'SIZE', 'FORKS', 'CREATED'], ...rows]);
+}

@@ -1,0 +1,72 @@
+# What OSWorld's server does in a guest. Arguments: a verb, then its own. Exit code 3 says that something is not there.
+verb=$1
+shift
+
+missing() {
+  echo "$*" >&2
+  exit 3
+}
+
+# As Python's expanduser and expandvars.
+expand() {
+  case $1 in
+    *[~\$]*) path=$(perl -e '$_ = shift; s{^~(?=/|$)}{$ENV{HOME}}; s{\$(\w+)|\$\{(\w+)\}}{$ENV{$1 // $2} // $&}ge; print' -- "$1") ;;
+    *) path=$1 ;;
+  esac
+  case $path in /*) ;; *) path=./$path ;; esac
+}
+
+case $verb in
+  execute | launch)
+    for word do
+      shift
+      case $word in '~/'*) word=$HOME${word#?} ;; esac
+      set -- "$@" "$word"
+    done
+    command -v -- "$1" >/dev/null || missing "No such file or directory: '$1'"
+    [ "$verb" = launch ] || exec "$@"
+    setsid -- "$@" </dev/null >/dev/null 2>&1 &
+    ;;
+  bash)
+    expand "$2"
+    cd "$path" 2>/dev/null || missing "Working directory does not exist: $2"
+    exec bash -lc "$1" 2>&1
+    ;;
+  size | read)
+    expand "$1"
+    [ -f "$path" ] && [ -r "$path" ] || missing "File not found"
+    [ "$verb" = read ] || exec stat -L -c %s "$path"
+    exec cat "$path"
+    ;;
+  write | move)
+    expand "$1"
+    mkdir -p "${path%/*}/"
+    [ "$verb" = write ] || exec mv -T "$2" "$path"
+    cat >"$path"
+    ;;
+  open)
+    expand "$1"
+    command -v wmctrl >/dev/null || { echo 'wmctrl is not installed in this image' >&2; exit 1; }
+    if [ -e "$path" ]; then
+      name=${path%/}
+      name=${name##*/}
+      set -- xdg-open "$path"
+    else
+      command -v -- "$1" >/dev/null || missing "Application/file not found: $1"
+      name=${1##*/}
+    fi
+    setsid -- "$@" </dev/null >/dev/null 2>&1 &
+    opener=$!
+    stem=${name%.*}
+    while :; do
+      window=$(wmctrl -l 2>/dev/null | while read -r id _ _ title; do case $title in *"${stem:-$name}"*) echo "$id" ;; esac; done | tail -n 1)
+      [ -z "$window" ] || exec wmctrl -i -a "$window"
+      # One that has failed will bring no window.
+      if [ -n "$opener" ] && ! kill -0 "$opener" 2>/dev/null; then
+        wait "$opener" || { echo "No program opens $name" >&2; exit 1; }
+        opener=
+      fi
+      sleep 0.5
+    done
+    ;;
+esac

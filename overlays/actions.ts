@@ -1,0 +1,26 @@
+import { appendFile } from 'node:fs/promises';
+import { join } from 'node:path';
+
+/** In a machine's folder, so that it begins anew at each reset. */
+export const ACTIONS_FILE = 'actions.jsonl';
+
+const MAX_TEXT = 2000;
+const MAX_ITEMS = 100;
+
+export interface Action {
+  /** A command of the computer-server protocol, or one of OSWorld's routes. */
+  action: string;
+  params?: unknown;
+  error?: string;
+}
+
+/** Notes what the gateway was asked to do. A file's content would swamp the log, so long values are cut. */
+export async function logAction(machineFolder: string, startedAt: Date, action: Action): Promise<void> {
+  const entry = { at: startedAt.toISOString(), elapsed_ms: Date.now() - startedAt.getTime(), ...action };
+  const line = JSON.stringify(entry, (_name, value) => {
+    if (typeof value === 'string' && value.length > MAX_TEXT) return `${value.slice(0, MAX_TEXT)}…`;
+    return Array.isArray(value) && value.length > MAX_ITEMS ? [...value.slice(0, MAX_ITEMS), '…'] : value;
+  });
+  // The action is done, and must not fail because a reset has taken the folder.
+  await appendFile(join(machineFolder, ACTIONS_FILE), `${line}\n`).catch(() => {});
+}

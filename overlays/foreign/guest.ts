@@ -1,0 +1,71 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { GiltError } from '../../host/errors.js';
+import { DEFAULT_SERVER, type Settings } from '../../registry/settings.js';
+import { whileRefused } from '../guest-http.js';
+import { LINUX } from '../linux-system.js';
+import type { VmAgent, VmGuest } from '../qemu/guests.js';
+import type { Vm } from '../qemu/vm.js';
+import { WINDOWS } from '../windows/system.js';
+import { ServedLinux } from './linux.js';
+import { connectOverNetwork } from './ports.js';
+import { SERVER_CLIENTS } from './servers.js';
+import { ServedWindows } from './windows.js';
+
+/** The longer one outlasts a boot menu, for a guest of which nothing else says that it is up. */
+const [QUIET_SECONDS, BLIND_QUIET_SECONDS] = [4, 15];
+const MAX_SETTLE_SECONDS = 300;
+/** An idle system still writes its logs. */
+const IDLE_BYTES_A_SECOND = 256 * 1024;
+
+/** A disk that gilt has added nothing to. It is reached over its network card. */
+export function foreignGuest(settings: Settings): VmGuest {
+  const isBlind = settings.control === 'none' && !settings.ready;
+  return {
+    system: settings.is_windows ? WINDOWS : LINUX,
+    agent: (vm) => ({
+      connect: (port) => connectOverNetwork(vm, port),
+      hangUp: async () => {},
+      ...(settings.control === 'none' ? UNREACHABLE : served(vm, settings)),
+    }),
+    waitForBoot: async () => {},
+    settle: ({ vm }, { signal }) => waitForQuietDisk(vm, isBlind ? BLIND_QUIET_SECONDS : QUIET_SECONDS, signal),
+  };
+}
+
+const UNREACHABLE: Pick<VmAgent, 'run' | 'wake'> = {
+  async run() {
+    throw new GiltError('unsupported', 'This image has "control: none", so nothing can run a command in it', {
+      hint: 'Build on it with a recipe: that adds gilt\'s agent, or uses the disk\'s own server if "control" names one.',
+    });
+  },
+  wake: async () => {},
+};
+
+function served(
+  vm: Vm,
+  { control, user, is_windows, server: { port, password } = DEFAULT_SERVER }: Settings,
+): Pick<VmAgent, 'run' | 'wake'> {
+  const client = SERVER_CLIENTS[control as keyof typeof SERVER_CLIENTS](() => connectOverNetwork(vm, port));
+  const guest = is_windows ? new ServedWindows(client, user) : new ServedLinux(client, password);
+  return {
+    run: (command) => guest.run(command),
+    async wake(deadline) {
+      // A guest that has just woken is slow over its first request, which would put the clock behind.
+      await whileRefused({ what: `the guest's ${control} server on port ${port}`, ...deadline }, () =>
+        client.shell('echo', deadline.signal),
+      );
+      await guest.wake(deadline.signal);
+    },
+  };
+}
+
+/** One that never falls quiet is taken as it is. */
+async function waitForQuietDisk(vm: Vm, seconds: number, signal: AbortSignal | undefined): Promise<void> {
+  using qmp = await vm.qmp();
+  for (let [waited, quiet, last] = [0, 0, 0]; quiet < seconds && waited < MAX_SETTLE_SECONDS; waited++) {
+    await sleep(1000, undefined, { signal });
+    const disks = (await qmp.execute('query-blockstats')) as { stats: { rd_bytes: number; wr_bytes: number } }[];
+    const total = disks.reduce((sum, { stats }) => sum + stats.rd_bytes + stats.wr_bytes, 0);
+    [quiet, last] = [total - last < IDLE_BYTES_A_SECOND ? quiet + 1 : 0, total];
+  }
+}

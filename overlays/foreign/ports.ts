@@ -1,0 +1,53 @@
+import { once } from 'node:events';
+import { connect, type Socket } from 'node:net';
+import { GiltError } from '../../host/errors.js';
+import { lock } from '../../host/locks.js';
+import { poll } from '../../host/waiting.js';
+import { LOOPBACK } from '../addresses.js';
+import { PORTS_MONITOR } from '../qemu/command-line.js';
+import type { Vm } from '../qemu/vm.js';
+
+const ANSWER_TIMEOUT_MS = 3000;
+
+/**
+ * Connects to a port on the network card of a guest that has no agent. QEMU forwards a free port of the host for only
+ * as long as that takes, since any user of the host could use it.
+ */
+export async function connectOverNetwork(vm: Vm, guestPort: number): Promise<Socket> {
+  await vm.failIfDead();
+  using _turn = await lock(vm.socketPath(`${PORTS_MONITOR}.lock`), { what: "QEMU's monitor", timeoutMs: 120_000 });
+  using qmp = await vm.qmp(PORTS_MONITOR);
+  const monitor = async (line: string): Promise<string> =>
+    `${await qmp.execute('human-monitor-command', { 'command-line': line })}`;
+  const sockets = async (): Promise<{ state?: string; port: number }[]> => {
+    const rows = new RegExp(`TCP\\[(\\w+)] +\\d+ +127\\.0\\.0\\.1 +(\\d+) +\\S+ +${guestPort} `, 'g');
+    return [...(await monitor('info usernet')).matchAll(rows)].map(([, state, port]) => ({
+      state,
+      port: Number(port),
+    }));
+  };
+  const refusal = await monitor(`hostfwd_add uplink tcp:${LOOPBACK}:0-:${guestPort}`);
+  const { port } = (await sockets()).find(({ state }) => state === 'HOST_FORWARD') ?? {};
+  if (!port) throw new GiltError('program-failed', `QEMU could not forward the port ${guestPort}: ${refusal}`);
+
+  const socket = connect({ host: LOOPBACK, port, allowHalfOpen: true, noDelay: true }).on('error', () => {});
+  try {
+    await once(socket, 'connect');
+    // QEMU takes the connection before the guest does, and ends it if the guest refuses.
+    await poll({ what: 'the guest', timeoutMs: ANSWER_TIMEOUT_MS }, async () => {
+      const { state } = (await sockets()).find((row) => row.port === port && row.state !== 'HOST_FORWARD') ?? {};
+      if (state) return state !== 'SYN_SENT';
+      if (socket.destroyed || socket.readableEnded) throw new Error('Refused');
+      return socket.readableLength > 0;
+    });
+    return socket;
+  } catch (cause) {
+    socket.destroy();
+    await vm.failIfDead();
+    throw new GiltError('guest-failed', `Could not connect to the guest's port ${guestPort}: nothing listens there`, {
+      cause,
+    });
+  } finally {
+    await monitor(`hostfwd_remove uplink tcp:${LOOPBACK}:${port}`);
+  }
+}

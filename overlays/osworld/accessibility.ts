@@ -1,0 +1,117 @@
+import { XMLBuilder } from 'fast-xml-parser';
+import { GiltError } from '../../host/errors.js';
+import { parseJson } from '../../host/files.js';
+import { lastLines } from '../../host/output-lines.js';
+import { MiB } from '../../host/units.js';
+import type { Machine } from '../machine.js';
+import { guestScript } from '../transport.js';
+import { checkLinuxGuest } from './operations.js';
+
+/** What guest/commands/accessibility.py says of one element. */
+export interface Accessible {
+  role: string;
+  name: string;
+  states: string[];
+  attributes: Record<string, string>;
+  interfaces: string[];
+  /** Only what is on the screen has one. */
+  box?: [x: number, y: number, width: number, height: number];
+  text?: string;
+  value?: Record<'value' | 'min' | 'max' | 'step', string>;
+  actions?: [name: string, description: string, keys: string][];
+  children: Accessible[];
+}
+
+const LIMITS = { timeoutMs: 600_000, maxBytes: 64 * MiB };
+/** OSWorld's evaluators search the tree by these. */
+const NAMESPACES = Object.entries({
+  st: 'state',
+  attr: 'attributes',
+  cp: 'component',
+  doc: 'document',
+  docattr: 'document/attributes',
+  txt: 'text',
+  val: 'value',
+  act: 'action',
+}).map(([prefix, path]) => [`xmlns:${prefix}`, `https://accessibility.ubuntu.example.org/ns/${path}`]);
+
+export async function readTree(machine: Machine): Promise<Accessible> {
+  return parseJson<Accessible>(await ask(machine, 'tree'), "The guest's accessibility tree");
+}
+
+/** Null unless a terminal has the focus. */
+export async function readTerminal(machine: Machine): Promise<string | null> {
+  return parseJson<string | null>(await ask(machine, 'terminal'), "The guest's terminal");
+}
+
+export function treeAsXml(root: Accessible): string {
+  const builder = new XMLBuilder({
+    preserveOrder: true,
+    ignoreAttributes: false,
+    attributeNamePrefix: '',
+    suppressEmptyNode: true,
+  });
+  return builder.build([{ 'desktop-frame': root.children.map(nodeOf), ':@': Object.fromEntries(NAMESPACES) }]);
+}
+
+async function ask(machine: Machine, what: string): Promise<string> {
+  checkLinuxGuest(machine, 'The accessibility tree');
+  const argv = ['/usr/bin/python3', '-I', '-c', guestScript('accessibility.py'), what];
+  const { exitCode, stdout, stderr } = await machine.exec(argv, LIMITS);
+  if (exitCode === 0) return `${stdout}`;
+  if (exitCode === 127 || stderr.includes('ModuleNotFoundError'))
+    throw new GiltError('unsupported', 'This image has no AT-SPI. Add "include: accessibility" to its recipe');
+  throw new GiltError('guest-failed', `Reading the accessibility tree exited with code ${exitCode}`, {
+    output: lastLines(`${stderr}`),
+  });
+}
+
+function nodeOf({
+  role,
+  name,
+  states,
+  attributes,
+  interfaces,
+  box,
+  text,
+  value,
+  actions = [],
+  children,
+}: Accessible): object {
+  const pairs = [
+    ['name', name],
+    ...states.map((state) => [`st:${xmlName(state)}`, 'true']),
+    ...Object.entries(attributes).map(([key, content]) => [`attr:${xmlName(key)}`, content]),
+    ...(box
+      ? [
+          ['cp:screencoord', `(${box[0]}, ${box[1]})`],
+          ['cp:size', `(${box[2]}, ${box[3]})`],
+        ]
+      : []),
+    ...interfaces
+      .filter((kind) => kind === 'Image' || kind === 'Selection')
+      .map((kind) => [kind.toLowerCase(), 'true']),
+    ...Object.entries(value ?? {}).map(([key, content]) => [`val:${xmlName(key)}`, content]),
+    ...actions.flatMap(([action, description, keys]) => [
+      [`act:${xmlName(action)}_desc`, description],
+      [`act:${xmlName(action)}_kb`, keys],
+    ]),
+  ];
+  return {
+    [xmlName(role)]: [...(text ? [{ '#text': xmlText(text) }] : []), ...children.map(nodeOf)],
+    ':@': Object.fromEntries(pairs.map(([key, content = '']) => [key, xmlText(content)])),
+  };
+}
+
+function xmlName(text: string): string {
+  return text
+    .trim()
+    .replace(/[^\w.-]/g, '-')
+    .replace(/^(?![A-Za-z_])/, '_')
+    .replace(/^_$/, 'unknown');
+}
+
+/** XML has no way to write the others. */
+function xmlText(text: string): string {
+  return text.replace(/[^\t\n\r -\ud7ff\ue000-\ufffc\u{10000}-\u{10ffff}]/gu, '');
+}

@@ -1,0 +1,103 @@
+import { spawn } from 'node:child_process';
+import { constants, copyFile, mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { GiltError } from '../../host/errors.js';
+import { ifExists } from '../../host/files.js';
+import type { Host } from '../../host/host.js';
+import type { MachineSpec } from '../driver.js';
+import { type Hardware, LOG_NAME } from './command-line.js';
+import { flattenOver } from './disks.js';
+import { copyFirmwareState } from './firmware.js';
+import { guestOf, type VmAgent, WAKE_TIMEOUT_MS } from './guests.js';
+import { hardwareKey } from './hardware.js';
+import { copyMemory, saveDevices } from './migration.js';
+import type { Qmp } from './qmp.js';
+import { Vm } from './vm.js';
+import { findWarmState, WARM_FILES, type WarmState } from './warm-states.js';
+
+const HARDWARE_FILE = 'hardware';
+
+/** Lets the guest go on if its input ends with nothing in it, as when gilt is killed while the guest is stopped. */
+const GUARD = `
+  const commands = ['qmp_capabilities', 'migrate_cancel', 'cont'].map((execute) => JSON.stringify({ execute }));
+  if (require('fs').readFileSync(0).length === 0) {
+    const socket = require('net').connect(process.argv[1]).resume();
+    for (const [index, line] of [...commands, commands[2]].entries()) setTimeout(() => socket.write(line), index * 500);
+    setTimeout(process.exit, 3000);
+  }`;
+
+/**
+ * Makes a warm state in `folder` of what `source` is doing now. Its memory is private to its QEMU, so it is sent to a
+ * second one, whose memory is a file. The caller must destroy that machine, whatever comes of this.
+ */
+export async function saveRunning(
+  host: Host,
+  source: { vm: Vm; agent: VmAgent; folder: string },
+  { spec, hardware }: { spec: MachineSpec; hardware: Hardware },
+  folder: string,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  const task = join(folder, 'task.qcow2');
+  const { warmDisk } = source.vm;
+  const disks = [...spec.files.map(({ path }) => path), ...(warmDisk ? [warmDisk] : []), task];
+  const ram = { file: join(folder, WARM_FILES.ram), shared: true, isIncoming: true };
+  await mkdir(folder);
+  const copy = await whileStopped(source, async (from) => {
+    await copyFile(join(source.folder, WARM_FILES.disk), task, constants.COPYFILE_FICLONE);
+    await ifExists(copyFile(join(source.folder, LOG_NAME), join(folder, LOG_NAME)));
+    await copyFirmwareState(folder, (name) => join(source.folder, name));
+    signal?.throwIfAborted();
+    const vm = await Vm.launch(host, folder, { hardware, disks, ram });
+    await copyMemory(from, vm, signal);
+    return vm;
+  });
+  // It has run by now, which proves it sound. KVM would also save a wrong clock for a machine that never ran.
+  const agent = guestOf(spec.settings).agent(copy, spec.settings);
+  await agent.wake({ timeoutMs: WAKE_TIMEOUT_MS, signal });
+  await agent.hangUp();
+  using qmp = await copy.qmp();
+  await saveDevices(copy, qmp, join(folder, WARM_FILES.devices));
+  await copy.destroy();
+
+  // One layer, so that a snapshot needs neither its overlay's warm state nor an earlier snapshot.
+  const size = spec.settings.resources.disk;
+  await rename(
+    await flattenOver(disks, spec.files, size, { host, folder: join(folder, '..'), signal }),
+    join(folder, WARM_FILES.disk),
+  );
+  await rm(task);
+  await writeFile(join(folder, HARDWARE_FILE), hardwareKey(hardware));
+}
+
+/** Unlike other warm states, a snapshot cannot be made again. */
+export async function openSnapshot(
+  { paths }: Host,
+  { name, key }: { name: string; key: string },
+  hardware: Hardware,
+): Promise<WarmState> {
+  const hint = `Set the task up again, and take a new one after: gilt snapshot delete ${name}`;
+  const state = await findWarmState(paths, key);
+  if (!state)
+    throw new GiltError('bad-store', `The files of the snapshot "${name}" have changed or are gone`, { hint });
+  if ((await readFile(join(state.folder, HARDWARE_FILE), 'utf8')) === hardwareKey(hardware)) return state;
+  throw new GiltError(
+    'mismatch',
+    `The snapshot "${name}" was taken with another QEMU, processor, kind of network or version of gilt`,
+    { hint },
+  );
+}
+
+async function whileStopped<T>({ vm, agent }: { vm: Vm; agent: VmAgent }, work: (qmp: Qmp) => Promise<T>): Promise<T> {
+  using qmp = await vm.qmp();
+  const guard = spawn(process.execPath, ['-e', GUARD, vm.socketPath('qmp')], {
+    detached: true,
+    stdio: ['pipe', 'ignore', 'ignore'],
+  });
+  try {
+    await qmp.execute('stop');
+    return await work(qmp);
+  } finally {
+    await qmp.execute('cont').finally(() => guard.stdin.on('error', () => {}).end('\n'));
+    await agent.wake({ timeoutMs: WAKE_TIMEOUT_MS });
+  }
+}

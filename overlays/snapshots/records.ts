@@ -1,0 +1,48 @@
+import { readdir, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { GiltError } from '../../host/errors.js';
+import { readDocument } from '../../host/files.js';
+import type { Paths } from '../../host/paths.js';
+import type { OverlayRecord } from '../records.js';
+
+/** It lies in its warm state's folder, so one rename publishes both. */
+export const SNAPSHOT_RECORD = 'snapshot.json';
+export const SNAPSHOT_PREFIX = 'snapshot.';
+
+/** What a fork takes from the overlay that was saved. */
+export interface SnapshotRecord
+  extends Pick<OverlayRecord, 'image' | 'digest' | 'platform' | 'options' | 'resources' | 'created_at'> {
+  version: 1;
+  name: string;
+  /** The key of its warm state. A name may be used again, and this is not. */
+  key: string;
+  overlay: string;
+  guest_ports: number[];
+}
+
+export interface Snapshot extends SnapshotRecord {
+  folder: string;
+}
+
+export async function listSnapshots(paths: Paths): Promise<Snapshot[]> {
+  const root = paths.dataFolder('warm');
+  const snapshots: Snapshot[] = [];
+  for (const id of (await readdir(root)).filter((name) => name.startsWith(SNAPSHOT_PREFIX))) {
+    const record = await readDocument<SnapshotRecord>(join(root, id, SNAPSHOT_RECORD), 1);
+    if (record) snapshots.push({ ...record, folder: join(root, id) });
+  }
+  return snapshots.sort((a, b) => a.created_at.localeCompare(b.created_at));
+}
+
+export async function findSnapshot(paths: Paths, name: string): Promise<Snapshot> {
+  const found = (await listSnapshots(paths)).find((snapshot) => snapshot.name === name);
+  if (found) return found;
+  throw new GiltError('not-found', `There is no snapshot "${name}"`, {
+    hint: 'See which there are with: gilt snapshot list',
+  });
+}
+
+/** Takes its name away. Its files stay until its last fork is gone. */
+export async function forgetSnapshot({ folder }: Snapshot): Promise<void> {
+  await rm(join(folder, SNAPSHOT_RECORD), { force: true });
+}

@@ -1,0 +1,120 @@
+import { readdir, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { GiltError } from '../../host/errors.js';
+import { ifExists, randomId, writeDocument } from '../../host/files.js';
+import { lock } from '../../host/locks.js';
+import { checkName } from '../../host/names.js';
+import type { CallOptions } from '../../host/progress.js';
+import { createStaging } from '../../host/staging.js';
+import { collectGarbage } from '../collect.js';
+import type { OverlayManager } from '../manager.js';
+import { publishWarmState } from '../qemu/warm-states.js';
+import { type OverlayRecord, Records } from '../records.js';
+import { emptyTrash } from '../trash.js';
+import type { PruneOptions, SnapshotInfo, Snapshots } from '../types.js';
+import {
+  findSnapshot,
+  forgetSnapshot,
+  listSnapshots,
+  SNAPSHOT_PREFIX,
+  SNAPSHOT_RECORD,
+  type Snapshot,
+  type SnapshotRecord,
+} from './records.js';
+
+const BLOCK_BYTES = 512;
+
+/** Warm states that were taken from running tasks, and have names. */
+export class SnapshotStore implements Snapshots {
+  readonly #manager: OverlayManager;
+
+  constructor(manager: OverlayManager) {
+    this.#manager = manager;
+  }
+
+  async take(id: string, name: string, call: CallOptions): Promise<SnapshotInfo> {
+    const { paths } = this.#manager.parts.host;
+    const deadline = {
+      what: `another process to take the snapshot ${name}`,
+      timeoutMs: 3_600_000,
+      signal: call.signal,
+    };
+    using _name = await lock(paths.lock(`snapshot-${checkName('snapshot name', name)}`), deadline);
+    await using held = await this.#manager.hold(id, call.signal);
+    const { record, driver, spec } = held;
+    if (!driver.snapshot) {
+      throw new GiltError('unsupported', `${id} is a ${record.platform} overlay, whose memory cannot be saved`, {
+        hint: `To keep its files as an image, run: gilt overlay commit ${id} NAME`,
+      });
+    }
+    if ((await listSnapshots(paths)).some((other) => other.name === name)) {
+      throw new GiltError('conflict', `The snapshot "${name}" already exists`, {
+        hint: `Choose another name, or run: gilt snapshot delete ${name}`,
+      });
+    }
+    await using staging = await createStaging(paths);
+    const folder = join(staging.folder, 'snapshot');
+    await driver.snapshot(held.folder, spec, folder, call);
+    const saved = recordOf(record, name);
+    await writeDocument(join(folder, SNAPSHOT_RECORD), saved);
+    const published = await publishWarmState(paths, saved.key, record.digest, folder);
+    return await describe({ ...saved, folder: published.folder }, []);
+  }
+
+  async list(): Promise<SnapshotInfo[]> {
+    const { paths } = this.#manager.parts.host;
+    const overlays = await new Records(paths).all();
+    return Promise.all((await listSnapshots(paths)).map((snapshot) => describe(snapshot, overlays)));
+  }
+
+  async delete(name: string): Promise<void> {
+    await this.#free([await findSnapshot(this.#manager.parts.host.paths, name)]);
+  }
+
+  async prune({ olderThanMs = 0, dryRun }: PruneOptions = {}): Promise<SnapshotInfo[]> {
+    const { paths } = this.#manager.parts.host;
+    const overlays = await new Records(paths).all();
+    const unused = (await listSnapshots(paths)).filter(
+      (snapshot) =>
+        forksOf(snapshot, overlays).length === 0 && Date.parse(snapshot.created_at) <= Date.now() - olderThanMs,
+    );
+    const infos = await Promise.all(unused.map((snapshot) => describe(snapshot, [])));
+    if (!dryRun) await this.#free(unused);
+    return infos;
+  }
+
+  async #free(snapshots: Snapshot[]): Promise<void> {
+    const { host, store, drivers } = this.#manager.parts;
+    for (const snapshot of snapshots) await forgetSnapshot(snapshot);
+    await collectGarbage(host.paths, store);
+    await emptyTrash(host.paths, drivers);
+  }
+}
+
+function recordOf(
+  { id, image, digest, platform, options, resources, ports }: OverlayRecord,
+  name: string,
+): SnapshotRecord {
+  return {
+    version: 1,
+    name,
+    key: `${SNAPSHOT_PREFIX}${randomId()}`,
+    overlay: id,
+    ...{ image, digest, platform, resources },
+    options: { ...options, cold: false, snapshot: undefined },
+    guest_ports: Object.keys(ports).map(Number),
+    created_at: new Date().toISOString(),
+  };
+}
+
+function forksOf({ key }: Snapshot, overlays: OverlayRecord[]): string[] {
+  return overlays.filter(({ options }) => options.snapshot?.key === key).map(({ id }) => id);
+}
+
+async function describe(snapshot: Snapshot, overlays: OverlayRecord[]): Promise<SnapshotInfo> {
+  const { name, image, digest, platform, overlay, created_at, folder } = snapshot;
+  const names = (await ifExists(readdir(folder))) ?? [];
+  const files = await Promise.all(names.map((file) => ifExists(stat(join(folder, file)))));
+  const size = files.reduce((sum, file) => sum + (file?.blocks ?? 0) * BLOCK_BYTES, 0);
+  return { name, image, digest, platform, overlay, created_at, size, forks: forksOf(snapshot, overlays) };
+}

@@ -1,0 +1,138 @@
+import { PassThrough, Readable } from 'node:stream';
+import type { Context, Hono } from 'hono';
+import { z } from 'zod';
+import { PLATFORMS } from '../../api/platforms.js';
+import { hasCode, messageOf } from '../../host/errors.js';
+import { argument } from '../../overlays/argument.js';
+import { encodeFrame } from '../../overlays/display/pictures.js';
+import { readTerminal, readTree, treeAsXml } from '../../overlays/osworld/accessibility.js';
+import { COMMAND, Osworld, PATH, WINDOW } from '../../overlays/osworld/operations.js';
+import { parseInput, parseJsonInput, problemOf } from '../http/problems.js';
+import type { Desktop } from './desktop.js';
+import { receiveUpload, UPLOAD_PATH } from './osworld-upload.js';
+
+interface Request<Input> {
+  c: Context;
+  desktop: Desktop;
+  input: Input;
+  guest(): Promise<Osworld>;
+}
+
+const SCRIPT = z.object({
+  script: argument.min(1),
+  timeout: z.coerce.number().positive().max(86_400).default(100),
+  working_dir: argument.default('.'),
+});
+const FILE = z.object({ file_path: argument.min(1) });
+const NOTHING = z.undefined();
+/** As Python's `platform.system` calls them. */
+const SYSTEMS = { linux: 'Linux', android: 'Linux', windows: 'Windows', macos: 'Darwin' };
+
+/** The routes of OSWorld's guest server. */
+export function addOsworldRoutes(app: Hono, desktopNow: () => Promise<Desktop>): void {
+  const on = <Input>(
+    route: string,
+    schema: z.ZodType<Input>,
+    answer: (request: Request<Input>) => Promise<Response>,
+  ): void => {
+    const [method = '', path = ''] = route.split(' ');
+    app.on(method, path, async (c) => {
+      try {
+        const body =
+          (schema as z.ZodType) === NOTHING
+            ? undefined
+            : path === '/file'
+              ? await c.req.parseBody()
+              : parseJsonInput(await c.req.text());
+        const [input, desktop] = [parseInput(schema, body, 'The body'), await desktopNow()];
+        const guest = async (): Promise<Osworld> => new Osworld(await desktop.machine(), c.req.raw.signal);
+        return await desktop.logged({ action: path, params: input }, () => answer({ c, desktop, input, guest }));
+      } catch (error) {
+        return failureOf(error, path);
+      }
+    });
+  };
+
+  on(
+    'GET /screenshot',
+    NOTHING,
+    async ({ desktop }) =>
+      new Response(await encodeFrame(await desktop.capture()), { headers: { 'Content-Type': 'image/png' } }),
+  );
+  on('POST /screen_size', NOTHING, async ({ c, desktop }) => {
+    const { width, height } = await desktop.capture();
+    return c.json({ width, height });
+  });
+  on('GET /platform', NOTHING, async ({ c, desktop }) => c.text(SYSTEMS[PLATFORMS[desktop.record.platform].os_type]));
+  on('GET /accessibility', NOTHING, async ({ c, desktop }) =>
+    c.json({ AT: treeAsXml(await readTree(await desktop.machine())) }),
+  );
+  on('GET /terminal', NOTHING, async ({ c, desktop }) =>
+    c.json({ output: await readTerminal(await desktop.machine()), status: 'success' }),
+  );
+
+  for (const path of ['/execute', '/setup/execute']) {
+    on(`POST ${path}`, COMMAND, async ({ c, input, guest }) => {
+      const { stdout, stderr, exitCode } = await (await guest()).execute(input);
+      return c.json({ status: 'success', output: `${stdout}`, error: `${stderr}`, returncode: exitCode });
+    });
+  }
+  on('POST /run_bash_script', SCRIPT, async ({ c, input: { script, working_dir, timeout }, guest }) => {
+    const { stdout, stderr, exitCode, timedOut } = await (await guest()).bash(
+      script,
+      working_dir || '.',
+      timeout * 1000,
+    );
+    const error = timedOut ? `Script execution timed out after ${timeout} seconds` : `${stderr}`;
+    return c.json({
+      status: exitCode === 0 ? 'success' : 'error',
+      output: `${stdout}`,
+      error,
+      returncode: error ? -1 : exitCode,
+    });
+  });
+  on('POST /setup/launch', COMMAND, async ({ c, input, guest }) => {
+    await (await guest()).launch(input);
+    return c.text(`${[input.command].flat().join(' ')} launched successfully`);
+  });
+
+  on('POST /file', FILE, async ({ input: { file_path }, guest }) => {
+    const [osworld, content] = [await guest(), new PassThrough()];
+    await osworld.size(file_path);
+    osworld.read(file_path, content).then(
+      () => content.end(),
+      (error) => content.destroy(error),
+    );
+    return new Response(Readable.toWeb(content) as ReadableStream, {
+      headers: { 'Content-Type': 'application/octet-stream' },
+    });
+  });
+  on(`POST ${UPLOAD_PATH}`, NOTHING, async ({ c, guest }) =>
+    c.text(`File Uploaded: ${await receiveUpload(c.req.raw, await guest())} bytes`),
+  );
+  on('POST /setup/open_file', PATH, async ({ c, input, guest }) => {
+    await (await guest()).open(input.path);
+    return c.text('File opened and window activated successfully');
+  });
+  for (const action of ['activate', 'close'] as const) {
+    // OSWorld's server answers 200 for a window that is not there too.
+    on(`POST /setup/${action}_window`, WINDOW, async ({ c, input, guest }) =>
+      c.text(
+        (await (await guest()).window(action, input)) ? `Window ${action}d successfully` : 'There is no such window',
+      ),
+    );
+  }
+}
+
+/** gilt's usual problem, with the fields that OSWorld's clients read. */
+async function failureOf(error: unknown, path: string): Promise<Response> {
+  const problem = problemOf(error);
+  const isCommandFailure = /execute|launch/.test(path) && hasCode(error, 'not-found', 'timeout');
+  const fields = {
+    ...((await problem.json()) as object),
+    status: 'error',
+    message: messageOf(error),
+    error: messageOf(error),
+  };
+  return Response.json(fields, { status: isCommandFailure ? 500 : problem.status, headers: problem.headers });
+}

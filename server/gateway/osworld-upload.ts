@@ -1,0 +1,46 @@
+import { Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import type { ReadableStream } from 'node:stream/web';
+import busboy from 'busboy';
+import { GiltError, messageOf } from '../../host/errors.js';
+import { randomId } from '../../host/files.js';
+import { formatSize, GiB } from '../../host/units.js';
+import type { Osworld } from '../../overlays/osworld/operations.js';
+
+export const UPLOAD_PATH = '/setup/upload';
+const MAX_UPLOAD_BYTES = 4 * GiB;
+
+/** Streams the form's `file_data` into the guest, and moves it to `file_path` once it is whole. Returns its size. */
+export async function receiveUpload({ headers, body }: Request, guest: Osworld): Promise<number> {
+  const tooLarge = new GiltError('too-large', `An upload may be at most ${formatSize(MAX_UPLOAD_BYTES)}`);
+  const incomplete = new GiltError('usage', 'file_path and file_data are required, in a multipart form');
+  if (Number(headers.get('content-length')) > MAX_UPLOAD_BYTES) throw tooLarge;
+  if (!body || !/^multipart\/form-data;.*boundary=/i.test(headers.get('content-type') ?? '')) throw incomplete;
+
+  // The path may come after the file.
+  const partial = `/var/tmp/.gilt-upload-${randomId()}`;
+  const limits = { files: 1, fields: 10, fieldSize: 8192, fileSize: MAX_UPLOAD_BYTES };
+  const form = busboy({ headers: Object.fromEntries(headers), limits });
+  let [path, writing]: [string?, Promise<void>?] = [];
+  form.on('field', (name, value) => {
+    if (name === 'file_path') path = value;
+  });
+  form.on('file', (name, content) => {
+    content.on('error', () => {}).on('limit', () => form.destroy(tooLarge));
+    if (name !== 'file_data') return void content.resume();
+    writing = guest.write(partial, content);
+    writing.catch((error) => form.destroy(error));
+  });
+  try {
+    await pipeline(Readable.fromWeb(body as ReadableStream), form).catch((cause) => {
+      throw cause instanceof GiltError ? cause : new GiltError('usage', `The form cannot be read: ${messageOf(cause)}`);
+    });
+    await writing;
+    if (!path || !writing) throw incomplete;
+    await guest.move(partial, path);
+    return await guest.size(path);
+  } catch (error) {
+    await guest.execute({ command: ['rm', '-f', partial], shell: false }).catch(() => {});
+    throw error;
+  }
+}
