@@ -7,7 +7,7 @@ const SYSTEM_TESTS = 'test/**/*.system.test.ts';
 class SlowFirst extends BaseSequencer {
   async sort(files) {
     const isSlow = ({ moduleId }) =>
-      Number(/(install|desktops|qemu|disk|reproducible|fragments|protocol)\.system/.test(moduleId));
+      Number(/(install|desktops|qemu|disks?|snapshots|reproducible|fragments|protocol)\.system/.test(moduleId));
     return (await super.sort(files)).sort((a, b) => isSlow(b) - isSlow(a));
   }
 }

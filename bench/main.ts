@@ -1,4 +1,4 @@
-// Usage: npm run bench [-- store vm docker podman pools screenshots share rebuild mkosi]. docs/benchmarks.md has the method.
+// Usage: npm run bench [-- store vm docker podman pools forks screenshots share rebuild mkosi]. docs/benchmarks.md has the method.
 import { mkdir, writeFile } from 'node:fs/promises';
 import { cpus, totalmem } from 'node:os';
 import { Context } from '../api/context.js';
@@ -11,6 +11,7 @@ import { emptyTrash } from '../overlays/trash.js';
 import { startPrivateDocker } from '../scripts/private-docker.js';
 import { benchFirstVm, benchRebuild } from './build.js';
 import { benchContainer } from './container.js';
+import { benchForks } from './forks.js';
 import { benchPools, benchScreenshots } from './http.js';
 import type { Comparison, Sample } from './measure.js';
 import { benchShare } from './share.js';
@@ -31,6 +32,7 @@ const parts: Record<string, () => Promise<Comparison[]>> = {
     return results;
   },
   pools: () => benchPools(context),
+  forks: () => benchForks(gilt),
   screenshots: () => benchScreenshots(gilt),
   share: () => benchShare(gilt),
   rebuild: benchRebuild,
@@ -43,7 +45,7 @@ const unknown = chosen.find((name) => !Object.hasOwn(parts, name));
 if (unknown) throw new Error(`There is no part "${unknown}". The parts are ${Object.keys(parts).join(', ')}.`);
 
 const progress = new Progress();
-const buildsItsOwn = chosen.every((name) => ['rebuild', 'mkosi'].includes(name));
+const buildsItsOwn = chosen.every((name) => ['forks', 'rebuild', 'mkosi'].includes(name));
 for (const image of buildsItsOwn ? [] : ['linux-docker', 'linux-qemu'])
   await gilt.images.create(image, { onProgress: progress.show });
 await progress.settled();

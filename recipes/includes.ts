@@ -106,7 +106,7 @@ async function findFragment(
   if (await isBuiltinRecipe(written)) {
     refuse(`${quote(written)} is a recipe, not a fragment; build on it with "from: { image: ${written} }"`);
   } else if (kind === 'missing') {
-    const meant = closestTo(written, builtins) ?? similarPath(folder, written);
+    const meant = similarPath(folder, written) ?? closestTo(written, builtins);
     const advice = meant ? `did you mean ${quote(meant)}?` : `the built-in fragments are ${builtins.join(', ')}`;
     refuse(`${quote(written)} is neither a built-in fragment nor a file; ${advice}`);
   } else {

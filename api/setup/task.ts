@@ -41,10 +41,13 @@ export interface Task {
   steps: TaskStep[];
 }
 
-const TASK = z.object({
-  id: z.coerce.string().default('task'),
-  config: z.array(z.object({ type: z.string(), parameters: z.unknown().optional() })).default([]),
-});
+const TASK = z
+  .object({
+    id: z.coerce.string().default('task'),
+    config: z.array(z.object({ type: z.string(), parameters: z.unknown().optional() })).optional(),
+    instruction: z.unknown().optional(),
+  })
+  .refine(({ config, instruction }) => config ?? instruction, 'it has neither "config" nor "instruction"');
 
 /** Reads an OSWorld task, and finds all its mistakes before anything runs. */
 export async function readTask(source: string | object): Promise<Task> {
@@ -54,7 +57,7 @@ export async function readTask(source: string | object): Promise<Task> {
 
   const steps: TaskStep[] = [];
   const problems: string[] = [];
-  for (const [index, { type, parameters }] of task.data.config.entries()) {
+  for (const [index, { type, parameters }] of (task.data.config ?? []).entries()) {
     try {
       steps.push(await checkStep(type === 'upload' ? 'upload_file' : type, parameters, folder));
     } catch (error) {

@@ -50,6 +50,7 @@ export function treeAsXml(root: Accessible): string {
     ignoreAttributes: false,
     attributeNamePrefix: '',
     suppressEmptyNode: true,
+    suppressBooleanAttributes: false,
   });
   return builder.build([{ 'desktop-frame': root.children.map(nodeOf), ':@': Object.fromEntries(NAMESPACES) }]);
 }

@@ -18,8 +18,11 @@ test('lists recipes, then fragments, each with a description', async () => {
     { name: 'linux-docker', kind: 'recipe', description },
     { name: 'linux-qemu', kind: 'recipe', description },
     { name: 'macos-lume', kind: 'recipe', description },
+    { name: 'osworld', kind: 'recipe', description },
     { name: 'windows-qemu', kind: 'recipe', description },
-    ...[...FRAGMENTS, 'winarena-apps'].sort().map((name) => ({ name, kind: 'fragment', description })),
+    ...[...FRAGMENTS, 'accessibility', 'osworld-tools', 'winarena-apps']
+      .sort()
+      .map((name) => ({ name, kind: 'fragment', description })),
   ]);
 });
 

@@ -189,6 +189,6 @@ describe.each(['linux-docker', 'linux-qemu'])("@trycua/computer on %s's gateway"
     await becomes('get_application_windows', { windows: [expect.any(Number)] }, { app: 'a letter.txt - Mousepad' });
     expect((await send(api, 'open', { target: 'nothing.txt' })).error).toBe('open: nothing.txt does not exist');
     expect((await send(api, 'launch', { app: 'nosuch --flag' })).error).toContain('nosuch is not installed');
-    await expect(computer.getAccessibilityTree()).rejects.toThrow('get_accessibility_tree is not supported');
+    await expect(computer.getAccessibilityTree()).rejects.toThrow('include: accessibility');
   });
 });

@@ -1,0 +1,116 @@
+import { randomBytes } from 'node:crypto';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { PNG } from 'pngjs';
+import { beforeAll, describe, expect, inject, it } from 'vitest';
+import { packageFile } from '../../host/package-files.js';
+import { MiB } from '../../host/units.js';
+import { portableContract } from '../real/contract.js';
+import { must, send } from '../support/http.js';
+import { serve } from '../support/servers.js';
+import { openStore, recipeFile, recorder, sh } from '../support/system.js';
+
+const store = await openStore({ name: 'foreign' });
+const { gilt } = store;
+const { images, overlays } = gilt;
+const PASSWORD = `'a b$"c'`;
+const statusAt = async (port) => (await fetch(`http://127.0.0.1:${port}/status`)).text();
+const recipe = async (name, lines) =>
+  recipeFile(
+    `name: ${name}\nfrom: { disk: "${(await images.info('stand-in')).path}" }\nresources: { memory: 512M, cpus: 1 }\n${lines}`,
+  );
+
+beforeAll(async () => {
+  const lockFile = join(inject('root'), 'foreign.lock.json');
+  await images.create(packageFile('test/foreign/stand-in/recipe.yaml'), { warm: false, lockFile });
+});
+
+describe('control: osworld', () => {
+  beforeAll(async () => {
+    await images.create(
+      await recipe('osworld', `control: { type: osworld, password: ${PASSWORD} }\nports: [5000]\nready: 5000/status`),
+    );
+  });
+
+  it('wakes the disk as it is, with the right clock, a random stream of its own and the same ports', async () => {
+    const { files, control } = await images.info('osworld');
+    expect([files.length, control]).toEqual([1, 'osworld']);
+    await sleep(3000);
+    const [one, other] = await overlays.startMany('osworld', 2);
+    const [{ ports }, randoms] = [await one.info(), new Set()];
+    for (const overlay of [one, other, one]) {
+      await sh(overlay, 'test ! -e /marked; touch /marked', { user: 'root' });
+      await overlay.reset();
+      const before = Date.now();
+      const [time, random] = (await sh(overlay, 'date +%s%3N; od -An -N16 -tx8 /dev/urandom')).split('\n');
+      expect([Number(time) > before - 2500, Number(time) < Date.now() + 2000]).toEqual([true, true]);
+      randoms.add(random);
+    }
+    expect([randoms.size, await statusAt(ports[5000])]).toEqual([3, 'osworld']);
+    expect((await other.info()).ports).not.toEqual(ports);
+    await expect(one.connect(7000)).rejects.toThrow('nothing listens there');
+
+    const stdin = randomBytes(9 * MiB);
+    expect((await one.exec(['cat'], { stdin, user: 'root' })).stdout.equals(stdin)).toBe(true);
+    expect(await sh(one, 'sleep 99 & ls -A /tmp | grep -c "^.gilt-.*sh$"; echo kept >/dev/shm/note')).toBe('1');
+    await one.snapshot('served');
+    expect(await sh(await overlays.fork('served'), 'cat /dev/shm/note')).toBe('kept');
+    await overlays.removeAll();
+  });
+
+  it("keeps the guest from the host's loopback", async () => {
+    const { url, requests } = await serve((_, response) => response.end());
+    await using overlay = await overlays.start('osworld');
+    const { port } = new URL(url);
+    const tries = `for host in 10.0.2.2 10.0.2.9; do timeout 4 bash -c "echo -e 'GET / HTTP/1.0\\r\\n\\r' >/dev/tcp/$host/${port}" || echo no; done`;
+    expect([await sh(overlay, tries), requests]).toEqual(['no\nno', []]);
+  });
+
+  portableContract(gilt, 'osworld');
+});
+
+it("runs a recipe's steps through computer-server, and reaches it with no network", async () => {
+  const steps = `steps:
+  - env: { GREETING: é x }
+  - write: { path: /srv/note, content: written }
+    user: user
+  - run: echo "$GREETING as $(id -un)" >/srv/ran`;
+  await images.create(
+    await recipe('cua', `control: { type: computer-server, port: 8000, password: ${PASSWORD} }\n${steps}`),
+    { warm: false },
+  );
+  await using overlay = await overlays.start('cua', { network: 'none', cold: true, serve: true });
+  expect(await sh(overlay, 'cat /srv/ran /srv/note; stat -c " %U" /srv/note; ip route show default')).toBe(
+    'é x as root\nwritten user',
+  );
+  expect(await must((await overlay.info()).api_url, 'run_command', { command: 'id -un' })).toMatchObject({
+    stdout: 'user\n',
+  });
+});
+
+it('starts a disk with no control, shows its screen, forwards its ports and resets it warm', async () => {
+  await images.create(await recipe('blind', 'control: none\nports: [8000]\nready: 8000'));
+  const seen = recorder();
+  await using overlay = await overlays.start('blind', { ...seen, serve: true });
+  expect([seen.steps, seen.notices.join()]).toEqual([[], expect.stringContaining('stale clock')]);
+  const { ports, api_url } = await overlay.info();
+  const inGuest = async (command) => (await send(`http://127.0.0.1:${ports[8000]}`, 'run_command', { command })).stdout;
+  expect(await inGuest('touch /dev/shm/mark; ls /dev/shm')).toBe('mark\n');
+  await overlay.reset();
+  expect(await inGuest('ls /dev/shm')).toBe('');
+
+  const screen = async () => PNG.sync.read(await overlay.screenshot()).data;
+  expect(new Set(await screen()).size).toBeGreaterThan(1);
+  await must(api_url, 'type_text', { text: 'user' });
+  await must(api_url, 'scroll_down');
+  await expect(overlay.exec(['true'])).rejects.toThrow('control: none');
+  expect(await overlay.commit('blind-2')).toMatchObject({ name: 'blind-2' });
+});
+
+it.each([
+  ['control: none\nsteps: [run: id]', 'cannot have steps'],
+  ['control: none\nready: pgrep Xorg', 'needs a port as "ready"'],
+  ['control: osworld\nsteps: [service: { name: a, command: b }]', 'cannot have a service step'],
+])('refuses %j', async (lines, message) => {
+  await expect(images.create(await recipe('refused', lines))).rejects.toThrow(message);
+});

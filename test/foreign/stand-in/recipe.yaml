@@ -1,0 +1,18 @@
+# A disk with both servers, run by a user whose sudo wants a password. It gets its address by DHCP.
+name: stand-in
+platform: linux-qemu
+from: { debian: trixie }
+resources: { memory: 512M, cpus: 1, disk: 2G }
+steps:
+  - packages: python3 sudo
+  - run: useradd --create-home --groups sudo --password "$(perl -e 'print crypt(q(a b$"c), q($6$salt$))')" user
+  - copy: { from: server.py, to: /opt/ }
+  - write:
+      path: /etc/systemd/network/10-dhcp.network
+      content: |
+        [Match]
+        Type=ether
+        [Network]
+        DHCP=ipv4
+  - { service: { name: osworld, command: exec python3 /opt/server.py osworld 5000 }, user: user }
+  - { service: { name: cua, command: exec python3 /opt/server.py computer-server 8000 }, user: user }
