@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { PNG } from 'pngjs';
@@ -8,17 +9,19 @@ import { MiB } from '../../host/units.js';
 import { portableContract } from '../real/contract.js';
 import { must, send } from '../support/http.js';
 import { serve } from '../support/servers.js';
-import { openStore, recipeFile, recorder, sh } from '../support/system.js';
+import { openStore, recorder, sh } from '../support/system.js';
 
 const store = await openStore({ name: 'foreign' });
 const { gilt } = store;
 const { images, overlays } = gilt;
 const PASSWORD = `'a b$"c'`;
 const statusAt = async (port) => (await fetch(`http://127.0.0.1:${port}/status`)).text();
-const recipe = async (name, lines) =>
-  recipeFile(
-    `name: ${name}\nfrom: { disk: "${(await images.info('stand-in')).path}" }\nresources: { memory: 512M, cpus: 1 }\n${lines}`,
-  );
+
+async function recipe(name, lines) {
+  const [file, { path }] = [join(inject('root'), `foreign-${name}.yaml`), await images.info('stand-in')];
+  await writeFile(file, `name: ${name}\nfrom: { disk: "${path}" }\nresources: { memory: 512M, cpus: 1 }\n${lines}`);
+  return file;
+}
 
 beforeAll(async () => {
   const lockFile = join(inject('root'), 'foreign.lock.json');

@@ -4,7 +4,7 @@ platform: linux-qemu
 from: { debian: trixie }
 resources: { memory: 512M, cpus: 1, disk: 2G }
 steps:
-  - packages: python3 sudo
+  - packages: python3 sudo procps
   - run: useradd --create-home --groups sudo --password "$(perl -e 'print crypt(q(a b$"c), q($6$salt$))')" user
   - copy: { from: server.py, to: /opt/ }
   - write:
@@ -14,5 +14,11 @@ steps:
         Type=ether
         [Network]
         DHCP=ipv4
-  - { service: { name: osworld, command: exec python3 /opt/server.py osworld 5000 }, user: user }
-  - { service: { name: cua, command: exec python3 /opt/server.py computer-server 8000 }, user: user }
+  - run: |
+      mkdir -p /etc/systemd/system/multi-user.target.wants
+      cd /etc/systemd/system
+      for server in osworld:5000 computer-server:8000; do
+        unit=${server%:*}.service
+        printf '[Service]\nUser=user\nExecStart=python3 /opt/server.py %s %s\n' ${server%:*} ${server#*:} >$unit
+        ln -s ../$unit multi-user.target.wants
+      done
