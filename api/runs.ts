@@ -92,7 +92,17 @@ export async function runTask(
 
 /** Records a machine that a reset has set aside, and returns the record's folder. */
 export async function recordKept(context: Context, kept: OverlayRecord): Promise<string> {
-  const { folder } = await openRun(context, infoOf(kept, 'running'), { command: [], status: 'kept', overlay: kept.id });
+  const { folder } = await openRun(context, infoOf(kept, 'running'), {
+    command: [],
+    status: 'kept',
+    overlay: kept.id,
+  }).catch((cause) => {
+    throw new GiltError(
+      'bad-store',
+      `The old machine is kept as ${kept.id}, but its record could not be written: ${messageOf(cause)}`,
+      { cause },
+    );
+  });
   await keepEvidence(context, kept.id, folder);
   return folder;
 }

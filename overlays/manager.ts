@@ -165,9 +165,14 @@ export class OverlayManager implements Overlays, OverlayBackend {
     const { host, store, recordKept } = this.parts;
     const spec = specOf(store, golden, record);
     const aside = keep && (await setAside(this.parts, checkReady(record), driver, keep === true ? undefined : keep));
-    const kept = aside && { overlay: aside.id, path: await recordKept(aside) };
+    const recording = aside && recordKept(aside);
+    // Before the new machine slows the old one. The reset is finished even if this fails.
+    await Promise.allSettled([recording]);
     await replaceMachine(host.paths, record, driver, spec, call).finally(() => this.watchOver());
-    return { ...infoOf(record, 'running'), ...(kept && { kept }) };
+    return {
+      ...infoOf(record, 'running'),
+      ...(aside && { kept: { overlay: aside.id, path: await (recording as Promise<string>) } }),
+    };
   }
 
   async hold(id: string, signal?: AbortSignal): Promise<HeldOverlay> {

@@ -28,10 +28,14 @@ export async function setAside(
     ports: Object.fromEntries(Object.keys(old.ports).map((port) => [port, 0])),
     phase: 'ready',
   };
-  await records.write({ ...old, phase: 'resetting' });
   await records.write(kept);
   await rename(records.machineFolder(old), records.machineFolder(kept));
+  await records.write({ ...old, phase: 'resetting' });
   await driver.followFolder?.(records.machineFolder(kept));
-  await records.write(await bindPorts(service, kept));
+  // Without this the service binds them at its next tick.
+  await bindPorts(service, kept).then(
+    (bound) => records.write(bound),
+    () => {},
+  );
   return kept;
 }

@@ -21,11 +21,14 @@ TTL_SECONDS = 300
 opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def install(server):
-    """Has DesktopEnv use gilt. "docker" then only tells it that a new machine is clean."""
+def install(server, record=False):
+    """Has DesktopEnv use gilt. "docker" then only tells it that a new machine is clean. Only OSWorld's own disk can record."""
     import desktop_env.desktop_env as harness
 
     harness.create_vm_manager_and_provider = lambda *_, **__: (None, GiltProvider(server))
+    if not record:
+        # It would try each of these three times in every episode, with pauses.
+        harness.PythonController.start_recording = harness.PythonController.end_recording = lambda *_, **__: None
 
 
 class GiltProvider:

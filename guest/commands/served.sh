@@ -12,12 +12,32 @@ become() {
   GILT_PASSWORD=$password SUDO_ASKPASS=$job.ask sudo -A -H -u "$user" -- "$@"
 }
 
+# Gives a command pipes, since its ">/dev/stdout" would empty a file, and notes its exit code once they are emptied.
+RELAY='
+  my ($exit_file, @command) = @ARGV;
+  my @pipes = map { pipe my $reader, my $writer; [$reader, $writer, $_] } \*STDOUT, \*STDERR;
+  my $pid = fork || do { open $_->[2], ">&", $_->[1] for @pipes; exec @command; exit 127 };
+  close $_->[1] for @pipes;
+  sub copy {
+    my ($wanted, $data) = "";
+    vec($wanted, fileno $_->[0], 1) = 1 for @pipes;
+    select $wanted, undef, undef, $_[0];
+    @pipes = grep { !vec($wanted, fileno $_->[0], 1) || sysread($_->[0], $data, 1 << 20) && (!$pid || syswrite $_->[2], $data) } @pipes;
+  }
+  copy(@pipes ? 0.2 : 0.01) until waitpid $pid, 1;
+  my $code = $? & 127 ? 128 + ($? & 127) : $? >> 8;
+  copy(0);
+  open my $file, ">", $exit_file;
+  syswrite $file, "$code\n";
+  $pid = 0;
+  copy(undef) while @pipes'
+
 piece() { tail -c "+$(($2 + 1))" "$job.$1" | head -c "$3" | base64 -w 0; }
 
 case $verb in
   start)
     : >"$job.out" 2>"$job.err"
-    setsid sh -c "$0" "$0" run "$password" "$job" </dev/null >>"$job.out" 2>>"$job.err" &
+    setsid perl -e "$RELAY" "$job.exit" sh -c "$0" "$0" run "$password" "$job" </dev/null >>"$job.out" 2>>"$job.err" &
     echo $! >"$job.pid"
     ;;
   run)
@@ -26,7 +46,6 @@ case $verb in
     user=$1
     shift
     cat "$job".in.* 2>/dev/null | become "$user" sh -c 'ulimit -S -m "$1"; shift; umask 022; cd 2>/dev/null; exec env "$@"' sh "$@"
-    echo $? >"$job.exit"
     exit
     ;;
   wake)
@@ -35,7 +54,7 @@ case $verb in
     become root sh -ec '
       now=$(($(date +%s%3N) + $1))
       date -s "@${now%???}.${now#"${now%???}"}" >/dev/null
-      perl -e "open R, q(>/dev/urandom); syswrite R, shift; ioctl R, 0x5207, 0" "$2"' sh "$lag" "$2"
+      perl -e "open R, q(>/dev/urandom); syswrite R, shift; ioctl R, 0x5207, 0 or die qq(reseeding: \$!)" "$2"' sh "$lag" "$2"
     code=$?
     rm -f "$job".*
     exit $code

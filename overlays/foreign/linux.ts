@@ -4,11 +4,13 @@ import { join } from 'shlex';
 import { randomId } from '../../host/files.js';
 import { MiB } from '../../host/units.js';
 import { envList } from '../../registry/golden.js';
+import { whileRefused } from '../guest-http.js';
 import { type GuestCommand, guestScript } from '../transport.js';
 import type { ServerClient } from './servers.js';
 
 /** computer-server takes requests of 10 MB. */
 const PIECE_BYTES = 4 * MiB;
+const SILENCE_TIMEOUT_MS = 300_000;
 
 /** Commands in a Linux guest, as files that guest/commands/served.sh acts on. */
 export class ServedLinux {
@@ -30,7 +32,10 @@ export class ServedLinux {
       await this.#server.writeFile(`${job}.sh`, Buffer.from(`set -- ${join(words)}\n`));
       for (let verb = 'start'; ; verb = 'follow') {
         const args = [...outputs.map(({ offset }) => offset), PIECE_BYTES];
-        const [exitCode, ...pieces] = (await this.#ask(verb, job, args, signal)).split('\n');
+        const ask = (): Promise<string> => this.#ask(verb, job, args, signal);
+        // A guest that is busy, or stopped for a snapshot, misses a connection. Only the start must not be repeated.
+        const deadline = { what: "the guest's server", timeoutMs: SILENCE_TIMEOUT_MS, signal };
+        const [exitCode, ...pieces] = (await (verb === 'start' ? ask() : whileRefused(deadline, ask))).split('\n');
         for (const [index, output] of outputs.entries()) {
           const piece = Buffer.from(pieces[index] ?? '', 'base64');
           output.offset += piece.length;

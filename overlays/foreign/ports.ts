@@ -20,14 +20,19 @@ export async function connectOverNetwork(vm: Vm, guestPort: number): Promise<Soc
   const monitor = async (line: string): Promise<string> =>
     `${await qmp.execute('human-monitor-command', { 'command-line': line })}`;
   const sockets = async (): Promise<{ state?: string; port: number }[]> => {
-    const rows = new RegExp(`TCP\\[(\\w+)] +\\d+ +127\\.0\\.0\\.1 +(\\d+) +\\S+ +${guestPort} `, 'g');
+    const rows = /TCP\[(\w+)] +\d+ +127\.0\.0\.1 +(\d+) /g;
     return [...(await monitor('info usernet')).matchAll(rows)].map(([, state, port]) => ({
       state,
       port: Number(port),
     }));
   };
+  const forwards = async (): Promise<number[]> =>
+    (await sockets()).filter(({ state }) => state === 'HOST_FORWARD').map(({ port }) => port);
+  const unforward = (port: number): Promise<string> => monitor(`hostfwd_remove uplink tcp:${LOOPBACK}:${port}`);
+  // A process that was killed may have left one.
+  for (const left of await forwards()) await unforward(left);
   const refusal = await monitor(`hostfwd_add uplink tcp:${LOOPBACK}:0-:${guestPort}`);
-  const { port } = (await sockets()).find(({ state }) => state === 'HOST_FORWARD') ?? {};
+  const [port] = await forwards();
   if (!port) throw new GiltError('program-failed', `QEMU could not forward the port ${guestPort}: ${refusal}`);
 
   const socket = connect({ host: LOOPBACK, port, allowHalfOpen: true, noDelay: true }).on('error', () => {});
@@ -48,6 +53,6 @@ export async function connectOverNetwork(vm: Vm, guestPort: number): Promise<Soc
       cause,
     });
   } finally {
-    await monitor(`hostfwd_remove uplink tcp:${LOOPBACK}:${port}`);
+    await unforward(port);
   }
 }

@@ -63,7 +63,11 @@ export class Osworld {
     { window_name, strict, by_class }: z.output<typeof WINDOW>,
   ): Promise<boolean> {
     const flags = [...(by_class ? ['-x'] : []), ...(strict ? ['-F'] : []), action === 'close' ? '-c' : '-a'];
-    return (await this.execute({ command: ['wmctrl', ...flags, window_name], shell: false })).exitCode === 0;
+    // OSWorld's tasks name windows as its own disk's programs do.
+    const onDebian = window_name.replace(' - LibreOffice', ' — LibreOffice').replace('Google Chrome', 'Chromium');
+    for (const name of new Set([window_name, onDebian]))
+      if ((await this.execute({ command: ['wmctrl', ...flags, name], shell: false })).exitCode === 0) return true;
+    return false;
   }
 
   async size(path: string): Promise<number> {

@@ -259,8 +259,9 @@ export class QemuDriver implements Driver {
       {
         run: (command) => agent.run(command),
         connect: (target) => (target === 'screen' ? vm.connect('screen') : agent.connect(target)),
-        status: () => vm.status(),
-        logs: () => vm.logs(),
+        // The folder may have moved since the agent was made.
+        status: () => found.status(),
+        logs: () => found.logs(),
       },
       settings,
       guest.system,

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { GiltError } from '../../host/errors.js';
 import { ifExists } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
+import { poll } from '../../host/waiting.js';
 import type { MachineSpec } from '../driver.js';
 import { type Hardware, LOG_NAME } from './command-line.js';
 import { flattenOver } from './disks.js';
@@ -93,11 +94,21 @@ async function whileStopped<T>({ vm, agent }: { vm: Vm; agent: VmAgent }, work: 
     detached: true,
     stdio: ['pipe', 'ignore', 'ignore'],
   });
+  guard.stdin.on('error', () => {});
   try {
     await qmp.execute('stop');
     return await work(qmp);
   } finally {
-    await qmp.execute('cont').finally(() => guard.stdin.on('error', () => {}).end('\n'));
+    try {
+      // QEMU tells of a migration's end a moment before it takes this command.
+      const isSettled = async (): Promise<boolean> =>
+        ((await qmp.execute('query-status')) as { status: string }).status !== 'finish-migrate';
+      await poll({ what: 'QEMU to end its migration', timeoutMs: WAKE_TIMEOUT_MS }, isSettled);
+      await qmp.execute('cont');
+      guard.stdin.write('\n');
+    } finally {
+      guard.stdin.end();
+    }
     await agent.wake({ timeoutMs: WAKE_TIMEOUT_MS });
   }
 }

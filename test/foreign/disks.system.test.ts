@@ -56,7 +56,14 @@ describe('control: osworld', () => {
     const stdin = randomBytes(9 * MiB);
     expect((await one.exec(['cat'], { stdin, user: 'root' })).stdout.equals(stdin)).toBe(true);
     expect(await sh(one, 'sleep 99 & ls -A /tmp | grep -c "^.gilt-.*sh$"; echo kept >/dev/shm/note')).toBe('1');
+    const waiting = sh(
+      one,
+      'echo first; until [ -e /dev/shm/go ]; do sleep 1; done; echo two >/dev/stdout; echo three',
+    );
+    await sleep(3000);
     await one.snapshot('served');
+    await sh(one, 'touch /dev/shm/go');
+    expect(await waiting).toBe('first\ntwo\nthree');
     expect(await sh(await overlays.fork('served'), 'cat /dev/shm/note')).toBe('kept');
     await overlays.removeAll();
   });

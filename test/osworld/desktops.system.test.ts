@@ -92,7 +92,8 @@ it('takes a file past the usual limit, with its path after it, and gives it back
 
 it("launches, reads and closes a terminal, and shows it in both protocols' trees", async () => {
   expect(await json('/terminal')).toEqual({ output: null, status: 'success' });
-  expect((await post('/setup/launch', { command: 'gnome-terminal' })).status).toBe(200);
+  const command = 'DBUS_SESSION_BUS_ADDRESS=unix:path=/run/user/1000/bus gnome-terminal';
+  expect((await post('/setup/launch', { command, shell: true })).status).toBe(200);
   const terminal = async () => (await json('/terminal')).output;
   await expect.poll(terminal, SLOW).toContain('$');
   await pyautogui("pyautogui.typewrite('echo $((6*7))\\n', 0.05)");
@@ -125,7 +126,7 @@ it('sets a spreadsheet task up, downloads its file once, and shows its cells', a
     ['command', { command: ['sh', '-c', 'echo >>tries; wc -l <tries'], until: { stdout: '3' }, stdout: 'tries.txt' }],
     ['open', { path: '/home/user/Desktop/Q1 figures.fods' }],
     ['sleep', { seconds: 0.1 }],
-    ['activate_window', { window_name: 'Q1 figures.fods — LibreOffice Calc', strict: true }],
+    ['activate_window', { window_name: 'Q1 figures.fods - LibreOffice Calc', strict: true }],
     ['close_window', { window_name: 'nothing' }],
   );
   const folder = scratch({
@@ -175,5 +176,10 @@ it("opens and closes Chrome's tabs, whose port the host reaches", async () => {
   const tabs = async () =>
     (await (await fetch(`http://127.0.0.1:${ports[9222]}/json/list`)).json()).filter(({ type }) => type === 'page');
   await expect.poll(async () => (await tabs()).map(({ url }) => url).sort(), SLOW).toEqual(['a', 'c'].map(page));
-  expect(await sh(overlay, 'ls -d .config/google-chrome/Default')).toContain('Default');
+  expect(await (await post('/setup/activate_window', { window_name: 'Google Chrome' })).text()).toContain(
+    'successfully',
+  );
+  await sh(overlay, 'pkill chrome');
+  await expect.poll(windows, SLOW).not.toContain('Chromium');
+  await expect.poll(() => sh(overlay, 'ls .config/google-chrome/Default'), SLOW).toContain('Preferences');
 });

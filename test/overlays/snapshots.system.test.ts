@@ -177,6 +177,7 @@ it.each(['vm', 'box'])(
     await send(before.api_url, 'read_text', { path: '/nothing' });
     await fetch(`${before.api_url}/execute`, { method: 'POST', body: '{"command": "true"}' });
 
+    await sh(overlay, image === 'vm' ? 'echo "<0>last words" >/dev/kmsg' : 'echo last words >/proc/1/fd/1');
     await expect(overlay.reset({ keep: 'task' })).rejects.toMatchObject({ code: 'conflict' });
     const { kept, ...after } = await jsonOf(store, ['overlay', 'reset', 'task', '--keep', 'look']);
     const look = await overlays.get('look');
@@ -193,7 +194,7 @@ it.each(['vm', 'box'])(
       { action: 'read_text', error: expect.stringContaining('No such file') },
       { action: '/execute', params: { command: 'true' } },
     ]);
-    expect(await look.logs()).toContain(read('guest.log'));
+    expect([read('guest.log'), await look.logs()]).toEqual(Array(2).fill(expect.stringContaining('last words')));
     expect((await store.gilt.runs()).at(-1)).toMatchObject({ status: 'kept', overlay: 'look', digest: before.digest });
     expect((await jsonOf(store, ['overlay', 'reset', '--keep', 'task'])).kept.overlay).toMatch(/^task-kept-/);
   },

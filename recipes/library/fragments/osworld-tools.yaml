@@ -2,10 +2,10 @@ description: What OSWorld's tasks and harness assume of a desktop, beside its ap
 include: [chromium, accessibility]
 ports: [9222, 8080]
 steps:
-  - name: Install Python, pyautogui and socat
+  - name: Install Python, pyautogui, socat and a PDF viewer
     packages: >
       python-is-python3 python3-pyautogui python3-pyperclip python3-pip python3-tk python3-pil socat curl wget zip unzip
-      jq sqlite3 git file
+      jq sqlite3 git file evince
   - name: Add google-chrome
     write:
       path: /usr/local/bin/google-chrome
@@ -13,7 +13,23 @@ steps:
       content: |
         #!/bin/sh
         # OSWorld's evaluators read Chrome's profile here.
-        exec chromium --user-data-dir="$HOME/.config/google-chrome" --force-renderer-accessibility "$@"
+        exec /usr/local/lib/chrome-launcher --user-data-dir="$HOME/.config/google-chrome" --force-renderer-accessibility "$@"
+  # Evaluators end it with `pkill chrome`, so that it writes its profile.
+  - name: Give its process Chrome's name
+    run: |
+      ln -s chromium /usr/lib/chromium/chrome
+      sed 's|^\( *exec $LIBDIR\)/$APPNAME|\1/chrome|' /usr/bin/chromium >/usr/local/lib/chrome-launcher
+      chmod 755 /usr/local/lib/chrome-launcher
+      grep -q 'LIBDIR/chrome ' /usr/local/lib/chrome-launcher
+  - name: Open PDFs in the viewer
+    write:
+      path: /etc/xdg/mimeapps.list
+      content: |
+        [Default Applications]
+        application/pdf=org.gnome.Evince.desktop
+  # Some tasks name this address.
+  - env:
+      DBUS_SESSION_BUS_ADDRESS: unix:path=/run/user/1000/bus
   - name: Start Chromium from the menu with that profile too
     run: sed -i 's|^Exec=/usr/bin/chromium|Exec=google-chrome|' /usr/share/applications/chromium.desktop
   # pyautogui does not load without this file.
