@@ -34,6 +34,11 @@ const NAMESPACES = Object.entries({
   val: 'value',
   act: 'action',
 }).map(([prefix, path]) => [`xmlns:${prefix}`, `https://accessibility.ubuntu.example.org/ns/${path}`]);
+/** Its evaluators also look for applications by the names that they have on its own disk. */
+const OSWORLD_NAMES = new Map([
+  ['Chromium', 'Google Chrome'],
+  ['org.gnome.Terminal', 'gnome-terminal-server'],
+]);
 
 export async function readTree(machine: Machine): Promise<Accessible> {
   return parseJson<Accessible>(await ask(machine, 'tree'), "The guest's accessibility tree");
@@ -52,7 +57,8 @@ export function treeAsXml(root: Accessible): string {
     suppressEmptyNode: true,
     suppressBooleanAttributes: false,
   });
-  return builder.build([{ 'desktop-frame': root.children.map(nodeOf), ':@': Object.fromEntries(NAMESPACES) }]);
+  const applications = root.children.map((app) => nodeOf({ ...app, name: OSWORLD_NAMES.get(app.name) ?? app.name }));
+  return builder.build([{ 'desktop-frame': applications, ':@': Object.fromEntries(NAMESPACES) }]);
 }
 
 async function ask(machine: Machine, what: string): Promise<string> {

@@ -105,7 +105,7 @@ it("launches, reads and closes a terminal, and shows it in both protocols' trees
     value: expect.stringContaining('42'),
     size: { width: expect.any(Number) },
   });
-  expect(JSON.stringify((await must(api, 'get_accessibility_tree')).tree)).toContain('"title":"gnome-terminal-server"');
+  expect(JSON.stringify((await must(api, 'get_accessibility_tree')).tree)).toContain('"title":"org.gnome.Terminal"');
   expect((await send(api, 'find_element', { title: 'nothing' })).error).toContain('not found');
   await post('/setup/close_window', { window_name: 'gnome-terminal', by_class: true });
   await expect.poll(windows, SLOW).not.toContain('user@');
@@ -179,7 +179,10 @@ it("opens and closes Chrome's tabs, whose port the host reaches", async () => {
   expect(await (await post('/setup/activate_window', { window_name: 'Google Chrome' })).text()).toContain(
     'successfully',
   );
-  await sh(overlay, 'pkill chrome');
+  expect((await json('/accessibility')).AT).toMatch(
+    /<application name="Google Chrome".*<entry name="Address and search bar"[^>]*>localhost:8080/s,
+  );
+  await sh(overlay, 'pkill -x chrome');
   await expect.poll(windows, SLOW).not.toContain('Chromium');
   await expect.poll(() => sh(overlay, 'ls .config/google-chrome/Default'), SLOW).toContain('Preferences');
 });

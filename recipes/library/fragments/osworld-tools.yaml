@@ -13,14 +13,13 @@ steps:
       content: |
         #!/bin/sh
         # OSWorld's evaluators read Chrome's profile here.
-        exec /usr/local/lib/chrome-launcher --user-data-dir="$HOME/.config/google-chrome" --force-renderer-accessibility "$@"
-  # Evaluators end it with `pkill chrome`, so that it writes its profile.
+        exec chromium --user-data-dir="$HOME/.config/google-chrome" --force-renderer-accessibility "$@"
+  # Evaluators end it with `pkill chrome`, so that it writes its profile. It names itself after its real file.
   - name: Give its process Chrome's name
     run: |
-      ln -s chromium /usr/lib/chromium/chrome
-      sed 's|^\( *exec $LIBDIR\)/$APPNAME|\1/chrome|' /usr/bin/chromium >/usr/local/lib/chrome-launcher
-      chmod 755 /usr/local/lib/chrome-launcher
-      grep -q 'LIBDIR/chrome ' /usr/local/lib/chrome-launcher
+      cd /usr/lib/chromium
+      dpkg-divert --local --rename --divert $PWD/chrome $PWD/chromium
+      ln -s chrome chromium
   - name: Open PDFs in the viewer
     write:
       path: /etc/xdg/mimeapps.list
