@@ -34,8 +34,12 @@ async function waitForAddress(machine: Machine, address: string, signal: AbortSi
   const { guestRequest, whileRefused } = await import('./guest-http.js');
   const [, port, path] = /:(\d+)(.*)/.exec(address) ?? [];
   const connect = (): Promise<Duplex> => machine.connect(Number(port));
-  const answers = async (): Promise<boolean> =>
-    path ? (await guestRequest(connect, { path, signal })).status < 400 : !!(await connect()).destroy();
+  const answers = async (): Promise<boolean> => {
+    if (!path) return !!(await connect()).destroy();
+    const { status } = await guestRequest(connect, { path, signal });
+    if (status >= 400) throw new GiltError('guest-failed', `It answers ${path} with status ${status}`);
+    return true;
+  };
   await whileRefused({ what: `the guest to answer at ${address}`, timeoutMs: ADDRESS_TIMEOUT_MS, signal }, answers);
 }
 

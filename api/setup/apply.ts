@@ -95,9 +95,9 @@ async function applyStep(step: TaskStep, scene: Scene): Promise<void> {
       if (await guest.window(step.type === 'close_window' ? 'close' : 'activate', step)) return;
       return onProgress?.({ type: 'notice', message: `Warning: there is no window "${step.window_name}".` });
     case 'chrome_open_tabs':
-      return new Chrome(machine, signal).open(step.urls_to_open);
+      return new Chrome(machine, scene).open(step.urls_to_open);
     case 'chrome_close_tabs':
-      return new Chrome(machine, signal).close(step.urls_to_close);
+      return new Chrome(machine, scene).close(step.urls_to_close);
   }
 }
 

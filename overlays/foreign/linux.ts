@@ -33,7 +33,7 @@ export class ServedLinux {
       for (let verb = 'start'; ; verb = 'follow') {
         const args = [...outputs.map(({ offset }) => offset), PIECE_BYTES];
         const ask = (): Promise<string> => this.#ask(verb, job, args, signal);
-        // A guest that is busy, or stopped for a snapshot, misses a connection. Only the start must not be repeated.
+        // A guest that is busy misses a connection. Only the start must not be repeated.
         const deadline = { what: "the guest's server", timeoutMs: SILENCE_TIMEOUT_MS, signal };
         const [exitCode, ...pieces] = (await (verb === 'start' ? ask() : whileRefused(deadline, ask))).split('\n');
         for (const [index, output] of outputs.entries()) {

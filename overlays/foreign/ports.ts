@@ -8,6 +8,7 @@ import { PORTS_MONITOR } from '../qemu/command-line.js';
 import type { Vm } from '../qemu/vm.js';
 
 const ANSWER_TIMEOUT_MS = 3000;
+const STOPPED_TIMEOUT_MS = 120_000;
 
 /**
  * Connects to a port on the network card of a guest that has no agent. QEMU forwards a free port of the host for only
@@ -39,11 +40,15 @@ export async function connectOverNetwork(vm: Vm, guestPort: number): Promise<Soc
   try {
     await once(socket, 'connect');
     // QEMU takes the connection before the guest does, and ends it if the guest refuses.
-    await poll({ what: 'the guest', timeoutMs: ANSWER_TIMEOUT_MS }, async () => {
+    let silentSince = performance.now();
+    await poll({ what: 'the guest', timeoutMs: STOPPED_TIMEOUT_MS }, async () => {
       const { state } = (await sockets()).find((row) => row.port === port && row.state !== 'HOST_FORWARD') ?? {};
-      if (state) return state !== 'SYN_SENT';
-      if (socket.destroyed || socket.readableEnded) throw new Error('Refused');
-      return socket.readableLength > 0;
+      if (state ? state !== 'SYN_SENT' : socket.readableLength > 0) return true;
+      // One that is stopped for a snapshot answers when it goes on.
+      if (!((await qmp.execute('query-status')) as { running: boolean }).running) silentSince = performance.now();
+      const isRefused = !state && (socket.destroyed || socket.readableEnded);
+      if (isRefused || performance.now() - silentSince > ANSWER_TIMEOUT_MS) throw new Error('Refused');
+      return false;
     });
     return socket;
   } catch (cause) {

@@ -34,8 +34,7 @@ import {
 
 const BOOT_TIMEOUT_MS = 600_000;
 const BOOT_ATTEMPTS = 3;
-const STALE_CLOCK =
-  'Warning: with "control: none" the guest wakes with a stale clock, from when its memory was saved. --cold avoids that.';
+const STALE_CLOCK = 'Warning: with "control: none" the guest wakes with a stale clock, from when its memory was saved.';
 export const TASK_DISK = WARM_FILES.disk;
 
 export interface RunningVm {

@@ -6,7 +6,7 @@ import { ifExists } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
 import { poll } from '../../host/waiting.js';
 import type { MachineSpec } from '../driver.js';
-import { type Hardware, LOG_NAME } from './command-line.js';
+import { type Hardware, type Launch, LOG_NAME } from './command-line.js';
 import { flattenOver } from './disks.js';
 import { copyFirmwareState } from './firmware.js';
 import { guestOf, type VmAgent, WAKE_TIMEOUT_MS } from './guests.js';
@@ -48,7 +48,7 @@ export async function saveRunning(
     await ifExists(copyFile(join(source.folder, LOG_NAME), join(folder, LOG_NAME)));
     await copyFirmwareState(folder, (name) => join(source.folder, name));
     signal?.throwIfAborted();
-    const vm = await Vm.launch(host, folder, { hardware, disks, ram });
+    const vm = await launchCutOff(host, folder, { hardware, disks, ram });
     await copyMemory(from, vm, signal);
     return vm;
   });
@@ -80,12 +80,31 @@ export async function openSnapshot(
   const state = await findWarmState(paths, key);
   if (!state)
     throw new GiltError('bad-store', `The files of the snapshot "${name}" have changed or are gone`, { hint });
-  if ((await readFile(join(state.folder, HARDWARE_FILE), 'utf8')) === hardwareKey(hardware)) return state;
+  const saved = await readFile(join(state.folder, HARDWARE_FILE), 'utf8');
+  if (saved === hardwareKey(hardware)) return state;
+  if (hardware.uplink === 'offline' && saved === hardwareKey({ ...hardware, uplink: 'passt' })) {
+    throw new GiltError('mismatch', `The snapshot "${name}" needs a network, and this host has no default route now`, {
+      hint: 'Connect the host, and try again.',
+    });
+  }
   throw new GiltError(
     'mismatch',
     `The snapshot "${name}" was taken with another QEMU, processor, kind of network or version of gilt`,
     { hint },
   );
+}
+
+/** The copy runs for a moment, and what its programs send then would reach the outside twice. */
+async function launchCutOff(host: Host, folder: string, launch: Launch): Promise<Vm> {
+  const { hardware } = launch;
+  // These keep QEMU's own network, which is part of the saved state and which the host may need to reach the guest.
+  if (hardware.uplink === 'slirp' || hardware.uplink === 'filtered-slirp')
+    return Vm.launch(host, folder, { ...launch, hardware: { ...hardware, uplink: 'offline' } });
+  const vm = await Vm.launch(host, folder, launch);
+  if (hardware.uplink !== 'passt') return vm;
+  using qmp = await vm.qmp();
+  await qmp.execute('object-add', { 'qom-type': 'filter-buffer', id: 'hold', netdev: 'uplink', interval: 2 ** 32 - 1 });
+  return vm;
 }
 
 async function whileStopped<T>({ vm, agent }: { vm: Vm; agent: VmAgent }, work: (qmp: Qmp) => Promise<T>): Promise<T> {

@@ -1,6 +1,6 @@
 import { readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { GiltError } from '../../host/errors.js';
+import { GiltError, hasCode } from '../../host/errors.js';
 import { readDocument } from '../../host/files.js';
 import type { Paths } from '../../host/paths.js';
 import type { OverlayRecord } from '../records.js';
@@ -28,7 +28,12 @@ export async function listSnapshots(paths: Paths): Promise<Snapshot[]> {
   const root = paths.dataFolder('warm');
   const snapshots: Snapshot[] = [];
   for (const id of (await readdir(root)).filter((name) => name.startsWith(SNAPSHOT_PREFIX))) {
-    const record = await readDocument<SnapshotRecord>(join(root, id, SNAPSHOT_RECORD), 1);
+    const record = await readDocument<SnapshotRecord>(join(root, id, SNAPSHOT_RECORD), 1).catch((cause) => {
+      if (!hasCode(cause, 'bad-store')) throw cause;
+      throw new GiltError('bad-store', cause.message, {
+        hint: `${cause.hint} Or delete that file, which gives the snapshot up.`,
+      });
+    });
     if (record) snapshots.push({ ...record, folder: join(root, id) });
   }
   return snapshots.sort((a, b) => a.created_at.localeCompare(b.created_at));

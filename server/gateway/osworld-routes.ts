@@ -3,6 +3,7 @@ import type { Context, Hono } from 'hono';
 import { z } from 'zod';
 import { PLATFORMS } from '../../api/platforms.js';
 import { hasCode, messageOf } from '../../host/errors.js';
+import type { Action } from '../../overlays/actions.js';
 import { argument } from '../../overlays/argument.js';
 import { encodeFrame } from '../../overlays/display/pictures.js';
 import { readTerminal, readTree, treeAsXml } from '../../overlays/osworld/accessibility.js';
@@ -16,6 +17,8 @@ interface Request<Input> {
   desktop: Desktop;
   input: Input;
   guest(): Promise<Osworld>;
+  /** What the log of actions will say. */
+  entry: Action;
 }
 
 const SCRIPT = z.object({
@@ -46,7 +49,8 @@ export function addOsworldRoutes(app: Hono, desktopNow: () => Promise<Desktop>):
               : parseJsonInput(await c.req.text());
         const [input, desktop] = [parseInput(schema, body, 'The body'), await desktopNow()];
         const guest = async (): Promise<Osworld> => new Osworld(await desktop.machine(), c.req.raw.signal);
-        return await desktop.logged({ action: path, params: input }, () => answer({ c, desktop, input, guest }));
+        const entry = { action: path, params: input };
+        return await desktop.logged(entry, () => answer({ c, desktop, input, guest, entry }));
       } catch (error) {
         return failureOf(error, path);
       }
@@ -107,9 +111,11 @@ export function addOsworldRoutes(app: Hono, desktopNow: () => Promise<Desktop>):
       headers: { 'Content-Type': 'application/octet-stream' },
     });
   });
-  on(`POST ${UPLOAD_PATH}`, NOTHING, async ({ c, guest }) =>
-    c.text(`File Uploaded: ${await receiveUpload(c.req.raw, await guest())} bytes`),
-  );
+  on(`POST ${UPLOAD_PATH}`, NOTHING, async ({ c, desktop, entry }) => {
+    const upload = await receiveUpload(c.req.raw, await desktop.machine());
+    entry.params = upload;
+    return c.text(`File Uploaded: ${upload.size} bytes`);
+  });
   on('POST /setup/open_file', PATH, async ({ c, input, guest }) => {
     await (await guest()).open(input.path);
     return c.text('File opened and window activated successfully');

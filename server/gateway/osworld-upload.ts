@@ -5,13 +5,21 @@ import busboy from 'busboy';
 import { GiltError, messageOf } from '../../host/errors.js';
 import { randomId } from '../../host/files.js';
 import { formatSize, GiB } from '../../host/units.js';
-import type { Osworld } from '../../overlays/osworld/operations.js';
+import type { Machine } from '../../overlays/machine.js';
+import { Osworld } from '../../overlays/osworld/operations.js';
 
 export const UPLOAD_PATH = '/setup/upload';
 const MAX_UPLOAD_BYTES = 4 * GiB;
 
-/** Streams the form's `file_data` into the guest, and moves it to `file_path` once it is whole. Returns its size. */
-export async function receiveUpload({ headers, body }: Request, guest: Osworld): Promise<number> {
+export interface Upload {
+  file_path: string;
+  size: number;
+}
+
+/** Streams the form's `file_data` into the guest, and moves it to `file_path` once it is whole. */
+export async function receiveUpload({ headers, body }: Request, machine: Machine): Promise<Upload> {
+  // Not tied to the request, so that it still clears up after a client that has hung up.
+  const guest = new Osworld(machine);
   const tooLarge = new GiltError('too-large', `An upload may be at most ${formatSize(MAX_UPLOAD_BYTES)}`);
   const incomplete = new GiltError('usage', 'file_path and file_data are required, in a multipart form');
   if (Number(headers.get('content-length')) > MAX_UPLOAD_BYTES) throw tooLarge;
@@ -38,8 +46,9 @@ export async function receiveUpload({ headers, body }: Request, guest: Osworld):
     await writing;
     if (!path || !writing) throw incomplete;
     await guest.move(partial, path);
-    return await guest.size(path);
+    return { file_path: path, size: await guest.size(path) };
   } catch (error) {
+    await Promise.allSettled([writing]);
     await guest.execute({ command: ['rm', '-f', partial], shell: false }).catch(() => {});
     throw error;
   }

@@ -30,7 +30,7 @@ export function createApp(maxBodyBytes: number, streamed?: string): Hono {
 /** A server that lets only admitted requests reach the site. */
 export function guardedServer({ app, upgrade }: Site, access: Access): Server {
   const serve = getRequestListener(app.fetch);
-  const server = createServer({ keepAliveTimeout: 120_000 }, (request, response) => {
+  const server = createServer({ keepAliveTimeout: 120_000, requestTimeout: 600_000 }, (request, response) => {
     const answer = (reply: Response | Promise<Response>): Promise<void> =>
       getRequestListener(() => reply, { hostname: 'localhost' })(request, response);
     for (const [name, value] of Object.entries(safetyHeaders(access))) response.setHeader(name, value);

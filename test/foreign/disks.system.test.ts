@@ -6,8 +6,11 @@ import { PNG } from 'pngjs';
 import { beforeAll, describe, expect, inject, it } from 'vitest';
 import { packageFile } from '../../host/package-files.js';
 import { MiB } from '../../host/units.js';
+import { Vm } from '../../overlays/qemu/vm.js';
+import { Records } from '../../overlays/records.js';
 import { portableContract } from '../real/contract.js';
 import { must, send } from '../support/http.js';
+import { inTestNetwork } from '../support/network.js';
 import { serve } from '../support/servers.js';
 import { openStore, recorder, sh } from '../support/system.js';
 
@@ -66,6 +69,20 @@ describe('control: osworld', () => {
     expect(await waiting).toBe('first\ntwo\nthree');
     expect(await sh(await overlays.fork('served'), 'cat /dev/shm/note')).toBe('kept');
     await overlays.removeAll();
+  });
+
+  it('lets a command wait while the guest is stopped, as it is for a snapshot', async () => {
+    await using overlay = await overlays.start('osworld');
+    const records = new Records(store.paths);
+    const vm = await Vm.find({ paths: store.paths }, records.machineFolder(await records.find(overlay.id)));
+    using qmp = await vm.qmp();
+    await qmp.execute('stop');
+    const [output] = await Promise.all([sh(overlay, 'echo late'), sleep(5000).then(() => qmp.execute('cont'))]);
+    expect(output).toBe('late');
+  });
+
+  it('sends nothing twice during a snapshot', async () => {
+    expect(await inTestNetwork(store, 'snapshot-network.js', 'osworld')).toEqual(['0 came twice', 'the fork sends']);
   });
 
   it("keeps the guest from the host's loopback", async () => {

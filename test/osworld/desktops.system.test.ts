@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
+import { request } from 'node:http';
 import { join } from 'node:path';
 import { PNG } from 'pngjs';
 import { afterAll, beforeAll, beforeEach, expect, it } from 'vitest';
@@ -12,7 +13,7 @@ import { openStore, recorder, sh } from '../support/system.js';
 // GILT_TEST_PLATFORM=linux-qemu runs this in the VM, which under emulation takes too long for every run.
 const platform = process.env.GILT_TEST_PLATFORM ?? 'linux-docker';
 const store = await openStore({ name: 'osworld' });
-const SLOW = { timeout: 600_000, interval: 500 };
+const SLOW = { timeout: 300_000, interval: 500 };
 let [overlay, api] = [];
 
 const post = (path, body) =>
@@ -72,7 +73,7 @@ it("has what OSWorld's tasks assume, and answers the routes for the screen and f
     returncode: -1,
     error: expect.stringContaining('timed out'),
   });
-  expect((await pyautogui('pyautogui.moveTo(300, 200)')).returncode).toBe(0);
+  expect(await pyautogui('pyautogui.moveTo(300, 200); print(1)')).toMatchObject({ returncode: 0, output: '1\n' });
   expect(await must(api, 'get_cursor_position')).toEqual({ position: { x: 300, y: 200 } });
 });
 
@@ -88,6 +89,32 @@ it('takes a file past the usual limit, with its path after it, and gives it back
     404,
     '',
   ]);
+
+  const partials = () => sh(overlay, 'ls -A /var/tmp | grep -c gilt-upload || true');
+  const cut = request(`${api}/setup/upload`, {
+    method: 'POST',
+    headers: { 'content-type': 'multipart/form-data; boundary=b' },
+  });
+  cut
+    .on('error', () => {})
+    .write(`--b\r\nContent-Disposition: form-data; name="file_data"; filename="a"\r\n\r\n${'x'.repeat(MiB)}`);
+  await expect.poll(partials).toBe('1');
+  cut.destroy();
+  await expect.poll(partials).toBe('0');
+  const { kept } = await overlay.reset({ keep: true });
+  await store.gilt.overlays.remove(kept.overlay);
+  expect(readdirSync(kept.path)).toEqual(['actions.jsonl', 'guest.log', 'run.json', 'screenshot.png']);
+  expect(readFileSync(join(kept.path, 'actions.jsonl'), 'utf8')).toContain(
+    `{"file_path":"$HOME/new é/a.bin","size":${content.length}}`,
+  );
+});
+
+it("has VLC's settings file, and its web interface at the host's port", async () => {
+  await overlay.setup(steps(['launch', { command: 'vlc', shell: true }]));
+  const url = `http://127.0.0.1:${(await overlay.info()).ports[8080]}/requests/status.xml`;
+  const status = async () => (await fetch(url, { headers: { authorization: `Basic ${btoa(':password')}` } })).text();
+  await expect.poll(status, SLOW).toContain('<state>stopped');
+  expect(await sh(overlay, 'grep qt-max-volume= .config/vlc/vlcrc')).toBe('#qt-max-volume=125');
 });
 
 it("launches, reads and closes a terminal, and shows it in both protocols' trees", async () => {
@@ -151,9 +178,7 @@ it('sets a spreadsheet task up, downloads its file once, and shows its cells', a
     .poll(async () => /<table-cell name="A1"[^>]*>([^<]*)/.exec((await json('/accessibility')).AT)?.[1], SLOW)
     .toBe('Quarterly');
 
-  const { kept } = await overlay.reset({ keep: true });
-  await store.gilt.overlays.remove(kept.overlay);
-  expect(readdirSync(kept.path)).toEqual(['actions.jsonl', 'guest.log', 'run.json', 'screenshot.png']);
+  await overlay.reset();
   await overlay.setup(steps(download), recorder());
   expect([await sh(overlay, 'ls Desktop'), requests.length]).toEqual(['Q1 figures.fods', 1]);
   await expect(overlay.setup(steps(['open', { path: 'gone.ods' }]))).rejects.toThrow(
@@ -163,18 +188,32 @@ it('sets a spreadsheet task up, downloads its file once, and shows its cells', a
 
 it("opens and closes Chrome's tabs, whose port the host reaches", async () => {
   const page = (name) => `http://localhost:8080/?${name}&x=%20#y`;
+  const site = `
+import http.server, time
+class Slow(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        time.sleep(2 * self.path.startswith('/picture'))
+        self.wfile.write(b'HTTP/1.0 200 OK\\r\\nContent-Type: text/html\\r\\n\\r\\n<body onload="document.title=1+1"><img src=picture>')
+http.server.ThreadingHTTPServer(('', 8080), Slow).serve_forever()`;
+  const [seen, dead] = [recorder(), 'http://localhost:8081/'];
   await overlay.setup(
     steps(
-      ['launch', { command: ['python', '-m', 'http.server', '8080'] }],
+      ['launch', { command: ['python', '-c', site] }],
       ['launch', { command: ['google-chrome', '--remote-debugging-port=1337'] }],
       ['launch', { command: ['socat', 'tcp-listen:9222,fork', 'tcp:localhost:1337'] }],
-      ['chrome_open_tabs', { urls_to_open: ['a', 'b', 'c'].map(page) }],
-      ['chrome_close_tabs', { urls_to_close: [page('b')] }],
+      ['chrome_open_tabs', { urls_to_open: [dead, ...['a', 'b', 'c'].map(page)] }],
+      ['chrome_close_tabs', { urls_to_close: [dead, page('b'), page('d')] }],
     ),
+    seen,
   );
+  expect(seen.notices).toEqual([
+    `Warning: ${dead} did not load: net::ERR_CONNECTION_REFUSED.`,
+    `Warning: there is no tab at ${page('d')}.`,
+  ]);
   const { ports } = await overlay.info();
   const tabs = async () =>
     (await (await fetch(`http://127.0.0.1:${ports[9222]}/json/list`)).json()).filter(({ type }) => type === 'page');
+  expect((await tabs()).find(({ url }) => url === page('c')).title).toBe('2');
   await expect.poll(async () => (await tabs()).map(({ url }) => url).sort(), SLOW).toEqual(['a', 'c'].map(page));
   expect(await (await post('/setup/activate_window', { window_name: 'Google Chrome' })).text()).toContain(
     'successfully',

@@ -3,16 +3,15 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { execa } from 'execa';
 import { beforeAll, expect, it } from 'vitest';
-import { packageFile } from '../../host/package-files.js';
 import { findQemu, guestRuns } from '../../host/qemu.js';
 import { MiB } from '../../host/units.js';
 import { readMachineRecord } from '../../overlays/driver.js';
 import { Records } from '../../overlays/records.js';
 import { hashFile } from '../../registry/digest.js';
-import { asRoot } from '../../scripts/private-docker.js';
 import { scratch } from '../support/files.js';
+import { inTestNetwork } from '../support/network.js';
 import { processesOf } from '../support/stores.js';
-import { CLI, HELLO, openStore, recipeFile, recorder, sh } from '../support/system.js';
+import { HELLO, openStore, recipeFile, recorder, sh } from '../support/system.js';
 import { driverContract } from './contract.js';
 
 const IMAGE = 'hello-linux-qemu';
@@ -107,22 +106,10 @@ it('reports a killed QEMU as failed, and leaves no process, socket or file after
 });
 
 it("lets a guest reach the host's network and resolver, but not its loopback", async () => {
-  // Keeps the store's service running out here, and not in the namespace.
-  await using _anchor = await store.gilt.overlays.start(IMAGE);
-  const variables = Object.entries({ ...store.env, PATH: process.env.PATH }).map(([name, value]) => `${name}=${value}`);
-  const script = packageFile('test/support/test-network.sh');
-  const command = [
-    process.execPath,
-    packageFile('test/support/test-network.js'),
-    `${process.getuid()}`,
-    `${process.getgid()}`,
-    CLI,
-    IMAGE,
-  ];
-  const { stdout } = await execa(
-    ...asRoot('unshare', '--net', '--mount', 'env', ...variables, 'sh', script, ...command),
-  );
-  expect(stdout.split('\n')).toEqual(['resolved 198.51.100.1', 'reached 198.51.100.1:7001']);
+  expect(await inTestNetwork(store, 'test-network.js', IMAGE)).toEqual([
+    'resolved 198.51.100.1',
+    'reached 198.51.100.1:7001',
+  ]);
 });
 
 it('runs the steps of a child inside the VM, caches each, and stores one thin layer', async () => {

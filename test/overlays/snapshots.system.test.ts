@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, utimesSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, truncateSync, utimesSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -8,6 +8,7 @@ import { afterEach, beforeAll, expect, it } from 'vitest';
 import { packageFile } from '../../host/package-files.js';
 import { listSnapshots } from '../../overlays/snapshots/records.js';
 import { must, send, startControlApi } from '../support/http.js';
+import { inTestNetwork } from '../support/network.js';
 import { processesOf } from '../support/stores.js';
 import { HELLO, jsonOf, openStore, sh, startEcho } from '../support/system.js';
 
@@ -88,13 +89,12 @@ it('keeps the golden of a snapshot, commits a fork, and takes one of a machine t
   const fork = await overlays.fork('booted');
   expect(await sh(fork, STATE)).toBe('disk\nmemory');
   await fork.commit('from-fork');
-  const { stdout } = await execa(
-    'qemu-img',
-    ['compare', (await images.info('from-fork')).path, (await images.info('vm')).path],
-    { reject: false },
-  );
-  expect(stdout).toContain('Content mismatch');
+  expect(await sh(await overlays.start('from-fork', { cold: true }), 'cat /srv/task/state')).toBe('disk');
   expect((await images.verify('from-fork')).ok).toBe(true);
+});
+
+it('sends nothing twice while it is taken', async () => {
+  expect(await inTestNetwork(store, 'snapshot-network.js', 'vm')).toEqual(['0 came twice', 'the fork sends']);
 });
 
 it('refuses a container, a taken name, other hardware and a damaged snapshot', async () => {
@@ -109,8 +109,12 @@ it('refuses a container, a taken name, other hardware and a damaged snapshot', a
   await expect(vm.snapshot('../x')).rejects.toMatchObject({ code: 'usage' });
   for (const flags of [['--cpus', '2'], ['--network', 'none'], ['--cold'], ['vm']])
     expect((await store.cli(['overlay', 'start', '--from', 'one', ...flags])).exitCode).toBe(2);
-  utimesSync(join((await listSnapshots(store.paths))[0].folder, 'ram'), 0, 0);
+  const [{ folder }] = await listSnapshots(store.paths);
+  utimesSync(join(folder, 'ram'), 0, 0);
   await expect(overlays.fork('one')).rejects.toThrow('have changed or are gone');
+  truncateSync(join(folder, 'snapshot.json'), 20);
+  expect((await store.cli(['snapshot', 'list'])).stderr).toMatch(/snapshot.json is damaged.*delete that file/s);
+  rmSync(join(folder, 'snapshot.json'));
 });
 
 it.each(['SIGINT', 'SIGKILL'])('lets the guest go on after a %s in the middle of a snapshot', async (signal) => {

@@ -1,5 +1,5 @@
 description: What OSWorld's tasks and harness assume of a desktop, beside its apps
-include: [chromium, accessibility]
+include: [chromium, vlc, accessibility]
 ports: [9222, 8080]
 steps:
   - name: Install Python, pyautogui, socat and a PDF viewer
@@ -26,11 +26,18 @@ steps:
       content: |
         [Default Applications]
         application/pdf=org.gnome.Evince.desktop
+  # Evaluators read this file, and ask the web interface what is playing.
+  - name: Write VLC's settings, with its web interface on
+    user: user
+    run: |
+      vlc --intf dummy --reset-config vlc://quit 2>/dev/null
+      sed -i 's/^#extraintf=$/extraintf=http/; s/^#http-password=$/http-password=password/' .config/vlc/vlcrc
+      grep -q ^extraintf=http .config/vlc/vlcrc
   # Some tasks name this address.
   - env:
       DBUS_SESSION_BUS_ADDRESS: unix:path=/run/user/1000/bus
   - name: Start Chromium from the menu with that profile too
     run: sed -i 's|^Exec=/usr/bin/chromium|Exec=google-chrome|' /usr/share/applications/chromium.desktop
-  # pyautogui does not load without this file.
-  - { run: touch .Xauthority, user: user }
+  # pyautogui does not load without this file. If it has no entry, a warning spoils the output that evaluators read.
+  - { name: Add a blank X authority entry, run: head -c 10 /dev/zero >.Xauthority, user: user }
 test: python -c 'import pyautogui; pyautogui.size()'
