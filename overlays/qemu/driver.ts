@@ -161,13 +161,14 @@ export class QemuDriver implements Driver {
           .start(shell(launch.adoption.script), { ...deadline, signal: answered.signal })
           .catch(() => {});
       if (
-        await waitForAgent(candidate, deadline, { giveUpOnStall: attempt < BOOT_ATTEMPTS }).finally(() =>
-          answered.abort(),
-        )
+        await waitForAgent(candidate, deadline, { mayRetry: attempt < BOOT_ATTEMPTS }).finally(() => answered.abort())
       )
         running = candidate;
       else {
-        call.onProgress?.({ type: 'notice', message: 'The guest stalled while booting, so it is booted again.' });
+        call.onProgress?.({
+          type: 'notice',
+          message: "The guest's kernel failed while booting, so it is booted again.",
+        });
         await candidate.vm.destroy();
         for (const file of [join(folder, LOG_NAME), launch.ram?.file]) if (file) await rm(file);
       }

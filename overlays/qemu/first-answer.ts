@@ -3,26 +3,31 @@ import { lastLines } from '../../host/output-lines.js';
 import type { VmAgent } from './guests.js';
 import type { Vm } from './vm.js';
 
-/** Under TCG with several processors, QEMU 7.2 now and then loses an interrupt early in a boot. Linux then says this. */
-const STALL = /rcu_\w+ detected stalls/;
+/**
+ * Under TCG with several processors, QEMU 7.2 now and then spoils a boot: it loses an interrupt, or runs code that the
+ * kernel has patched since. Linux then says one of these.
+ */
+const MISHAP = /rcu_\w+ detected stalls|Kernel panic - not syncing: Fatal exception in interrupt/;
 const CHECK_MS = 1000;
 
-/** Waits for a booting guest's agent. Returns false when it gave up on a guest that has stalled. */
+/** Waits for a booting guest's agent. Returns false when it gave up on a boot that is worth another try. */
 export async function waitForAgent(
   { vm, agent }: { vm: Pick<Vm, 'logs'>; agent: Pick<VmAgent, 'wake'> },
   { timeoutMs, signal }: { timeoutMs: number; signal?: AbortSignal },
-  { giveUpOnStall }: { giveUpOnStall: boolean },
+  { mayRetry }: { mayRetry: boolean },
 ): Promise<boolean> {
-  const stalled = new AbortController();
+  const spoiled = new AbortController();
   const check = async (): Promise<void> => {
-    if (giveUpOnStall && STALL.test(await vm.logs().catch(() => ''))) stalled.abort();
+    if (mayRetry && MISHAP.test(await vm.logs().catch(() => ''))) spoiled.abort();
   };
   const watch = setInterval(check, CHECK_MS);
   try {
-    await agent.wake({ timeoutMs, signal: signal ? AbortSignal.any([signal, stalled.signal]) : stalled.signal });
+    await agent.wake({ timeoutMs, signal: signal ? AbortSignal.any([signal, spoiled.signal]) : spoiled.signal });
     return true;
   } catch (error) {
-    if (stalled.signal.aborted) return false;
+    // A panic ends QEMU between two checks.
+    if (hasCode(error, 'machine-died')) await check();
+    if (spoiled.signal.aborted) return false;
     if (!hasCode(error, 'timeout')) throw error;
     throw new GiltError('timeout', (error as Error).message, { output: lastLines(await vm.logs()) });
   } finally {
