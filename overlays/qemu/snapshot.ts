@@ -24,7 +24,7 @@ const GUARD = `
   if (require('fs').readFileSync(0).length === 0) {
     const socket = require('net').connect(process.argv[1]).resume();
     for (const [index, line] of [...commands, commands[2]].entries()) setTimeout(() => socket.write(line), index * 500);
-    setTimeout(process.exit, 3000);
+    setTimeout(() => socket.destroy(), 3000);
   }`;
 
 /**
