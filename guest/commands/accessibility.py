@@ -7,6 +7,7 @@ import pyatspi
 MAX_DEPTH = 50
 MAX_CHILDREN = 1024
 MAX_CELLS = 5000
+ANSWER_MS = 15_000
 
 
 def ask(question, default=None):
@@ -26,29 +27,29 @@ def text_of(element):
 
 
 def cells_on_screen(element):
-    """A spreadsheet has billions of children."""
+    """A spreadsheet has billions of children. Each is gone seconds after it was asked for, so they come one by one."""
     table, area = element.queryTable(), element.queryComponent()
     x, y, width, height = area.getExtents(pyatspi.WINDOW_COORDS)
     corner = area.getAccessibleAtPoint(x + 2, y + 2, pyatspi.WINDOW_COORDS)
     _, top, left = ask(lambda: corner.get_table_cell().get_position(), (0, 0, 0))
-    cells = []
+    count = 0
     for row in range(top, table.nRows):
-        count = len(cells)
+        before = count
         for column in range(left, table.nColumns):
             cell = table.getAccessibleAt(row, column)
             if not has(cell, pyatspi.STATE_SHOWING):
                 break
-            cells.append(cell)
-        if len(cells) == count or len(cells) > MAX_CELLS:
+            count += 1
+            yield cell
+        if count == before or count > MAX_CELLS:
             break
-    return cells
 
 
 def children_of(element):
     count = element.childCount
     if (count > MAX_CHILDREN or count < 0) and "Table" in element.get_interfaces():
         return cells_on_screen(element)
-    return [element[index] for index in range(min(count, MAX_CHILDREN))]
+    return (element[index] for index in range(min(count, MAX_CHILDREN)))
 
 
 def describe(element, depth):
@@ -69,8 +70,8 @@ def describe(element, depth):
         action = element.queryAction()
         parts = action.getName, action.getDescription, action.getKeyBinding
         node["actions"] = ask(lambda: [[part(i) or "" for part in parts] for i in range(action.nActions)], [])
-    children = ask(lambda: children_of(element), []) if depth < MAX_DEPTH else []
-    node["children"] = list(filter(None, (ask(lambda: describe(child, depth + 1)) for child in children)))
+    read_children = lambda: [ask(lambda: describe(child, depth + 1)) for child in children_of(element)]
+    node["children"] = list(filter(None, ask(read_children, []))) if depth < MAX_DEPTH else []
     return node
 
 
@@ -83,5 +84,9 @@ def focused_terminal(desktop):
                 return text_of(terminal).rstrip()
 
 
+# By default a busy application is left out of the tree after 0.8 seconds.
+pyatspi.setTimeout(ANSWER_MS, ANSWER_MS)
 desktop = pyatspi.Registry.getDesktop(0)
+# Without a main loop, libatspi otherwise asks again for what each application has sent it in one piece.
+desktop.set_cache_mask(pyatspi.Atspi.Cache.DEFAULT)
 json.dump(focused_terminal(desktop) if sys.argv[1:] == ["terminal"] else describe(desktop, 0), sys.stdout)
