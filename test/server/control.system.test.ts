@@ -52,7 +52,7 @@ it('names what is wrong with a request', async () => {
   const { url, call } = await startControlApi(store);
   await call('POST', 'overlays', { image: 'hello', name: 'one' });
   for (const [status, detail, ...request] of [
-    [400, 'image: it is missing', 'POST', 'overlays', {}],
+    [400, 'give either "image" or "from"', 'POST', 'overlays', {}],
     [400, '"ttl"', 'POST', 'overlays', { image: 'hello', ttl: 5 }],
     [400, 'memory: give a size with its unit', 'POST', 'overlays', { image: 'hello', memory: '4' }],
     [400, 'not a valid overlay id', 'DELETE', 'overlays/..%2Fx'],

@@ -39,7 +39,8 @@ it("keeps to computer-server's framing", async () => {
   for (const [command, params, error] of [
     ['move_cursor', { x: 1 }, 'move_cursor: Bad params: y: it is missing'],
     ['screenshot', {}, 'screenshot: This image has no screen'],
-    ['find_element', {}, 'find_element is not supported'],
+    ['set_wallpaper', {}, 'set_wallpaper is not supported'],
+    ['find_element', {}, 'This image has no AT-SPI'],
     ['get_window_name', { window_id: 1 }, 'xdotool is not installed in this image'],
     ['type_text', { text: 'x'.repeat(20_001) }, '20000'],
     ['write_bytes', { path: 'x', content_b64: '%%' }, 'not base64'],
