@@ -10,7 +10,7 @@ import { must, send } from '../support/http.js';
 import { serve } from '../support/servers.js';
 import { openStore, recorder, sh } from '../support/system.js';
 
-// GILT_TEST_PLATFORM=linux-qemu runs this in the VM, which under emulation takes too long for every run.
+// GILT_TEST_PLATFORM=linux-qemu runs this in the VM. Emulated, that is too slow for every run, and for the spreadsheet's tree.
 const platform = process.env.GILT_TEST_PLATFORM ?? 'linux-docker';
 const store = await openStore({ name: 'osworld' });
 const SLOW = { timeout: 300_000, interval: 500 };
