@@ -15,6 +15,7 @@ export { type ErrorCode, GiltError } from './host/errors.js';
 export type { CallOptions, OnProgress, ProgressEvent } from './host/progress.js';
 export type { Network } from './overlays/driver.js';
 export type { TransferOptions } from './overlays/files/transfer.js';
+export type { KubernetesOptions, Toleration } from './overlays/kubernetes/types.js';
 export type { ExecOptions, ExecResult } from './overlays/machine.js';
 export type { MachineStatus } from './overlays/transport.js';
 export type {
@@ -25,6 +26,7 @@ export type {
   ForkOptions,
   Overlay,
   OverlayInfo,
+  OverlayStatus,
   Overlays,
   PackageChange,
   PoolInfo,

@@ -3,7 +3,9 @@ import { type Host, openHost } from '../host/host.js';
 import { CLI_FILE } from '../host/package-files.js';
 import { trashAbandonedStaging } from '../host/staging.js';
 import { Drivers } from '../overlays/driver.js';
+import type { KubernetesOptions } from '../overlays/kubernetes/types.js';
 import type { OverlayManager } from '../overlays/manager.js';
+import type { Place } from '../overlays/place.js';
 import type { Pools } from '../overlays/types.js';
 import { type Digest, hexOf } from '../registry/digest.js';
 import type { Golden } from '../registry/golden.js';
@@ -17,15 +19,27 @@ export class Context {
   readonly host: Host;
   readonly store: Store;
   readonly drivers: Drivers;
+  /** Set when overlays run on a cluster. */
+  readonly kubernetes: KubernetesOptions | undefined;
+  #cluster: Promise<Place> | undefined;
   #pools: Pools | undefined;
   #manager: Promise<OverlayManager> | undefined;
 
-  constructor(env: NodeJS.ProcessEnv) {
+  constructor(env: NodeJS.ProcessEnv, kubernetes?: KubernetesOptions) {
+    this.kubernetes = kubernetes;
     this.host = openHost(env);
     this.store = new Store(this.host.paths);
     this.drivers = new Drivers(this.host);
   }
 
+  /** Where the user's overlays run. */
+  place(): Promise<Place> {
+    if (!this.kubernetes) return this.manager();
+    this.#cluster ??= this.#openCluster(this.kubernetes);
+    return this.#cluster;
+  }
+
+  /** The overlays on this computer, where builds always run. */
   manager(): Promise<OverlayManager> {
     this.#manager ??= this.#createManager();
     return this.#manager;
@@ -101,6 +115,18 @@ export class Context {
       entries.map(({ digest }) => digest).filter((digest) => hexOf(digest).startsWith(prefix)),
     );
     return matches.size === 1 ? ([...matches][0] as Digest) : image;
+  }
+
+  async #openCluster(options: KubernetesOptions): Promise<Place> {
+    const { ClusterManager } = await import('../overlays/kubernetes/manager.js');
+    const { plainHttp, caFile } = options;
+    return new ClusterManager({
+      env: this.host.env,
+      options,
+      describe: async (reference, call) =>
+        (await import('./share.js')).describeImage(this, reference, { ...call, plainHttp, caFile }),
+      setup: async (...args) => (await import('./setup/apply.js')).applyTask(this, ...args),
+    });
   }
 
   async #createManager(): Promise<OverlayManager> {

@@ -1,28 +1,21 @@
-import { copyFile, writeFile } from 'node:fs/promises';
+import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { within } from '../host/waiting.js';
 import { ACTIONS_FILE } from '../overlays/actions.js';
-import { Records } from '../overlays/records.js';
 import type { Context } from './context.js';
 
 const TIMEOUT_MS = 30_000;
 
 /** Copies what an overlay's machine can still tell into `folder`. One that has died, or has no screen, tells less. */
 export async function keepEvidence(context: Context, id: string, folder: string): Promise<void> {
-  const records = new Records(context.host.paths);
-  const record = await records.find(id);
-  if (!record) return;
-  const machine = (await context.manager()).attach(record);
+  const witness = (await context.place()).witness(id);
+  const machine = witness.then((found) => found.machine());
   const keepScreen = async (): Promise<void> => {
     if (!(await machine).settings.display) return;
     const { takeScreenshot } = await import('../overlays/display/screenshot.js');
     await writeFile(join(folder, 'screenshot.png'), await takeScreenshot(await machine));
   };
   const keepLog = async (): Promise<void> => writeFile(join(folder, 'guest.log'), await (await machine).logs());
-  const parts = [
-    keepScreen(),
-    keepLog(),
-    copyFile(join(records.machineFolder(record), ACTIONS_FILE), join(folder, ACTIONS_FILE)),
-  ];
+  const parts = [keepScreen(), keepLog(), witness.then((found) => found.copyActions(join(folder, ACTIONS_FILE)))];
   await Promise.allSettled(parts.map((part) => within({ what: 'the evidence', timeoutMs: TIMEOUT_MS }, part)));
 }

@@ -1,3 +1,5 @@
+import { GiltError } from '../host/errors.js';
+import type { KubernetesOptions } from '../overlays/kubernetes/types.js';
 import type { Overlays, Pools, Snapshots } from '../overlays/types.js';
 import type { PlatformName } from '../registry/settings.js';
 import { Context } from './context.js';
@@ -10,6 +12,9 @@ import type { RunInfo, RunOptions } from './runs.js';
 export interface OpenOptions {
   /** Laid over `process.env`: the XDG folders choose the store, and DOCKER_HOST or GILT_ENGINE the engine. */
   env?: Record<string, string | undefined>;
+  /** Where overlays and runs go: this computer by default. Images are always built and kept here. */
+  on?: 'local' | 'kubernetes';
+  kubernetes?: KubernetesOptions;
 }
 
 /** One store and the overlays that run from it. It holds nothing that needs closing. */
@@ -28,29 +33,35 @@ export class Gilt {
     this.recipes = new Recipes(context);
     this.registries = new Registries(context);
     this.overlays = {
-      start: async (...args) => (await context.manager()).start(...args),
-      startMany: async (...args) => (await context.manager()).startMany(...args),
-      fork: async (...args) => (await context.manager()).fork(...args),
-      forkMany: async (...args) => (await context.manager()).forkMany(...args),
-      get: async (id) => (await context.manager()).get(id),
-      list: async () => (await context.manager()).list(),
-      remove: async (id) => (await context.manager()).remove(id),
-      removeAll: async () => (await context.manager()).removeAll(),
+      start: async (...args) => (await context.place()).start(...args),
+      startMany: async (...args) => (await context.place()).startMany(...args),
+      fork: async (...args) => (await context.place()).fork(...args),
+      forkMany: async (...args) => (await context.place()).forkMany(...args),
+      get: async (id) => (await context.place()).get(id),
+      list: async () => (await context.place()).list(),
+      remove: async (id) => (await context.place()).remove(id),
+      removeAll: async () => (await context.place()).removeAll(),
     };
-    const snapshots = async (): Promise<Snapshots> => (await context.manager()).snapshots();
+    const local = (what: string): Context => {
+      if (!context.kubernetes) return context;
+      throw new GiltError('unsupported', `There are no ${what} on Kubernetes`);
+    };
+    const snapshots = async (): Promise<Snapshots> => (await local('snapshots').manager()).snapshots();
     this.snapshots = {
       list: async () => (await snapshots()).list(),
       delete: async (name) => (await snapshots()).delete(name),
       prune: async (options) => (await snapshots()).prune(options),
     };
     this.pools = {
-      set: async (...args) => (await context.pools()).set(...args),
-      list: async () => (await context.pools()).list(),
+      set: async (...args) => (await local('pools').pools()).set(...args),
+      list: async () => (await local('pools').pools()).list(),
     };
   }
 
-  static async open({ env }: OpenOptions = {}): Promise<Gilt> {
-    return new Gilt(new Context({ ...process.env, ...env }));
+  static async open({ env, on = 'local', kubernetes }: OpenOptions = {}): Promise<Gilt> {
+    if (on !== 'local' && on !== 'kubernetes')
+      throw new GiltError('usage', `Overlays run on local or kubernetes, not on ${JSON.stringify(on)}`);
+    return new Gilt(new Context({ ...process.env, ...env }, on === 'kubernetes' ? (kubernetes ?? {}) : undefined));
   }
 
   /** One task: starts an overlay, runs the command, records it and removes the overlay. */

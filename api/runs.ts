@@ -55,8 +55,8 @@ export async function runTask(
   command: string[],
   options: RunOptions,
 ): Promise<RunInfo> {
-  const manager = await context.manager();
-  const overlay = await manager.start(image, { ...options, ephemeral: true });
+  const place = await context.place();
+  const overlay = await place.start(image, { ...options, ephemeral: true });
   let isKept = false;
   try {
     const { record, folder, save } = await openRun(context, await overlay.info(), {
@@ -74,7 +74,7 @@ export async function runTask(
       isKept = options.keepOnFailure === true && record.status !== 'completed' && record.status !== 'interrupted';
       // Its time may be up, or somebody may have removed it.
       if (isKept)
-        await manager.disown(overlay.id).catch(() => {
+        await place.disown(overlay.id).catch(() => {
           isKept = false;
         });
       Object.assign(record, {

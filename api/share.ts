@@ -3,10 +3,11 @@ import { checkName } from '../host/names.js';
 import { inStep } from '../host/progress.js';
 import { createStaging } from '../host/staging.js';
 import { type Digest, digestOf } from '../registry/digest.js';
-import { type OciFormat, receiveParcel, sendParcel } from '../registry/formats/oci-formats.js';
+import { type OciFormat, receiveGolden, receiveParcel, sendParcel } from '../registry/formats/oci-formats.js';
 import type { Parcel } from '../registry/formats/parcel.js';
+import type { Golden } from '../registry/golden.js';
 import type { Lease } from '../registry/local/leases.js';
-import { parseManifest } from '../registry/oci.js';
+import { type Index, type Manifest, parseManifest } from '../registry/oci.js';
 import type { ConnectOptions } from '../registry/remote/connection.js';
 import { formatReference, parseReference, type Reference } from '../registry/remote/reference.js';
 import { Repository } from '../registry/remote/repository.js';
@@ -92,41 +93,65 @@ export function pullImage(context: Context, source: string, options: PullOptions
 }
 
 /** Gets an image into the store with no name. Only `lease` keeps it. */
-export async function fetchImage(
+export function fetchImage(
   context: Context,
   reference: Reference,
   lease: Lease,
   options: ConnectOptions,
 ): Promise<Transfer & { parcel: Parcel }> {
-  const { host, store } = context;
+  return withReceiver(context, reference, lease, options, (receiver) =>
+    inStep(`Pull ${formatReference(reference)}`, options, async () => {
+      const { digest, read, size } = await findManifest(receiver, reference);
+      let parcel = await pulledBefore(context, digest, lease);
+      if (!parcel) {
+        parcel = await receiveParcel(receiver, await read());
+        await storeParcel(context, parcel, lease);
+        await receiver.forgetFinished();
+      }
+      return {
+        parcel,
+        digest: parcel.golden.digest,
+        reference: formatReference({ ...reference, digest }),
+        transferred_bytes: receiver.transferredBytes + size,
+      };
+    }),
+  );
+}
+
+/** What a registry has under a reference, without fetching its files. */
+export async function describeImage(
+  context: Context,
+  reference: Reference,
+  options: ConnectOptions,
+): Promise<{ golden: Golden; manifest: Digest }> {
+  using lease = context.store.lease();
+  return await withReceiver(context, reference, lease, options, async (receiver) => {
+    const { digest, read } = await findManifest(receiver, reference);
+    return { golden: await receiveGolden(receiver, await read()), manifest: digest };
+  });
+}
+
+async function withReceiver<T>(
+  { host, store }: Context,
+  reference: Reference,
+  lease: Lease,
+  options: ConnectOptions,
+  work: (receiver: Receiver) => Promise<T>,
+): Promise<T> {
   await using staging = await createStaging(host.paths);
   await using source = await Repository.open(host.env, reference, 'pull', options);
-  const receiver = new Receiver({
-    ...options,
-    host,
-    store,
-    lease,
-    source,
-    known: new KnownBlobs(host.paths, reference),
-    folder: staging.folder,
-  });
-  return await inStep(`Pull ${formatReference(reference)}`, options, async () => {
-    const tagged = reference.digest ? undefined : await source.readManifest(reference.tag as string);
-    const digest = reference.digest ?? digestOf(tagged as Buffer);
-    let parcel = await pulledBefore(context, digest, lease);
-    if (!parcel) {
-      parcel = await receiveParcel(receiver, tagged ? parseManifest(tagged) : await receiver.readManifest(digest));
-      await storeParcel(context, parcel, lease);
-      await receiver.forgetFinished();
-    }
-    const transferred_bytes = receiver.transferredBytes + (tagged?.length ?? 0);
-    return {
-      parcel,
-      digest: parcel.golden.digest,
-      reference: formatReference({ ...reference, digest }),
-      transferred_bytes,
-    };
-  });
+  const known = new KnownBlobs(host.paths, reference);
+  return await work(new Receiver({ ...options, host, store, lease, source, known, folder: staging.folder }));
+}
+
+/** A reference with a digest costs no request until `read`. `size` is what was fetched for a tag. */
+async function findManifest(
+  receiver: Receiver,
+  { digest, tag }: Reference,
+): Promise<{ digest: Digest; size: number; read(): Promise<Manifest | Index> }> {
+  if (digest) return { digest, size: 0, read: () => receiver.readManifest(digest) };
+  const bytes = await (receiver.parts.source as Repository).readManifest(tag as string);
+  return { digest: digestOf(bytes), size: bytes.length, read: async () => parseManifest(bytes) };
 }
 
 /** Other tools' formats do not say what their disk hashes to, so only the manifest tells that the store has it. */

@@ -1,5 +1,6 @@
 import { type GuestFile, textFile } from '../overlays/files/host-files.js';
-import { DEFAULT_PATH, type Settings } from '../registry/settings.js';
+import { canonicalJson } from '../registry/digest.js';
+import { DEFAULT_PATH, isStandalone, type Settings, STANDALONE } from '../registry/settings.js';
 import { guestFolder, installPackages } from './operations.js';
 import type { Dialect } from './plan.js';
 
@@ -28,9 +29,11 @@ export const LINUX_DIALECT: Dialect = {
   },
 };
 
-async function runtimeFiles({ env, display }: Settings): Promise<GuestFile[]> {
+async function runtimeFiles(settings: Settings): Promise<GuestFile[]> {
+  const { env, display } = settings;
   const exports = Object.entries(env).map(([name, value]) => `export ${name}='${value.replaceAll("'", "'\\''")}'\n`);
   const files = [...(await guestFolder('runtime')), textFile('/etc/gilt/env', exports.sort().join(''))];
+  if (isStandalone(settings)) files.push(textFile(STANDALONE.settingsFile, canonicalJson({ version: 1, ...settings })));
   if (!display) return files;
   return [
     ...files,

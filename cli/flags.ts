@@ -132,6 +132,12 @@ export function withSecretFlag(command: Command): Command {
   );
 }
 
+export function withConnectFlags(command: Command): Command {
+  return command
+    .option('--plain-http', 'speak HTTP without TLS to the registry, which loopback needs no flag for')
+    .option('--ca-file <file>', 'also trust this certificate authority for the registry');
+}
+
 export function size(text: string): number {
   return parseSize(text) ?? refuse('Give a size with its unit, such as 512M or 8G.');
 }
@@ -148,7 +154,7 @@ export function duration(text: string): number {
   return parseDuration(text) || refuse('Give a time above zero, such as 90s, 10m or 2h.');
 }
 
-function addPair(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+export function addPair(text: string, earlier: Record<string, string> = {}): Record<string, string> {
   const equals = text.indexOf('=');
   return equals > 0 ? { ...earlier, [text.slice(0, equals)]: text.slice(equals + 1) } : refuse('Give NAME=VALUE.');
 }

@@ -10,7 +10,7 @@ import { addRunCommands } from './commands/run.js';
 import { addServeCommand } from './commands/serve.js';
 import { addLoginCommands } from './commands/share.js';
 import { addSnapshotCommands } from './commands/snapshot.js';
-import { EXIT_USAGE } from './session.js';
+import { EXIT_USAGE } from './exit.js';
 
 const program = new Command('gilt')
   .description('Golden desktop images from recipes, with throw-away overlays that reset in a moment')

@@ -19,7 +19,7 @@ export class Progress {
 
   readonly show: OnProgress = (event) => {
     if (event.type === 'notice') this.#tell(event.message);
-    else if (!this.#isLive) console.error(plainLine(event));
+    else if (!this.#isLive) plainProgress(event);
     else if (event.type === 'step-start') this.#startLive(event.title);
     else if (event.type === 'output') this.#step?.print?.(event.line);
     else this.#step?.end(event);
@@ -70,6 +70,11 @@ export class Progress {
       await list.run();
     });
   }
+}
+
+/** For a log that no terminal shows. */
+export function plainProgress(event: ProgressEvent): void {
+  console.error(event.type === 'notice' ? event.message : plainLine(event));
 }
 
 function plainLine(event: Exclude<ProgressEvent, { type: 'notice' }>): string {

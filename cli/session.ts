@@ -1,15 +1,11 @@
 import { constants } from 'node:os';
 import { type Command, Option } from 'commander';
 import { Gilt } from '../api/gilt.js';
-import { GiltError, hasCode, messageOf } from '../host/errors.js';
+import { hasCode } from '../host/errors.js';
 import type { CallOptions } from '../host/progress.js';
+import { placeOf } from './cluster.js';
+import { abortOnInterrupt, EXIT_FAILURE, EXIT_USAGE, printError } from './exit.js';
 import { Progress } from './progress.js';
-
-export const EXIT_FAILURE = 1;
-export const EXIT_USAGE = 2;
-export const EXIT_INTERRUPTED = 130;
-/** For commands whose other codes are the guest's. */
-export const EXIT_GILT_FAILED = 125;
 
 /** What a command's action works with. */
 export interface Session {
@@ -49,7 +45,7 @@ export function onRun<Args extends unknown[]>(
     };
     try {
       const session = {
-        gilt: await Gilt.open(),
+        gilt: await Gilt.open(placeOf(command)),
         call: { onProgress: progress.show, signal },
         isJson: format === 'json',
         report,
@@ -65,31 +61,4 @@ export function onRun<Args extends unknown[]>(
       }
     }
   });
-}
-
-/** Under npm one Ctrl-C comes twice: from the terminal, and passed on by npm. */
-const ECHO_MS = 300;
-let interruptedAt = -Infinity;
-
-/** The first interrupt lets the command clear up. The second finds no handler and ends the process. */
-export function abortOnInterrupt(): AbortSignal {
-  const controller = new AbortController();
-  for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
-    process.on(name, function onSignal(): void {
-      if (performance.now() - interruptedAt < ECHO_MS) return;
-      interruptedAt = performance.now();
-      setTimeout(() => process.off(name, onSignal), ECHO_MS).unref();
-      controller.abort(new Error('Interrupted', { cause: name }));
-    });
-  }
-  return controller.signal;
-}
-
-export function printError(error: unknown, verbose: boolean): void {
-  const { output, hint } = error instanceof GiltError ? error : ({} as Partial<GiltError>);
-  // A recipe's mistakes start with their file, where editors look for it.
-  const prefix = error instanceof GiltError && 'mistakes' in error ? '' : 'gilt: ';
-  const lines = [prefix + messageOf(error), output?.replace(/^/gm, '  | '), hint];
-  console.error(lines.filter(Boolean).join('\n'));
-  if (verbose) console.error(error);
 }

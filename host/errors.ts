@@ -17,6 +17,7 @@ export type ErrorCode =
   | 'mismatch'
   | 'bad-image'
   | 'registry'
+  | 'cluster'
   | 'denied'
   | 'busy'
   | 'too-large'

@@ -10,7 +10,10 @@ export interface Deadline {
 }
 
 /** Calls `attempt` until it returns something. The pause grows with the wait, so short waits end promptly. */
-export async function poll<T>(deadline: Deadline, attempt: () => Promise<T | undefined | false>): Promise<T> {
+export async function poll<T>(
+  deadline: Deadline & { minPauseMs?: number },
+  attempt: () => Promise<T | undefined | false>,
+): Promise<T> {
   const started = performance.now();
   for (;;) {
     deadline.signal?.throwIfAborted();
@@ -18,7 +21,7 @@ export async function poll<T>(deadline: Deadline, attempt: () => Promise<T | und
     if (result !== undefined && result !== false) return result;
     const waited = performance.now() - started;
     if (waited > deadline.timeoutMs) throw timedOut(deadline);
-    await sleep(Math.min(2 + waited / 20, 200));
+    await sleep(Math.max(Math.min(2 + waited / 20, 200), deadline.minPauseMs ?? 0));
   }
 }
 

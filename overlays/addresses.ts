@@ -5,6 +5,8 @@ import type { ServiceClient } from './service-client.js';
 import type { OverlayInfo } from './types.js';
 
 export const LOOPBACK = '127.0.0.1';
+/** Among allowed hosts, it stands for every name. */
+export const ANY_HOST = '*';
 
 /** Where an HTTP server of gilt's listens, and whom it lets in. */
 export interface Access {

@@ -12,6 +12,8 @@ import type { LumeDriver } from './lume/driver.js';
 import type { Machine } from './machine.js';
 import type { QemuDriver } from './qemu/driver.js';
 
+export const CONTAINER_HOSTNAME = 'gilt';
+
 export type Network = 'nat' | 'none';
 
 export interface MachineOptions {

@@ -19,7 +19,7 @@ import type {
 export interface OverlayBackend {
   machine(id: string): Promise<Machine>;
   info(id: string): Promise<OverlayInfo>;
-  reset(id: string, options: ResetOptions): Promise<OverlayInfo & Pick<ResetResult, 'kept'>>;
+  reset(id: string, options: ResetOptions): Promise<Pick<ResetResult, 'kept'>>;
   snapshot(id: string, name: string, call: CallOptions): Promise<SnapshotInfo>;
   setup(id: string, task: string | object, options: SetupOptions): Promise<void>;
   diff(id: string, call: CallOptions): Promise<Differences>;

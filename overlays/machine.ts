@@ -51,11 +51,11 @@ const MAX_COLLECTED_BYTES = Math.min(512 * MiB, constants.MAX_LENGTH);
 export class Machine {
   readonly settings: MachineSettings;
   readonly system: GuestSystem;
-  readonly #transport: Transport;
+  readonly transport: Transport;
 
   constructor(transport: Transport, settings: MachineSettings, system: GuestSystem = LINUX) {
     this.system = system;
-    this.#transport = transport;
+    this.transport = transport;
     this.settings = settings;
   }
 
@@ -102,15 +102,15 @@ export class Machine {
         hint: 'Give its recipe a display, or include xfce.',
       });
     }
-    return this.#transport.connect(target);
+    return this.transport.connect(target);
   }
 
   status(): Promise<MachineStatus> {
-    return this.#transport.status();
+    return this.transport.status();
   }
 
   logs(): Promise<string> {
-    return this.#transport.logs();
+    return this.transport.logs();
   }
 
   async #exec(argv: string[], options: ExecOptions, tag: number): Promise<ExecResult> {
@@ -131,7 +131,7 @@ export class Machine {
     // The tree is killed while the command is still attached: its parent links are how sudo's children are found.
     const detach = new AbortController();
     const stopped = new Promise<void>((resolve) => stop.signal.addEventListener('abort', () => resolve()));
-    const running = this.#transport.run({ argv, user, env, tag, stdin: input, stdout, stderr, signal: detach.signal });
+    const running = this.transport.run({ argv, user, env, tag, stdin: input, stdout, stderr, signal: detach.signal });
     try {
       const exitCode = (await Promise.race([running, stopped])) ?? TIMEOUT_EXIT_CODE;
       if (stop.signal.aborted) await this.#killTree(tag);
@@ -153,7 +153,7 @@ export class Machine {
 
   async #killTree(tag: number): Promise<void> {
     const ignored = new OutputLines();
-    const killing = this.#transport.run({
+    const killing = this.transport.run({
       argv: this.system.kill(tag),
       user: 'root',
       env: { PATH: '/usr/bin:/bin' },

@@ -1,13 +1,17 @@
 import { existsSync } from 'node:fs';
+import { copyFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { GiltError, hasCode } from '../host/errors.js';
 import type { CallOptions } from '../host/progress.js';
 import type { Golden } from '../registry/golden.js';
+import { ACTIONS_FILE } from './actions.js';
 import { bindPorts } from './addresses.js';
 import { discardOverlay } from './discard.js';
 import type { Driver, MachineSpec } from './driver.js';
 import { type OverlayBackend, OverlayHandle } from './handle.js';
 import type { Machine } from './machine.js';
 import { type Parts, specOf } from './parts.js';
+import type { Place, Witness } from './place.js';
 import {
   checkHasGolden,
   checkReady,
@@ -27,7 +31,6 @@ import type {
   ForkOptions,
   Overlay,
   OverlayInfo,
-  Overlays,
   ResetOptions,
   ResetResult,
   ServeOptions,
@@ -52,7 +55,7 @@ export interface HeldOverlay extends AsyncDisposable {
 }
 
 /** The overlays on this computer. It keeps no state of its own: each call starts from the records. */
-export class OverlayManager implements Overlays, OverlayBackend {
+export class OverlayManager implements Place, OverlayBackend {
   readonly commit: OverlayBackend['commit'];
   readonly diff: OverlayBackend['diff'];
   readonly setup: OverlayBackend['setup'];
@@ -215,7 +218,12 @@ export class OverlayManager implements Overlays, OverlayBackend {
     await this.parts.service.ensureRunning();
   }
 
-  /** Lets an ephemeral overlay outlive this process. */
+  async witness(id: string): Promise<Witness> {
+    const record = await this.#records.read(id);
+    const actions = join(this.#records.machineFolder(record), ACTIONS_FILE);
+    return { machine: () => this.attach(record), copyActions: (file) => copyFile(actions, file) };
+  }
+
   disown(id: string): Promise<void> {
     return this.#change(id, () => ({ owner: undefined }));
   }

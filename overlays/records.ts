@@ -120,9 +120,9 @@ export class Records {
   }
 }
 
-export function noSuchOverlay(id: string): GiltError {
+export function noSuchOverlay(id: string, listFlags = ''): GiltError {
   return new GiltError('not-found', `There is no overlay "${id}"`, {
-    hint: 'See which there are with: gilt overlay list',
+    hint: `See which there are with: gilt overlay list${listFlags}`,
   });
 }
 

@@ -49,12 +49,19 @@ export interface StartOptions extends CallOptions {
   commitTo?: string;
 }
 
+/** Only an overlay on a cluster can be `pending`. */
+export type OverlayStatus = MachineStatus | 'pending';
+
 export interface OverlayInfo {
   id: string;
   image: string;
   digest: Digest;
   platform: PlatformName;
-  status: MachineStatus;
+  status: OverlayStatus;
+  /** On a cluster: Kubernetes' reason for that status, and the names of its pod and node. */
+  reason?: string;
+  pod?: string;
+  node?: string;
   /** Guest port to host port. */
   ports: Record<string, number>;
   created_at: string;

@@ -18,7 +18,12 @@ export type OwnRecipe = Fragment &
 
 type FragmentShape = { [Key in keyof Required<Fragment>]: z.ZodOptional<z.ZodType<Fragment[Key]>> };
 
-export const includeEntry: z.ZodType<string> = scalar("a fragment's name or path", (text) => text.trim() || undefined);
+const fragmentName = scalar("a fragment's name or path", (text) => text.trim() || undefined);
+/** Nothing for a fragment that is turned off. */
+export const includeEntry: z.ZodType<string | undefined> = either(
+  mapping({ fragment: fragmentName, if: values.flag }).transform((entry) => (entry.if ? entry.fragment : undefined)),
+  fragmentName,
+);
 
 const vars = dictionary(/^[A-Za-z_][\w-]*$/, 'a name of letters, digits, dashes and underscores', values.literal);
 

@@ -85,6 +85,21 @@ export interface Settings {
   warm: string[];
 }
 
+/** Where a gateway listens inside a container or a pod. */
+export const RESIDENT_PORTS = { api: 8000, vnc: 6901 } as const;
+
+/** What the `standalone` fragment's service and the rest of gilt agree on. */
+export const STANDALONE = {
+  service: 'gilt-standalone',
+  settingsFile: '/etc/gilt/settings.json',
+  /** A variable that is set when gilt starts the container, and so runs the `warm` commands itself. */
+  warmedByHost: 'GILT_WARMED_BY_HOST',
+} as const;
+
+export function isStandalone({ services, entrypoint }: Settings): boolean {
+  return services.includes(STANDALONE.service) && !entrypoint;
+}
+
 export const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
 export const DEFAULT_DISPLAY: Display = { width: 1024, height: 768, depth: 24 };
 export const DEFAULT_SETTINGS: Settings = {

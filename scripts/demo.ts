@@ -1,8 +1,8 @@
 // What `npm start` shows: each built-in desktop is built, damaged, reset and found pristine.
 import { mkdir, writeFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
+import { abortOnInterrupt, printError } from '../cli/exit.js';
 import { Progress } from '../cli/progress.js';
-import { abortOnInterrupt, printError } from '../cli/session.js';
 import { table } from '../cli/text.js';
 import { formatDuration } from '../host/units.js';
 import { Gilt, GiltError, type Overlay } from '../index.js';

@@ -45,6 +45,8 @@ Xvnc tigervnc-standalone-server tigervnc-server-minimal tigervnc
 xev x11-utils xev xorg-xev
 xsetroot x11-xserver-utils xsetroot xorg-xsetroot
 adb adb android-tools android-tools
+containerd containerd containerd containerd
+$(ls -d /usr/libexec/cni 2>/dev/null || echo /usr/lib/cni) containernetworking-plugins containernetworking-plugins cni-plugins
 /usr/share/OVMF ovmf edk2-ovmf edk2-ovmf"
 fi
 
@@ -95,6 +97,14 @@ if [ "${1-}" = --with-docker ] && ! command -v pwsh >/dev/null && [ ! -x .tools/
   command -v micromamba >/dev/null || ask_for '(your package manager) install powershell, or micromamba'
   echo 'Installing PowerShell from conda-forge into .tools' >&2
   micromamba create --quiet --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge powershell >&2
+fi
+
+# Nor has it Kubernetes' servers.
+if [ "${1-}" = --with-docker ] && ! command -v kube-apiserver >/dev/null && [ ! -x .tools/cluster/bin/kubelet ]; then
+  command -v micromamba >/dev/null || ask_for '(your package manager) install micromamba'
+  echo 'Installing Kubernetes from conda-forge into .tools/cluster' >&2
+  micromamba create --quiet --yes --prefix "$PWD/.tools/cluster" --override-channels --channel conda-forge \
+    kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 etcd >&2
 fi
 
 if [ ! -e node_modules/.package-lock.json ] || [ -n "$(find package-lock.json -newer node_modules/.package-lock.json)" ]; then

@@ -37,7 +37,7 @@ export async function applyTask(
   options: SetupOptions,
 ): Promise<void> {
   const task = await readTask(source);
-  const machine = await (await context.manager()).machine(id);
+  const machine = await (await context.place()).machine(id);
   const scene: Scene = {
     ...options,
     machine,

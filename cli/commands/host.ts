@@ -1,7 +1,8 @@
 import { Argument, type Command } from 'commander';
 import type { Check } from '../../api/doctor.js';
 import { PLATFORM_NAMES, type PlatformName } from '../../registry/settings.js';
-import { EXIT_FAILURE, onRun } from '../session.js';
+import { EXIT_FAILURE } from '../exit.js';
+import { onRun } from '../session.js';
 import { fields, table } from '../text.js';
 
 export function addHostCommands(program: Command): void {

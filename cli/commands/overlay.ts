@@ -6,6 +6,8 @@ import { NAME_PATTERN } from '../../host/names.js';
 import { formatDuration } from '../../host/units.js';
 import type { OverlayInfo, SetupOptions } from '../../overlays/types.js';
 import { describeDifferences, howToUndo } from '../changes.js';
+import { withPatienceFlag, withPlaceFlags, withPodFlags } from '../cluster.js';
+import { EXIT_GILT_FAILED } from '../exit.js';
 import {
   duration,
   type ExecFlags,
@@ -17,7 +19,7 @@ import {
   withMachineFlags,
 } from '../flags.js';
 import { describeLinks, type GatewayFlags, serveOptions, warnIfOpen, withGatewayFlags } from '../gateway.js';
-import { EXIT_GILT_FAILED, onRun, type Session } from '../session.js';
+import { onRun, type Session } from '../session.js';
 import { localTime, table } from '../text.js';
 import { addOverlaySnapshot } from './snapshot.js';
 
@@ -53,6 +55,9 @@ export function addOverlayCommands(program: Command): void {
     command('remove [ids...]', 'stop overlays and delete their layers').option('--all', 'remove every overlay'),
     remove,
   );
+  // All take the place, so that GILT_ON never leaves one of them acting on this computer.
+  for (const each of overlay.commands)
+    (each === startCommand ? withPodFlags : each === resetCommand ? withPatienceFlag : withPlaceFlags)(each);
 }
 
 async function start(
@@ -153,12 +158,20 @@ async function commit(
 
 async function list({ gilt, report }: Session): Promise<void> {
   const infos = await gilt.overlays.list();
+  const isCluster = infos.some(({ pod }) => pod);
   const rows = infos.map((info) => {
-    const { id, image, status, created_at, expires_at } = info;
+    const { id, image, status, created_at, expires_at, node = '', reason = '' } = info;
     const times = [created_at, expires_at].map((time) => (time ? localTime(time) : ''));
-    return [id, image, status, ...times, portsOf(info)];
+    return [
+      id,
+      image?.replace(/(:[^/]+)@.*/, '$1'),
+      status,
+      ...times,
+      ...(isCluster ? [node, reason] : [portsOf(info)]),
+    ];
   });
-  await report(infos, table([['ID', 'IMAGE', 'STATUS', 'CREATED', 'EXPIRES', 'PORTS'], ...rows]));
+  const last = isCluster ? ['NODE', 'REASON'] : ['PORTS'];
+  await report(infos, table([['ID', 'IMAGE', 'STATUS', 'CREATED', 'EXPIRES', ...last], ...rows]));
 }
 
 async function logs({ gilt, report }: Session, id: string): Promise<void> {

@@ -1,4 +1,6 @@
 import { type Command, Option } from 'commander';
+import { withPodFlags } from '../cluster.js';
+import { EXIT_GILT_FAILED } from '../exit.js';
 import {
   addText,
   type ExecFlags,
@@ -8,7 +10,7 @@ import {
   withExecFlags,
   withMachineFlags,
 } from '../flags.js';
-import { EXIT_GILT_FAILED, onRun, type Session } from '../session.js';
+import { onRun, type Session } from '../session.js';
 import { localTime, table } from '../text.js';
 
 interface RunFlags extends MachineFlags, ExecFlags {
@@ -30,6 +32,7 @@ export function addRunCommands(program: Command): void {
       command.error(`gilt: ${advice}`, { exitCode: 2 });
     });
   onRun(command, run, { failureCode: EXIT_GILT_FAILED });
+  withPodFlags(command);
 
   onRun(program.command('runs').description('list the recorded runs'), async ({ gilt, report }) => {
     const runs = await gilt.runs();

@@ -5,9 +5,10 @@ import type { PullOptions, PushOptions, Transfer } from '../../api/share.js';
 import { GiltError } from '../../host/errors.js';
 import { formatSize } from '../../host/units.js';
 import type { ConnectOptions } from '../../registry/remote/connection.js';
-import { withKvmFlag } from '../flags.js';
+import { EXIT_FAILURE } from '../exit.js';
+import { withConnectFlags, withKvmFlag } from '../flags.js';
 import { ask } from '../questions.js';
-import { EXIT_FAILURE, onRun, type Session } from '../session.js';
+import { onRun, type Session } from '../session.js';
 import { shortDigest, table } from '../text.js';
 
 interface ImportFlags {
@@ -145,12 +146,6 @@ async function importImages(
     rows.length > 0 ? table([['NAME', 'STATUS', 'DETAIL'], ...rows]) : 'cua-bench has no images here.',
   );
   if (results.some(({ status }) => status === 'failed')) process.exitCode = EXIT_FAILURE;
-}
-
-function withConnectFlags(command: Command): Command {
-  return command
-    .option('--plain-http', 'speak HTTP without TLS, which loopback needs no flag for')
-    .option('--ca-file <file>', 'also trust this certificate authority');
 }
 
 function tellBytes({ onProgress }: Session['call'], verb: string, { transferred_bytes }: Transfer): void {

@@ -3,9 +3,10 @@ import type { Command } from 'commander';
 import { GiltError, hasCode } from '../../host/errors.js';
 import type { Overlay } from '../../overlays/types.js';
 import { howToUndo } from '../changes.js';
+import { abortOnInterrupt, EXIT_FAILURE, EXIT_INTERRUPTED, printError } from '../exit.js';
 import { type MachineFlags, startOptions, withMachineFlags } from '../flags.js';
 import { describeLinks, type GatewayFlags, serveOptions, warnIfOpen, withGatewayFlags } from '../gateway.js';
-import { abortOnInterrupt, EXIT_FAILURE, EXIT_INTERRUPTED, onRun, printError, type Session } from '../session.js';
+import { onRun, type Session } from '../session.js';
 
 interface ShellFlags extends MachineFlags, GatewayFlags {
   writable?: boolean;

@@ -7,7 +7,15 @@ import type { CallOptions } from '../../host/progress.js';
 import { poll } from '../../host/waiting.js';
 import type { HashedFile } from '../../registry/digest.js';
 import { envList, INIT_PATH } from '../../registry/golden.js';
-import { type Driver, type MachineRecord, type MachineSpec, readMachineRecord, writeMachineRecord } from '../driver.js';
+import { isStandalone, STANDALONE } from '../../registry/settings.js';
+import {
+  CONTAINER_HOSTNAME,
+  type Driver,
+  type MachineRecord,
+  type MachineSpec,
+  readMachineRecord,
+  writeMachineRecord,
+} from '../driver.js';
 import { Machine, type MachineSettings } from '../machine.js';
 import { makeReady } from '../readiness.js';
 import { shell } from '../transport.js';
@@ -20,7 +28,6 @@ interface ContainerRecord extends MachineRecord {
   engine: string;
 }
 
-const HOSTNAME = 'gilt';
 /** Reaps orphans, and outlives the `kill -1` that ends a build step. */
 const IDLE_INIT = ['/bin/sh', '-c', 'while :; do sleep 86400 & wait; done'];
 const HELD_MARK = '/dev/gilt-held';
@@ -187,7 +194,9 @@ export class ContainerDriver implements Driver {
     const engine = await this.engine(call);
     const config = await taskHostConfig(engine, spec);
     await ensureNetwork(this.#host, engine, config);
-    return this.#run(engine, folder, spec.files, spec.settings, init, config, call).catch((error) => {
+    const env = { ...spec.settings.env, ...(isStandalone(spec.settings) && { [STANDALONE.warmedByHost]: '1' }) };
+    const options = { ...init, Env: envList(env) };
+    return this.#run(engine, folder, spec.files, spec.settings, options, config, call).catch((error) => {
       if (spec.gpus === undefined || !(error instanceof GiltError)) throw error;
       const hint = "--gpus needs NVIDIA's container toolkit, and for Podman its CDI file (nvidia-ctk cdi generate).";
       throw new GiltError(error.code, error.message, { hint, cause: error });
@@ -213,13 +222,13 @@ export class ContainerDriver implements Driver {
       const container = await docker.createContainer({
         name,
         Image: image,
-        ...init,
         Env: envList(settings.env),
-        Hostname: HOSTNAME,
+        ...init,
+        Hostname: CONTAINER_HOSTNAME,
         Labels: { [STORE_LABEL]: this.#host.paths.storeId },
         // Nothing in it is worth a clean shutdown.
         StopSignal: 'SIGKILL',
-        HostConfig: { ...config, ExtraHosts: [`${HOSTNAME}:127.0.1.1`] },
+        HostConfig: { ...config, ExtraHosts: [`${CONTAINER_HOSTNAME}:127.0.1.1`] },
       });
       await container.start();
     });

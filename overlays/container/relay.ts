@@ -8,7 +8,7 @@ export interface EngineExec extends Omit<GuestCommand, 'tag'> {
   onStarted?: () => void;
 }
 
-const SCREEN_SOCKET = '/run/gilt-screen';
+export const SCREEN_SOCKET = '/run/gilt-screen';
 
 /** A connection through guest/commands/relay.pl, which `exec` runs in the container. */
 export async function connectByRelay(

@@ -8,13 +8,13 @@ import { envList } from '../../registry/golden.js';
 import { ByteReader } from '../byte-reader.js';
 import {
   type GuestCommand,
-  guestScript,
   MAX_LOG_BYTES,
   type MachineStatus,
   machineDied,
   shell,
   type Transport,
 } from '../transport.js';
+import { launchOf } from './launch.js';
 import { connectByRelay, type EngineExec } from './relay.js';
 
 /** The first byte that launch.sh and relay.pl print. Anything else is the engine's own complaint. */
@@ -36,19 +36,12 @@ export class ContainerTransport implements Transport {
 
   async run({ argv, env, tag, stdin, ...command }: GuestCommand): Promise<number> {
     const { user } = command;
-    // The engine may set these two itself, so launch.sh gets the caller's under other names.
-    const { HOME, SHELL, ...others } = env;
-    const chosen = {
-      ...(HOME !== undefined && { GILT_HOME: HOME }),
-      ...(SHELL !== undefined && { GILT_SHELL: SHELL }),
-    };
     const pipe = stdin ? `/dev/shm/gilt-input-${tag}` : '';
     const ended = new AbortController();
     const exitCode = await new Promise<number>((resolve, reject) => {
       this.#exec(`Could not run ${argv[0]}`, {
         ...command,
-        argv: ['/bin/sh', '-c', guestScript('launch.sh'), 'sh', `${tag}`, pipe, ...argv],
-        env: { USER: user, LOGNAME: user, GILT_USER: user, ...others, ...chosen },
+        ...launchOf({ argv, user, env, tag }, pipe),
         stdin: undefined,
         onStarted: () => stdin && this.#feed(pipe, user, stdin, ended.signal).catch(reject),
       }).then(resolve, reject);

@@ -18,7 +18,7 @@ export function chooseUplink({ env }: Host, network: Network, isReachedOverIt = 
   if (network === 'none') return isReachedOverIt ? 'offline' : 'none';
   if (process.platform !== 'linux') return 'slirp';
   requireProgram('perl', env);
-  if (isReachedOverIt) return 'filtered-slirp';
+  if (isReachedOverIt || env.GILT_VM_NETWORK === 'slirp') return 'filtered-slirp';
   // passt refuses to start without one.
   if (!/^\S+\t00000000\t/m.test(readFileSync('/proc/net/route', 'utf8'))) return 'offline';
   requireProgram('passt', env);

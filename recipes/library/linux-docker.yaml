@@ -3,7 +3,12 @@ description: Debian 13 with the XFCE desktop, in a container
 platform: linux-docker
 from:
   debian: trixie
-include: [xfce]
+vars:
+  standalone: false
+include:
+  - xfce
+  - fragment: standalone
+    if: ${{ vars.standalone }}
 resources:
   memory: 4G
   cpus: 2

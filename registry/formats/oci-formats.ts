@@ -1,7 +1,7 @@
 import { GiltError } from '../../host/errors.js';
 import { HOST_ARCHITECTURE } from '../../host/host.js';
 import type { Digest, HashedFile } from '../digest.js';
-import { blobsOf } from '../golden.js';
+import { blobsOf, type Golden } from '../golden.js';
 import { type Descriptor, DOCKER, type Index, type Manifest, OCI } from '../oci.js';
 import type { Receiver } from '../transfer/receiver.js';
 import type { Sender } from '../transfer/sender.js';
@@ -84,6 +84,17 @@ export async function receiveParcel(receiver: Receiver, top: Manifest | Index): 
   if (golden.medium === 'disks') await checkChain(golden.files.map((digest) => fileOf(parcel, digest)));
   if (golden.medium === 'avd') await checkAvd(golden, (digest) => fileOf(parcel, digest));
   return (!artifact && (await openContainerDisk(parcel, receiver.parts))) || parcel;
+}
+
+/** The golden that the config behind `top` describes. That of a containerDisk is the image around the disk. */
+export async function receiveGolden(receiver: Receiver, top: Manifest | Index): Promise<Golden> {
+  const { config } = (await chooseManifest(receiver, top)).manifest;
+  if (![ARTIFACT.config, OCI.config, DOCKER.config].some((type) => type === config.mediaType))
+    throw new GiltError(
+      'unsupported',
+      `The image is not in gilt's format: its config is a ${JSON.stringify(config.mediaType)}`,
+    );
+  return readForeignGolden(await receiver.readSmall(config));
 }
 
 async function chooseManifest(

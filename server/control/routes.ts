@@ -4,7 +4,7 @@ import { Images } from '../../api/images.js';
 import { encodeFrame } from '../../overlays/display/pictures.js';
 import type { OverlayManager } from '../../overlays/manager.js';
 import type { OverlayInfo, ServeOptions } from '../../overlays/types.js';
-import { Desktop } from '../gateway/desktop.js';
+import { instanceOf } from '../gateway/subject.js';
 import type { Screens } from '../screens.js';
 import type { Admission } from './admission.js';
 import { IMAGE, OVERLAY, PICTURE, POOL, POOL_SETTING, PRUNE, RENEW, RESET, SNAPSHOT, START, TAKE } from './schemas.js';
@@ -141,7 +141,8 @@ export const ROUTES: Route[] = [
     input: PICTURE,
     reply: 'picture',
     async handle({ manager, screens, subject }, options) {
-      const picture = await encodeFrame(await (await Desktop.of(manager, screens, subject)).capture(), options);
+      const { id, machine } = await instanceOf(manager, subject);
+      const picture = await encodeFrame(await screens.capture(id, machine), options);
       return new Response(picture, { headers: { 'Content-Type': `image/${options.format}` } });
     },
   }),

@@ -1,17 +1,14 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { GiltError } from '../../host/errors.js';
 import { damaged, randomToken, readDocument, writeDocument } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
 import { lock } from '../../host/locks.js';
-
-const TOKEN = /^[\w-]{16,200}$/;
+import { givenToken, TOKEN } from '../http/guard.js';
 
 /** GILT_TOKEN, or else the store's own, which stays the same so that clients outlive a restart. */
 export async function controlToken({ env, paths }: Host): Promise<string> {
-  const given = env.GILT_TOKEN?.trim();
-  if (given && TOKEN.test(given)) return given;
-  if (given) throw new GiltError('usage', 'GILT_TOKEN must be 16 to 200 letters, digits, dashes and underscores');
+  const given = givenToken(env);
+  if (given) return given;
   const file = join(paths.state, 'token.json');
   using _lock = await lock(paths.lock('token'), { what: 'another server to make its token', timeoutMs: 60_000 });
   const kept = await readDocument<{ version: 1; token: string }>(file, 1);

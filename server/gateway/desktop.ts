@@ -6,51 +6,45 @@ import type { Frame } from '../../overlays/display/client.js';
 import type { Input } from '../../overlays/display/input.js';
 import type { Verb } from '../../overlays/guest-system.js';
 import type { ExecOptions, ExecResult, Machine } from '../../overlays/machine.js';
-import type { OverlayManager } from '../../overlays/manager.js';
-import { type OverlayRecord, Records } from '../../overlays/records.js';
 import type { Screens } from '../screens.js';
+import type { Instance, Subject } from './subject.js';
 
 export const MAX_REPLY_BYTES: number = 64 * MiB;
 const VERB_TIMEOUT_MS = 300_000;
 
 /** One machine of an overlay, as a command uses it. A reset in the middle fails the command instead of moving it. */
 export class Desktop {
-  readonly record: OverlayRecord;
-  readonly #manager: OverlayManager;
+  readonly osType: Subject['osType'];
+  readonly #instance: Instance;
   readonly #screens: Screens;
 
-  private constructor(manager: OverlayManager, screens: Screens, record: OverlayRecord) {
-    this.record = record;
-    this.#manager = manager;
+  constructor(osType: Subject['osType'], instance: Instance, screens: Screens) {
+    this.osType = osType;
+    this.#instance = instance;
     this.#screens = screens;
   }
 
-  /** Waits for a reset that is under way. */
-  static async of(manager: OverlayManager, screens: Screens, id: string): Promise<Desktop> {
-    return new Desktop(manager, screens, await manager.whenReady(id));
-  }
-
   capture(): Promise<Frame> {
-    return this.#screens.capture(this.record.machine, () => this.machine());
+    return this.#screens.capture(this.#instance.id, () => this.machine());
   }
 
   /** Resolves once the display has taken all that `gesture` sent. */
   async act(gesture: (input: Input) => Promise<void>): Promise<void> {
-    const { input } = await this.#screens.of(this.record.machine, () => this.machine());
+    const { input } = await this.#screens.of(this.#instance.id, () => this.machine());
     await input.inTurn(() => gesture(input));
   }
 
   machine(): Promise<Machine> {
-    return this.#manager.attach(this.record);
+    return this.#instance.machine();
   }
 
-  async takesCommands(): Promise<boolean> {
-    return (await this.#manager.parts.findGolden(this.record.digest)).settings.control !== 'none';
+  takesCommands(): Promise<boolean> {
+    return this.#instance.takesCommands();
   }
 
   /** Does `work`, and notes it among the machine's actions. `errorOf` finds a failure in its result. */
   async logged<T>(action: Action, work: () => Promise<T>, errorOf?: (result: T) => unknown): Promise<T> {
-    const [startedAt, folder] = [new Date(), new Records(this.#manager.parts.host.paths).machineFolder(this.record)];
+    const startedAt = new Date();
     let error: unknown;
     try {
       const result = await work();
@@ -60,7 +54,7 @@ export class Desktop {
       error = thrown;
       throw thrown;
     } finally {
-      await logAction(folder, startedAt, { ...action, error: error ? messageOf(error) : undefined });
+      await logAction(this.#instance.folder, startedAt, { ...action, error: error ? messageOf(error) : undefined });
     }
   }
 

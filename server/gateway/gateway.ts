@@ -8,6 +8,7 @@ import { closeServer, guardedServer } from '../http/server.js';
 import { listenFrom, listenOn } from '../listen.js';
 import type { Screens } from '../screens.js';
 import { GatewaySite } from './site.js';
+import { subjectOf } from './subject.js';
 
 type PortName = keyof GatewayRecord['ports'];
 
@@ -20,7 +21,7 @@ export class Gateway {
   readonly #servers = new Map<PortName, Server>();
 
   constructor(manager: OverlayManager, screens: Screens, overlay: OverlayRecord) {
-    this.site = new GatewaySite(manager, screens, overlay);
+    this.site = new GatewaySite(subjectOf(manager, overlay), screens);
     this.#firstPorts = PLATFORMS[overlay.platform].ports;
   }
 

@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import { PLATFORMS } from '../../api/platforms.js';
 import { GiltError } from '../../host/errors.js';
 import { androidChord } from '../../overlays/android/keys.js';
 import type { Button, Input, Point } from '../../overlays/display/input.js';
@@ -133,8 +132,8 @@ function scrollBy(desktop: Desktop, right: number, up: number): Promise<void> {
   });
 }
 
-function chordOf({ record }: Desktop, names: string[]): number[] {
-  return PLATFORMS[record.platform].os_type === 'android' ? androidChord(names) : chordFor(names);
+function chordOf({ osType }: Desktop, names: string[]): number[] {
+  return osType === 'android' ? androidChord(names) : chordFor(names);
 }
 
 function press(desktop: Desktop, names: string[]): Promise<void> {

@@ -1,7 +1,6 @@
 import { PassThrough, Readable } from 'node:stream';
 import type { Context, Hono } from 'hono';
 import { z } from 'zod';
-import { PLATFORMS } from '../../api/platforms.js';
 import { hasCode, messageOf } from '../../host/errors.js';
 import type { Action } from '../../overlays/actions.js';
 import { argument } from '../../overlays/argument.js';
@@ -11,6 +10,7 @@ import { COMMAND, Osworld, PATH, WINDOW } from '../../overlays/osworld/operation
 import { parseInput, parseJsonInput, problemOf } from '../http/problems.js';
 import type { Desktop } from './desktop.js';
 import { receiveUpload, UPLOAD_PATH } from './osworld-upload.js';
+import type { Subject } from './subject.js';
 
 interface Request<Input> {
   c: Context;
@@ -32,7 +32,7 @@ const NOTHING = z.undefined();
 const SYSTEMS = { linux: 'Linux', android: 'Linux', windows: 'Windows', macos: 'Darwin' };
 
 /** The routes of OSWorld's guest server. */
-export function addOsworldRoutes(app: Hono, desktopNow: () => Promise<Desktop>): void {
+export function addOsworldRoutes(app: Hono, osType: Subject['osType'], desktopNow: () => Promise<Desktop>): void {
   const on = <Input>(
     route: string,
     schema: z.ZodType<Input>,
@@ -67,7 +67,7 @@ export function addOsworldRoutes(app: Hono, desktopNow: () => Promise<Desktop>):
     const { width, height } = await desktop.capture();
     return c.json({ width, height });
   });
-  on('GET /platform', NOTHING, async ({ c, desktop }) => c.text(SYSTEMS[PLATFORMS[desktop.record.platform].os_type]));
+  on('GET /platform', NOTHING, async ({ c }) => c.text(SYSTEMS[osType]));
   on('GET /accessibility', NOTHING, async ({ c, desktop }) =>
     c.json({ AT: treeAsXml(await readTree(await desktop.machine())) }),
   );

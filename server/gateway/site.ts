@@ -1,9 +1,7 @@
 import { on } from 'node:events';
 import { type WebSocket, WebSocketServer } from 'ws';
-import { PLATFORMS } from '../../api/platforms.js';
 import { GiltError, messageOf } from '../../host/errors.js';
 import { MiB } from '../../host/units.js';
-import type { OverlayManager } from '../../overlays/manager.js';
 import type { OverlayRecord } from '../../overlays/records.js';
 import { addPage } from '../http/pages.js';
 import { createApp, type Site } from '../http/server.js';
@@ -14,30 +12,30 @@ import { Desktop } from './desktop.js';
 import { addOsworldRoutes } from './osworld-routes.js';
 import { UPLOAD_PATH } from './osworld-upload.js';
 import { describeCommands, parseCall, runCall } from './protocol.js';
+import type { Subject } from './subject.js';
 
 export const MAX_REQUEST_BYTES: number = 10 * MiB;
 
 /** One overlay's desktop page, computer-server protocol and OSWorld routes. Each request goes to the machine that it has then. */
 export class GatewaySite implements Site {
   readonly app = createApp(MAX_REQUEST_BYTES, UPLOAD_PATH);
-  readonly #manager: OverlayManager;
-  readonly #id: string;
+  readonly #subject: Subject;
   readonly #desktop: () => Promise<Desktop>;
   readonly #sockets = new WebSocketServer({ noServer: true, maxPayload: MAX_REQUEST_BYTES });
   /** Which machine each open tab shows. */
   readonly #viewers = new Map<WebSocket, string>();
 
-  constructor(manager: OverlayManager, screens: Screens, { id, image, platform }: OverlayRecord) {
-    this.#manager = manager;
-    this.#id = id;
-    this.#desktop = () => Desktop.of(manager, screens, id);
+  constructor(subject: Subject, screens: Screens) {
+    const { id, image, osType } = subject;
+    this.#subject = subject;
+    this.#desktop = async () => new Desktop(osType, await subject.current(), screens);
     addPage(this.app, 'desktop');
-    addOsworldRoutes(this.app, this.#desktop);
+    addOsworldRoutes(this.app, osType, this.#desktop);
     this.app.get('/commands', (c) => c.json(describeCommands()));
     this.app.get('/status', async (c) => {
-      const status = await (await manager.machine(id)).status();
+      const status = await (await (await subject.current()).machine()).status();
       if (status !== 'running') throw new GiltError('busy', `The machine of ${id} has ${status}`);
-      return c.json({ status: 'ok', os_type: PLATFORMS[platform].os_type, features: [], id, image });
+      return c.json({ status: 'ok', os_type: osType, features: [], id, image });
     });
     this.app.post('/cmd', async (c) => {
       const result = await runCall(parseCall(await c.req.text()), this.#desktop);
@@ -82,9 +80,9 @@ export class GatewaySite implements Site {
 
   #showScreen(client: WebSocket): Promise<void> {
     return showScreen(client, async () => {
-      const record = await this.#manager.whenReady(this.#id);
-      this.#viewers.set(client, record.machine);
-      return (await this.#manager.attach(record)).connect('screen');
+      const instance = await this.#subject.current();
+      this.#viewers.set(client, instance.id);
+      return (await instance.machine()).connect('screen');
     }).finally(() => this.#viewers.delete(client));
   }
 }

@@ -3,7 +3,16 @@ import type { IncomingMessage } from 'node:http';
 import { isIP } from 'node:net';
 import { hostname } from 'node:os';
 import { HTTPException } from 'hono/http-exception';
-import type { Access } from '../../overlays/addresses.js';
+import { GiltError } from '../../host/errors.js';
+import { type Access, ANY_HOST } from '../../overlays/addresses.js';
+
+export const TOKEN: RegExp = /^[\w-]{16,200}$/;
+
+export function givenToken(env: NodeJS.ProcessEnv): string | undefined {
+  const given = env.GILT_TOKEN?.trim() || undefined;
+  if (given === undefined || TOKEN.test(given)) return given;
+  throw new GiltError('usage', 'GILT_TOKEN must be 16 to 200 letters, digits, dashes and underscores');
+}
 
 /** Refuses a request that may not be served. Returns its path and query, without a token in front. */
 export function admit({ headers, url = '/' }: IncomingMessage, access: Access): string {
@@ -11,7 +20,7 @@ export function admit({ headers, url = '/' }: IncomingMessage, access: Access): 
   // A web page can point a name of its own at this computer, but it cannot do that with an address.
   const name = URL.parse(`http://${host}`)?.hostname.replace(/^\[|\]$/g, '') ?? '';
   const names = ['localhost', hostname(), access.host, ...access.allowed_hosts].map((known) => known.toLowerCase());
-  if (!isIP(name) && !names.includes(name))
+  if (!isIP(name) && !names.includes(name) && !names.includes(ANY_HOST))
     throw new HTTPException(403, { message: `This server does not answer to the host name "${name}"` });
   // The port counts: a forwarded one serves a guest's pages from this very address.
   if (origin !== undefined && URL.parse(origin)?.host !== host.toLowerCase())

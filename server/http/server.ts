@@ -12,6 +12,8 @@ import { problemOf } from './problems.js';
 
 export interface Site {
   app: Hono;
+  /** Answers /healthz, which wants no token since probes have none. */
+  isHealthy?(): Promise<boolean>;
   /** Takes over the connection of an admitted request for a WebSocket. */
   upgrade?(path: string, request: IncomingMessage, socket: Duplex, head: Buffer): void;
 }
@@ -28,12 +30,16 @@ export function createApp(maxBodyBytes: number, streamed?: string): Hono {
 }
 
 /** A server that lets only admitted requests reach the site. */
-export function guardedServer({ app, upgrade }: Site, access: Access): Server {
+export function guardedServer({ app, upgrade, isHealthy }: Site, access: Access): Server {
   const serve = getRequestListener(app.fetch);
   const server = createServer({ keepAliveTimeout: 120_000, requestTimeout: 600_000 }, (request, response) => {
     const answer = (reply: Response | Promise<Response>): Promise<void> =>
       getRequestListener(() => reply, { hostname: 'localhost' })(request, response);
     for (const [name, value] of Object.entries(safetyHeaders(access))) response.setHeader(name, value);
+    if (isHealthy && request.url === '/healthz')
+      return answer(
+        isHealthy().then((isWell) => new Response(isWell ? 'ok' : 'down', { status: isWell ? 200 : 503 }), problemOf),
+      );
     try {
       const path = admit(request, access);
       // The pages name their files relative to the token.

@@ -1,0 +1,96 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { OpenOptions } from '../api/gilt.js';
+import { GiltError } from '../host/errors.js';
+import type { KubernetesOptions, Toleration } from '../overlays/kubernetes/types.js';
+import { addPair, addText, duration, size, withConnectFlags } from './flags.js';
+
+const GROUP = 'Kubernetes:';
+
+interface ClusterFlags
+  extends Pick<
+    KubernetesOptions,
+    'context' | 'namespace' | 'workerImage' | 'kvmResource' | 'nodeSelector' | 'plainHttp' | 'caFile'
+  > {
+  on?: OpenOptions['on'];
+  pullSecret?: string[];
+  patience?: number;
+  requestMemory?: number;
+  requestCpus?: number;
+  toleration?: Toleration[];
+}
+
+/** Adds flags to their own part of the help. */
+function inGroup(command: Command, add: (command: Command) => Command): Command {
+  return add(command.optionsGroup(GROUP)).optionsGroup('');
+}
+
+export function withPlaceFlags(command: Command): Command {
+  return inGroup(command, () =>
+    command
+      .addOption(new Option('--on <place>', 'where the overlays run').choices(['local', 'kubernetes']).env('GILT_ON'))
+      .option('--context <name>', "the kubeconfig's context, instead of its current one")
+      .option('--namespace <name>', "instead of the context's"),
+  );
+}
+
+/** For a command that may wait for a new pod. */
+export function withPatienceFlag(command: Command): Command {
+  return inGroup(withPlaceFlags(command), () =>
+    command.option('--patience <duration>', 'how long a pod may stay unscheduled or unpulled; 1m by default', duration),
+  );
+}
+
+export function withPodFlags(command: Command): Command {
+  return inGroup(withPatienceFlag(command), () =>
+    withConnectFlags(command)
+      .option('--worker-image <reference>', 'the pushed kubernetes-worker image, for VMs (or GILT_WORKER_IMAGE)')
+      .option('--pull-secret <name>', "a Secret with the registry's login (repeatable)", addText)
+      .option('--request-memory <size>', 'what the scheduler sets aside for each pod', size)
+      .option('--request-cpus <cores>', 'the same for processors, such as 0.5', cores)
+      .option('--node-selector <label=value>', 'use only nodes with this label (repeatable)', addPair)
+      .option('--toleration <key[=value][:effect]>', 'also use nodes with this taint (repeatable)', addToleration)
+      .option('--kvm-resource <name>', 'the resource by which nodes offer /dev/kvm'),
+  );
+}
+
+export function placeOf(command: Command): Pick<OpenOptions, 'on' | 'kubernetes'> {
+  const { on, pullSecret, patience, requestMemory, requestCpus, toleration, ...flags } = command.opts<ClusterFlags>();
+  if (on !== 'kubernetes') {
+    const stray = command.options.find(
+      (option) =>
+        option.helpGroupHeading === GROUP && option.name() !== 'on' && option.attributeName() in command.opts(),
+    );
+    if (stray) throw new GiltError('usage', `${stray.long} needs --on kubernetes`);
+    return {};
+  }
+  const { context, namespace, workerImage, kvmResource, nodeSelector, plainHttp, caFile } = flags;
+  return {
+    on,
+    kubernetes: {
+      context,
+      namespace,
+      workerImage,
+      kvmResource,
+      nodeSelector,
+      plainHttp,
+      caFile,
+      pullSecrets: pullSecret,
+      patienceMs: patience,
+      requests: { memory: requestMemory, cpus: requestCpus },
+      tolerations: toleration,
+    },
+  };
+}
+
+function cores(text: string): number {
+  const [, amount, thousandths] = /^(\d*\.?\d+)(m?)$/.exec(text.trim()) ?? [];
+  if (Number(amount) > 0) return Number(amount) / (thousandths ? 1000 : 1);
+  throw new InvalidArgumentError('Give a number above zero, such as 2, 0.5 or 500m.');
+}
+
+/** As `kubectl taint` writes a taint. */
+function addToleration(text: string, earlier: Toleration[] = []): Toleration[] {
+  const [, key, value, effect] = /^([^=:]+)(?:=([^=:]*))?(?::(\w+))?$/.exec(text.trim()) ?? [];
+  if (key) return [...earlier, { key, value, effect }];
+  throw new InvalidArgumentError('Give KEY, KEY=VALUE or KEY=VALUE:EFFECT.');
+}

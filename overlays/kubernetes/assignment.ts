@@ -1,0 +1,24 @@
+import type { Digest } from '../../registry/digest.js';
+import type { Resources } from '../../registry/settings.js';
+import type { MachineOptions } from '../driver.js';
+
+/** What a worker pod is to run. It gets this as JSON in GILT_ASSIGNMENT. */
+export interface Assignment {
+  version: 1;
+  /** With the digest of its manifest. */
+  reference: string;
+  digest: Digest;
+  plain_http: boolean;
+  options: MachineOptions;
+  resources: Resources;
+}
+
+/** Where a worker pod has its volumes. */
+export const WORKER_FOLDERS = {
+  /** The node's, shared with its other workers. */
+  cache: '/var/lib/gilt',
+  /** The pod's own, for the task's layer. */
+  scratch: '/tmp',
+  /** A numbered folder for each pull secret, with a config.json in it. */
+  logins: '/etc/gilt/logins',
+} as const;

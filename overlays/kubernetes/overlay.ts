@@ -1,0 +1,176 @@
+import type { V1Pod } from '@kubernetes/client-node';
+import { GiltError, hasCode } from '../../host/errors.js';
+import type { CallOptions } from '../../host/progress.js';
+import { RESIDENT_PORTS } from '../../registry/settings.js';
+import { baseUrl } from '../addresses.js';
+import type { OverlayBackend } from '../handle.js';
+import { Machine } from '../machine.js';
+import { noSuchOverlay } from '../records.js';
+import { ConnectionLost } from '../remote/channel.js';
+import { RemoteTransport } from '../remote/transport.js';
+import type { OverlayInfo, ResetOptions, ServeOptions } from '../types.js';
+import { type Cluster, unless } from './cluster.js';
+import { checkServeOptions, notOnCluster } from './plan.js';
+import { stateOf } from './pod-state.js';
+import type { Pods } from './pods.js';
+import { forwardPort } from './port-forward.js';
+import { waitUntilReady } from './readiness.js';
+import { type ClusterRecords, isOver, type StoredOverlay } from './records.js';
+
+export interface OverlayParts {
+  cluster: Cluster;
+  records: ClusterRecords;
+  pods: Pods;
+  patienceMs: number;
+  setup: OverlayBackend['setup'];
+}
+
+/** One overlay on a cluster. It holds its record, so that a command or a VM's reset costs only one connection. */
+export class ClusterOverlay implements OverlayBackend {
+  readonly setup: OverlayBackend['setup'];
+  readonly transport: RemoteTransport;
+  readonly #parts: OverlayParts;
+  #stored: StoredOverlay;
+
+  constructor(parts: OverlayParts, stored: StoredOverlay) {
+    this.setup = parts.setup;
+    this.#parts = parts;
+    this.#stored = stored;
+    this.transport = new RemoteTransport({
+      token: stored.token,
+      dial: () =>
+        forwardPort(parts.cluster, stored.name, RESIDENT_PORTS.api).catch((cause) => {
+          throw hasCode(cause, 'denied') ? cause : new ConnectionLost(cause.code, cause.message, cause);
+        }),
+      explain: (error) => this.#explain(error),
+      // A container's log is only with the node, and so is the last word of a worker that died.
+      logs: (own) => (this.#isVm ? own().catch(() => parts.pods.log(stored.name)) : parts.pods.log(stored.name)),
+    });
+  }
+
+  get #isVm(): boolean {
+    return this.#stored.record.platform !== 'linux-docker';
+  }
+
+  async machine(): Promise<Machine> {
+    const { settings } = this.#stored.record;
+    const system = this.#isVm ? (await import('../qemu/guests.js')).guestOf(settings).system : undefined;
+    return new Machine(this.transport, settings, system);
+  }
+
+  async info(): Promise<OverlayInfo> {
+    const [stored, pod] = await Promise.all([this.#refresh(), this.#parts.pods.find(this.#stored)]);
+    return infoOf(stored, pod);
+  }
+
+  async reset(_id: string, { keep, ...call }: ResetOptions): Promise<Record<string, never>> {
+    if (keep) throw notOnCluster('Keeping the old machine');
+    const resetInPod = (): Promise<boolean> => this.transport.reset(call.signal).then(() => true);
+    if (!this.#isVm || !(await unless(resetInPod(), 'machine-died', 'timeout'))) await this.#replacePod(call);
+    return {};
+  }
+
+  async open(_id: string, options: ServeOptions): Promise<OverlayInfo> {
+    checkServeOptions(options);
+    await this.#parts.records.change(await this.#refresh(), { is_served: true });
+    return this.info();
+  }
+
+  async remove(): Promise<void> {
+    await discard(this.#parts, await this.#reread());
+  }
+
+  renew(): Promise<never> {
+    return Promise.reject(
+      notOnCluster('A renewal', "A pod's deadline cannot be put off. Start it with a longer --ttl."),
+    );
+  }
+
+  snapshot(): Promise<never> {
+    return Promise.reject(notOnCluster('A snapshot'));
+  }
+
+  diff(): Promise<never> {
+    return Promise.reject(notOnCluster('A diff'));
+  }
+
+  commit(): Promise<never> {
+    return Promise.reject(notOnCluster('A commit'));
+  }
+
+  async #replacePod(call: CallOptions): Promise<void> {
+    const { pods, patienceMs } = this.#parts;
+    const [stored, old] = await Promise.all([this.#refresh(), pods.find(this.#stored)]);
+    // One that has not been ready yet is as good as new, and may be another process's reset.
+    if (old && stateOf(old).status !== 'pending') await pods.drop(old);
+    const { expires_at } = stored.record;
+    await unless(pods.create(stored, expires_at ? Date.parse(expires_at) - Date.now() : undefined), 'conflict');
+    await waitUntilReady(pods, [stored], {
+      ...call,
+      patienceMs,
+      selector: { fieldSelector: `metadata.name=${stored.name}` },
+    });
+  }
+
+  async #reread(): Promise<StoredOverlay> {
+    const { id } = this.#stored.record;
+    const stored = await this.#parts.records.read(id);
+    // Its id may have gone to another overlay.
+    if (stored.uid !== this.#stored.uid) throw noSuchOverlay(id, ' --on kubernetes');
+    this.#stored = stored;
+    return stored;
+  }
+
+  async #refresh(): Promise<StoredOverlay> {
+    return checkNotOver(this.#parts, await this.#reread());
+  }
+
+  async #explain(error: GiltError): Promise<GiltError> {
+    const [{ record }, pod] = await Promise.all([this.#refresh(), this.#parts.pods.find(this.#stored)]);
+    const { status, reason, output } = stateOf(pod);
+    if (status === 'running') return error;
+    return new GiltError(
+      'machine-died',
+      `The overlay ${record.id} is ${status === 'failed' ? 'lost' : 'not ready yet'}${reason ? `: ${reason}` : ''}`,
+      {
+        output,
+        hint: status === 'failed' ? `To get it back, run: gilt overlay reset ${record.id} --on kubernetes` : undefined,
+      },
+    );
+  }
+}
+
+/** The Secret goes first: the cluster then deletes the pod even if this process dies. */
+export async function discard({ records, pods }: OverlayParts, stored: StoredOverlay): Promise<void> {
+  await records.delete(stored);
+  const pod = await pods.find(stored);
+  if (pod) await pods.remove(pod);
+}
+
+export async function checkNotOver(parts: OverlayParts, stored: StoredOverlay): Promise<StoredOverlay> {
+  if (!isOver(stored.record)) return stored;
+  await discard(parts, stored);
+  throw noSuchOverlay(stored.record.id, ' --on kubernetes');
+}
+
+export function infoOf({ record, token, name }: StoredOverlay, pod: V1Pod | undefined): OverlayInfo {
+  const { id, image, digest, platform, created_at, expires_at, settings, is_served } = record;
+  const { status, reason } = stateOf(pod);
+  const info = {
+    id,
+    image,
+    digest,
+    platform,
+    status,
+    reason,
+    ports: {},
+    created_at,
+    expires_at,
+    pod: name,
+    node: pod?.spec?.nodeName,
+  };
+  const host = pod?.status?.podIP;
+  if (!is_served || !host) return info;
+  const urlAt = (port: number): string => baseUrl({ host, token, allowed_hosts: [] }, port);
+  return { ...info, api_url: urlAt(RESIDENT_PORTS.api), vnc_url: settings.display && `${urlAt(RESIDENT_PORTS.vnc)}/` };
+}

@@ -1,0 +1,117 @@
+import { readFile } from 'node:fs/promises';
+import { GiltError, messageOf } from '../../host/errors.js';
+import type { Golden } from '../../registry/golden.js';
+import { formatReference, parseReference, type Reference } from '../../registry/remote/reference.js';
+import { isStandalone } from '../../registry/settings.js';
+import { resolveStartOptions } from '../start-options.js';
+import type { ServeOptions, StartOptions } from '../types.js';
+import { type Cluster, unless } from './cluster.js';
+import type { PodPlan, Worker } from './pod-spec.js';
+import type { KubernetesOptions } from './types.js';
+
+/** Where the namespace has a claim of this name, workers keep their node's cache in it. */
+const CACHE_CLAIM = 'gilt-cache';
+const CACHE_ROOT = '/var/lib/gilt';
+
+export interface PlanParts {
+  env: NodeJS.ProcessEnv;
+  cluster: Cluster;
+  options: KubernetesOptions;
+  /** What a registry has under the reference, and the digest of its manifest. */
+  describe(reference: Reference, call: StartOptions): Promise<{ golden: Golden; manifest: Golden['digest'] }>;
+}
+
+/** Checks a start, and settles all that its pods have in common. It changes nothing in the cluster. */
+export async function planPods(parts: PlanParts, image: string, count: number, asked: StartOptions): Promise<PodPlan> {
+  if (asked.ports?.length) throw notOnCluster('Forwarding a port', 'Use overlay.connect(PORT) in the library.');
+  if (asked.commitTo !== undefined) throw notOnCluster('A commit');
+  if (typeof asked.serve === 'object') checkServeOptions(asked.serve);
+  const { memory = 1, cpus = 1 } = parts.options.requests ?? {};
+  if (!(memory > 0 && cpus > 0)) throw new GiltError('usage', 'A request for memory or processors must be above 0');
+  // A local image's name would be looked for on Docker Hub.
+  if (!image.includes('/')) {
+    throw new GiltError('usage', `A cluster needs a registry reference, and "${image}" is only a name`, {
+      hint: `Push it first: gilt image push ${image} REGISTRY/REPOSITORY:TAG`,
+    });
+  }
+
+  const source = parseReference(image);
+  const { golden, manifest } = await parts.describe(source, asked);
+  const { options, resources } = resolveStartOptions(golden.settings, asked, count);
+  const plan = {
+    golden,
+    options,
+    resources,
+    placement: parts.options,
+    reference: formatReference({ ...source, digest: manifest }),
+  };
+  if (golden.medium === 'disks') {
+    if (options.gpus !== undefined) throw new GiltError('usage', 'Only a container can be given GPUs');
+    return { ...plan, worker: await planWorker(parts, source, options.emulate) };
+  }
+  if (golden.medium !== 'layers') throw notOnCluster(`An image for ${golden.platform}`);
+  if (!isStandalone(golden.settings)) {
+    throw new GiltError('unsupported', `${image} does not serve itself, which a container on a cluster must`, {
+      hint: 'Include the standalone fragment in its recipe. For linux-docker, build with --var standalone=true.',
+    });
+  }
+  if (options.network === 'none') throw notOnCluster("Turning a container's network off", 'Use a NetworkPolicy.');
+  if (options.gpus !== undefined && !/^[1-9]\d?$/.test(options.gpus))
+    throw new GiltError('usage', `A cluster takes a number of GPUs, not ${JSON.stringify(options.gpus)}`);
+  return plan;
+}
+
+export function checkServeOptions({ auth, apiPort, vncPort, host, allowedHosts }: ServeOptions): void {
+  if (auth === false || [apiPort, vncPort, host, allowedHosts].some((value) => value !== undefined))
+    throw notOnCluster("Changing the gateway's address, ports or token", "It listens on the pod's own address.");
+}
+
+export function notOnCluster(what: string, hint?: string): GiltError {
+  return new GiltError('unsupported', `${what} is not possible on Kubernetes`, { hint });
+}
+
+async function planWorker({ env, cluster, options }: PlanParts, source: Reference, emulate: boolean): Promise<Worker> {
+  const image = options.workerImage ?? env.GILT_WORKER_IMAGE;
+  if (!image) {
+    throw new GiltError('usage', 'A VM needs a worker image: name it with --worker-image or GILT_WORKER_IMAGE', {
+      hint: 'Make one with: gilt image create kubernetes-worker && gilt image push kubernetes-worker REFERENCE',
+    });
+  }
+  const { caFile } = options;
+  const [claim, kvmResource, registryAuthority] = await Promise.all([
+    cluster.find("look for the cache's claim", (core, namespace) =>
+      core.readNamespacedPersistentVolumeClaim({ name: CACHE_CLAIM, namespace }),
+    ),
+    emulate ? undefined : (options.kvmResource ?? offeredKvm(cluster, options.nodeSelector ?? {})),
+    caFile &&
+      readFile(caFile, 'utf8').catch((cause) => {
+        throw new GiltError('usage', `Could not read ${caFile}: ${messageOf(cause)}`, { cause });
+      }),
+  ]);
+  return {
+    image: formatReference(parseReference(image)),
+    // A folder for each namespace, so that one team's workers cannot read another's goldens.
+    cache: claim
+      ? { persistentVolumeClaim: { claimName: CACHE_CLAIM } }
+      : { hostPath: { path: `${CACHE_ROOT}/${cluster.namespace}`, type: 'DirectoryOrCreate' } },
+    kvmResource,
+    plainHttp: source.isPlain || options.plainHttp === true,
+    // The file may also hold a key, which has no place in a pod's description.
+    registryAuthority: registryAuthority
+      ?.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g)
+      ?.join('\n'),
+  };
+}
+
+/** Device plugins name it differently. Without the right to list nodes there is none. */
+async function offeredKvm(cluster: Cluster, labels: Record<string, string>): Promise<string | undefined> {
+  const labelSelector = Object.entries(labels)
+    .map(([name, value]) => `${name}=${value}`)
+    .join(',');
+  const nodes = await unless(
+    cluster.request('list the nodes', (core) => core.listNode({ labelSelector })),
+    'denied',
+  );
+  const offers = nodes?.items.flatMap(({ status }) => Object.entries(status?.allocatable ?? {}));
+  return offers?.find(([name, amount]) => name.endsWith('/kvm') && amount !== '0')?.[0];
+}

@@ -1,0 +1,46 @@
+import type { V1Pod } from '@kubernetes/client-node';
+import { lastLines } from '../../host/output-lines.js';
+import type { OverlayStatus } from '../types.js';
+
+/** A container that waits for one of these is on its way. */
+const ORDINARY_WAITS = ['ContainerCreating', 'PodInitializing'];
+
+export interface PodState {
+  status: OverlayStatus;
+  /** In Kubernetes' words: why it failed, or what keeps it pending. */
+  reason?: string;
+  /** The last that a failed container printed. */
+  output?: string;
+}
+
+export function stateOf(pod: V1Pod | undefined): PodState {
+  if (!pod) return { status: 'failed', reason: 'Its pod is gone' };
+  if (pod.metadata?.deletionTimestamp) return { status: 'failed', reason: 'Its pod is being deleted' };
+  const { phase, conditions = [], initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
+  const ended =
+    containerStatuses[0]?.state?.terminated ??
+    initContainerStatuses.find(({ state }) => state?.terminated?.exitCode)?.state?.terminated;
+  if (ended || phase === 'Failed' || phase === 'Succeeded') {
+    const exit = ended && { reason: ended.reason, message: `its container ended with code ${ended.exitCode}` };
+    return {
+      status: 'failed',
+      reason: wordsOf(pod.status?.reason ? pod.status : exit) || phase,
+      output: ended?.message && lastLines(ended.message),
+    };
+  }
+
+  const [scheduled, ready] = ['PodScheduled', 'Ready'].map((name) => conditions.find(({ type }) => type === name));
+  if (ready?.status === 'True') return { status: 'running' };
+  const startedAt = containerStatuses[0]?.state?.running?.startedAt;
+  // It has turned unready since it started, so it was ready before.
+  if (containerStatuses[0]?.started && startedAt && ready?.lastTransitionTime && ready.lastTransitionTime > startedAt)
+    return { status: 'failed', reason: wordsOf(ready) || 'Its node does not report' };
+  const waiting = [...initContainerStatuses, ...containerStatuses]
+    .map(({ state }) => state?.waiting)
+    .find((wait) => wait?.reason && !ORDINARY_WAITS.includes(wait.reason));
+  return { status: 'pending', reason: wordsOf(scheduled?.status === 'False' ? scheduled : waiting) || undefined };
+}
+
+export function wordsOf(source: { reason?: string; message?: string } | undefined): string {
+  return [source?.reason, source?.message].filter(Boolean).join(': ');
+}

@@ -1,0 +1,133 @@
+import { once } from 'node:events';
+import type { Socket } from 'node:net';
+import { type Duplex, PassThrough } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import { WebSocket } from 'ws';
+import { type GiltError, messageOf } from '../../host/errors.js';
+import { within } from '../../host/waiting.js';
+import type { GuestCommand, MachineStatus, Transport } from '../transport.js';
+import { CHANNEL_PATH, Channel, ConnectionLost, MAX_MESSAGE_BYTES, type Request, type Sinks } from './channel.js';
+
+const ANSWER_TIMEOUT_MS = 60_000;
+/** A reset may have to make the warm state again. */
+const RESET_TIMEOUT_MS = 3_600_000;
+
+export interface Endpoint {
+  token: string;
+  /** A connection to its gateway. */
+  dial(): Promise<Duplex>;
+  /** Finds out why a connection was refused or lost. */
+  explain(error: GiltError): Promise<GiltError>;
+  /** `own` asks the machine for its log. */
+  logs(own: () => Promise<string>): Promise<string>;
+}
+
+/** A machine that a gateway serves from inside its pod or container. */
+export class RemoteTransport implements Transport {
+  readonly #endpoint: Endpoint;
+
+  constructor(endpoint: Endpoint) {
+    this.#endpoint = endpoint;
+  }
+
+  run({ argv, user, env, tag, stdin, stdout, stderr, signal }: GuestCommand): Promise<number> {
+    const request: Request = { call: 'run', argv, user, env, tag, hasInput: stdin !== undefined };
+    return this.#call(request, signal, async (channel) => {
+      // The command may end without reading all of it.
+      const input = channel.writable('data').on('error', () => {});
+      stdin?.pipe(input);
+      return channel.receive<number>({ data: stdout, errors: stderr }).finally(() => stdin?.unpipe(input));
+    });
+  }
+
+  async connect(target: number | 'screen'): Promise<Duplex> {
+    const channel = await this.#explained(() => this.#open({ call: 'connect', target }));
+    const deadline = { what: 'a connection to the guest', timeoutMs: 2 * ANSWER_TIMEOUT_MS };
+    await this.#explained(() => within(deadline, channel.receive())).catch((error) => {
+      channel.drop();
+      throw error;
+    });
+    // Destroying it is how a caller hangs up, and no failure.
+    return channel
+      .duplex()
+      .on('error', () => {})
+      .once('close', () => channel[Symbol.dispose]());
+  }
+
+  status(): Promise<MachineStatus> {
+    return this.#ask('status');
+  }
+
+  logs(): Promise<string> {
+    return this.#endpoint.logs(async () => {
+      const data = new PassThrough();
+      const [text] = await Promise.all([buffer(data), this.#ask('logs', { data }).finally(() => data.end())]);
+      return `${text}`;
+    });
+  }
+
+  /** Writes the log of what the gateway was asked to do. */
+  actions(data: NonNullable<Sinks['data']>): Promise<void> {
+    return this.#ask('actions', { data });
+  }
+
+  /** What the machine's start had to tell, such as that it is emulated. */
+  notices(): Promise<string[]> {
+    return this.#ask('notices');
+  }
+
+  reset(signal?: AbortSignal): Promise<void> {
+    return this.#ask('reset', {}, RESET_TIMEOUT_MS, signal);
+  }
+
+  #ask<T>(
+    call: Exclude<Request['call'], 'run' | 'connect'>,
+    sinks: Sinks = {},
+    timeoutMs = ANSWER_TIMEOUT_MS,
+    signal?: AbortSignal,
+  ): Promise<T> {
+    const deadline = { what: `the machine's ${call}`, timeoutMs };
+    return this.#call({ call }, signal, (channel) => within(deadline, channel.receive<T>(sinks)));
+  }
+
+  #call<T>(request: Request, signal: AbortSignal | undefined, work: (channel: Channel) => Promise<T>): Promise<T> {
+    return this.#explained(async () => {
+      const channel = await this.#open(request);
+      const drop = (): void => channel.drop();
+      signal?.addEventListener('abort', drop);
+      try {
+        signal?.throwIfAborted();
+        return await work(channel);
+      } catch (error) {
+        signal?.throwIfAborted();
+        throw error;
+      } finally {
+        signal?.removeEventListener('abort', drop);
+        drop();
+      }
+    });
+  }
+
+  #explained<T>(work: () => Promise<T>): Promise<T> {
+    return work().catch(async (error) => {
+      throw error instanceof ConnectionLost ? await this.#endpoint.explain(error) : error;
+    });
+  }
+
+  async #open(request: Request): Promise<Channel> {
+    const stream = await this.#endpoint.dial();
+    const socket = new WebSocket(`ws://localhost${CHANNEL_PATH}`, {
+      createConnection: () => stream as Socket,
+      headers: { authorization: `Bearer ${this.#endpoint.token}` },
+      maxPayload: MAX_MESSAGE_BYTES,
+      perMessageDeflate: false,
+    });
+    const channel = new Channel(socket);
+    await within({ what: 'its gateway', timeoutMs: ANSWER_TIMEOUT_MS }, once(socket, 'open')).catch((cause) => {
+      stream.destroy();
+      throw new ConnectionLost('machine-died', `The machine does not answer: ${messageOf(cause)}`, { cause });
+    });
+    await channel.send('request', request);
+    return channel;
+  }
+}

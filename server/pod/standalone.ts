@@ -1,0 +1,60 @@
+import { existsSync } from 'node:fs';
+import { mkdir, readFile, writeFile } from 'node:fs/promises';
+import { hostname } from 'node:os';
+import { join } from 'node:path';
+import { GiltError } from '../../host/errors.js';
+import { ifExists, randomToken, readDocument } from '../../host/files.js';
+import type { CallOptions } from '../../host/progress.js';
+import { baseUrl } from '../../overlays/addresses.js';
+import { InsideTransport } from '../../overlays/container/inside.js';
+import { Machine } from '../../overlays/machine.js';
+import { makeReady } from '../../overlays/readiness.js';
+import { RESIDENT_PORTS, type Settings, STANDALONE } from '../../registry/settings.js';
+import { givenToken } from '../http/guard.js';
+import type { Resident } from './calls.js';
+import { serveResident } from './serve.js';
+
+/** It outlasts this process, which the container's init starts again, and not the container's other programs. */
+const STATE = '/dev/shm/gilt-standalone';
+
+/** Serves the container that this process runs in. */
+export async function serveStandalone(env: NodeJS.ProcessEnv, call: Required<CallOptions>): Promise<void> {
+  const settings = await readDocument<Settings & { version: 1 }>(STANDALONE.settingsFile, 1);
+  if (!settings) throw new GiltError('not-found', `${STANDALONE.settingsFile} is missing from this image`);
+  await mkdir(STATE, { recursive: true, mode: 0o700 });
+  const given = givenToken(env);
+  const token = given ?? (/^(off|no|false|0)$/i.test(env.GILT_AUTH?.trim() ?? '') ? undefined : await ownToken());
+
+  const machine = new Machine(new InsideTransport(), settings);
+  const warmed = join(STATE, 'warm');
+  const isWarm = env[STANDALONE.warmedByHost] !== undefined || existsSync(warmed);
+  await makeReady(machine, isWarm ? { ...settings, warm: [] } : settings, call);
+  await writeFile(warmed, '');
+
+  const instance = { id: 'container', folder: STATE, machine: async () => machine, takesCommands: async () => true };
+  const resident: Resident = {
+    id: env.GILT_OVERLAY ?? hostname(),
+    image: env.GILT_IMAGE ?? '',
+    osType: 'linux',
+    notices: [],
+    current: async () => instance,
+    isHealthy: async () => true,
+    reset: () => Promise.reject(new GiltError('unsupported', 'A container is reset by replacing it')),
+  };
+  // A token that somebody gave is a secret of theirs, and stays out of the log.
+  const shown = { host: 'localhost', allowed_hosts: [], token: given ? 'TOKEN' : token };
+  const message = `Desktop: ${baseUrl(shown, RESIDENT_PORTS.vnc)}/  API: ${baseUrl(shown, RESIDENT_PORTS.api)}`;
+  await serveResident(resident, {
+    token,
+    allowedHosts: env.GILT_ALLOWED_HOSTS?.split(/[\s,]+/).filter(Boolean),
+    signal: call.signal,
+    onListening: () => call.onProgress({ type: 'notice', message }),
+  });
+}
+
+async function ownToken(): Promise<string> {
+  const file = join(STATE, 'token');
+  const token = (await ifExists(readFile(file, 'utf8'))) || randomToken();
+  await writeFile(file, token);
+  return token;
+}
