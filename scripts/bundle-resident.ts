@@ -36,6 +36,7 @@ const { metafile } = await build({
   target: 'node20',
   metafile: true,
   preserveSymlinks: true,
+  define: { __filename: 'import.meta.filename' },
   external: ['dockerode', 'listr2', '@kubernetes/client-node'],
   banner: {
     js: "const require = (globalThis.loadAddon = process.getBuiltinModule('module').createRequire(import.meta.url));",

@@ -29,7 +29,8 @@ chmod 755 .
 start() { setsid "$@" </dev/null >"$1.log" 2>&1 & }
 
 wait_for() {
-  for _ in $(seq 600); do
+  deadline=$(($(date +%s) + 120))
+  while [ "$(date +%s)" -lt $deadline ]; do
     "$@" >wait.log 2>&1 && return
     sleep 0.2
   done
@@ -105,7 +106,7 @@ END
 
 start_node() {
   mkdir cni "hosts" "hosts/$NODE_ADDRESS:5000"
-  echo "server = \"http://$NODE_ADDRESS:5000\"" >"hosts/$NODE_ADDRESS:5000/hosts.toml"
+  echo "[host.\"http://$NODE_ADDRESS:5000\"]" >"hosts/$NODE_ADDRESS:5000/hosts.toml"
   cat >cni/pods.conflist <<END
 {"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "bridge", "bridge": "pods",
  "ipam": {"type": "host-local", "subnet": "10.207.0.0/24", "routes": [{"dst": "0.0.0.0/0", "gw": "$NODE_ADDRESS"}]}}]}
@@ -141,13 +142,16 @@ makeIPTablesUtilChains: false
 # A full disk on a developer's machine must not evict the pods.
 evictionHard: { nodefs.available: 100Mi }
 imageGCHighThresholdPercent: 100
-# These keep the kubelet from changing the host's limits and kernel settings.
+# These keep the kubelet from changing the host's limits.
 oomScoreAdj: 0
 maxOpenFiles: $(ulimit -n)
-featureGates: { KubeletInUserNamespace: true }
 END
-  mount --bind /proc/sys/vm /proc/sys/vm -o ro
-  mount --bind /proc/sys/kernel /proc/sys/kernel -o ro
+  # It insists on setting these, so it is given copies and the host's stay as they are.
+  for setting in vm/overcommit_memory vm/panic_on_oom kernel/panic kernel/panic_on_oops kernel/keys/root_maxkeys \
+    kernel/keys/root_maxbytes; do
+    cat /proc/sys/$setting >"${setting##*/}"
+    mount --bind "${setting##*/}" /proc/sys/$setting
+  done
   start kubelet --config kubelet.yaml --kubeconfig kubeconfig --node-ip $NODE_ADDRESS
   wait_for kubectl wait --for condition=Ready node/node --timeout 0
   wait_for kubectl get serviceaccount default
