@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { randomId } from '../host/files.js';
 import { mapParallel } from '../host/parallel.js';
 import type { Gilt, Overlay } from '../index.js';
-import { type Comparison, checkClean, mustRun, ROUNDS, type Sample, time, writeLittle } from './measure.js';
+import { type Comparison, mustRun, time, timeReset } from './measure.js';
 
 const IMAGE = 'bench-office';
 const ROLLOUTS = 8;
@@ -75,10 +75,4 @@ async function prepare(gilt: Gilt, folder: string): Promise<object> {
       { type: 'open', parameters: { path: SHEET } },
     ],
   };
-}
-
-async function timeReset(what: string, started: Overlay): Promise<Sample> {
-  await using overlay = started;
-  const reset = (): Promise<void> => overlay.reset().then(() => checkClean(overlay));
-  return await time(`resets of ${what}`, ROUNDS, reset, () => writeLittle(overlay));
 }

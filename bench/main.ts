@@ -1,4 +1,4 @@
-// Usage: npm run bench [-- store vm docker podman pools forks screenshots share rebuild mkosi]. docs/benchmarks.md has the method.
+// Usage: npm run bench [-- store vm docker podman pools forks screenshots share cluster rebuild mkosi]. docs/benchmarks.md has the method.
 import { mkdir, writeFile } from 'node:fs/promises';
 import { cpus, totalmem } from 'node:os';
 import { Context } from '../api/context.js';
@@ -10,6 +10,7 @@ import { Gilt } from '../index.js';
 import { emptyTrash } from '../overlays/trash.js';
 import { startPrivateDocker } from '../scripts/private-docker.js';
 import { benchFirstVm, benchRebuild } from './build.js';
+import { benchCluster } from './cluster.js';
 import { benchContainer } from './container.js';
 import { benchForks } from './forks.js';
 import { benchPools, benchScreenshots } from './http.js';
@@ -35,6 +36,7 @@ const parts: Record<string, () => Promise<Comparison[]>> = {
   forks: () => benchForks(gilt),
   screenshots: () => benchScreenshots(gilt),
   share: () => benchShare(gilt),
+  cluster: () => benchCluster(gilt),
   rebuild: benchRebuild,
   mkosi: benchFirstVm,
   podman: () => benchContainer('Podman', { GILT_ENGINE: 'podman' }),

@@ -11,7 +11,7 @@ export interface Sample {
 /** One measure of gilt beside its baseline. */
 export interface Comparison {
   measure: string;
-  unit: 'ms' | 'MiB' | 'resets';
+  unit: 'ms' | 'MiB' | 'resets' | 'millicores';
   gilt: Sample;
   baseline: Sample;
   /** The most that gilt's median may be, as a share of the baseline's. Absent where there is no target. */
@@ -70,4 +70,11 @@ export async function timeResets(gilt: Gilt, image: string): Promise<{ small: Sa
     small: await time(`${image} resets`, ROUNDS, reset, () => writeLittle(overlay)),
     large: await time(`${image} resets after 1 GiB`, ROUNDS, reset, writeMuch),
   };
+}
+
+/** It removes the overlay. */
+export async function timeReset(what: string, started: Overlay): Promise<Sample> {
+  await using overlay = started;
+  const reset = (): Promise<void> => overlay.reset().then(() => checkClean(overlay));
+  return await time(`resets of ${what}`, ROUNDS, reset, () => writeLittle(overlay));
 }

@@ -46,6 +46,7 @@ make_host() {
     mkdir -p "host$path"
     mount --bind "host$path" $path
   done
+  install -d -o "$uid" -m 700 /var/lib/private
   mount --make-rshared /
   ip link set lo up
   ip link add pods type bridge

@@ -4,9 +4,9 @@ import { expect, it, onTestFinished } from 'vitest';
 import { Downloads } from '../../builders/downloads.js';
 import { openHost } from '../../host/host.js';
 import { digestOf } from '../../registry/digest.js';
+import { storeEnv } from '../../scripts/scratch-stores.js';
 import { scratch } from '../support/files.js';
 import { serve } from '../support/servers.js';
-import { storeEnv } from '../support/stores.js';
 
 const CONTENT = randomBytes(300_000);
 const DIGEST = digestOf(CONTENT);

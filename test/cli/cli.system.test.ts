@@ -5,8 +5,8 @@ import { join } from 'node:path';
 import { execa } from 'execa';
 import { afterEach, beforeAll, expect, it, onTestFinished } from 'vitest';
 import { tryConnect } from '../../host/sockets.js';
+import { processesOf } from '../../scripts/scratch-stores.js';
 import { scratch } from '../support/files.js';
-import { processesOf } from '../support/stores.js';
 import { CLI, HELLO, jsonOf, openStore, recipeFile } from '../support/system.js';
 
 const store = await openStore({ name: 'cli' });

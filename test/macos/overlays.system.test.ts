@@ -11,10 +11,10 @@ import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vites
 import { findProgram } from '../../host/programs.js';
 import { MiB } from '../../host/units.js';
 import type { Overlay } from '../../index.js';
+import { processesOf } from '../../scripts/scratch-stores.js';
 import { portableContract } from '../real/contract.js';
 import { scratch } from '../support/files.js';
 import { must, runOn, send } from '../support/http.js';
-import { processesOf } from '../support/stores.js';
 import { commandLines, sh, startEcho } from '../support/system.js';
 import { makeMac } from './mac.js';
 

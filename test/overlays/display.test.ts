@@ -72,3 +72,11 @@ it.each([
   [['shift', 'a'], 'A'],
   [['?'], '?'],
 ])('keeps Shift down for %j', (names, sign) => expect(chordFor(names)).toEqual([SHIFT, sign.charCodeAt(0)]));
+
+it('encodes the same picture inside an image as on the host', async () => {
+  const frame = { width: 2, height: 1, pixels: Buffer.of(250, 10, 20, 0, 1, 2, 3, 0) };
+  const portable = await import('../../overlays/display/portable-encoder.js');
+  const pictures = [await portable.encode(frame, 'png', 0), await encodeFrame(frame)];
+  expect(pictures.map((png) => [...PNG.sync.read(png).data])).toEqual(Array(2).fill([250, 10, 20, 255, 1, 2, 3, 255]));
+  expect((await portable.encode(frame, 'jpeg', 80)).subarray(0, 2)).toEqual(Buffer.of(0xff, 0xd8));
+});

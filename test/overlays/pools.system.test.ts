@@ -6,7 +6,7 @@ import { Context } from '../../api/context.js';
 import { MiB } from '../../host/units.js';
 import { readMachineRecord } from '../../overlays/driver.js';
 import { Records } from '../../overlays/records.js';
-import { processesOf } from '../support/stores.js';
+import { processesOf } from '../../scripts/scratch-stores.js';
 import { HELLO, jsonOf, openStore, recipeFile, sh } from '../support/system.js';
 
 // One store for both engines, so its service has the other engine's variables for one of them.

@@ -8,9 +8,9 @@ import { MiB } from '../../host/units.js';
 import { readMachineRecord } from '../../overlays/driver.js';
 import { Records } from '../../overlays/records.js';
 import { hashFile } from '../../registry/digest.js';
+import { processesOf } from '../../scripts/scratch-stores.js';
 import { scratch } from '../support/files.js';
 import { inTestNetwork } from '../support/network.js';
-import { processesOf } from '../support/stores.js';
 import { HELLO, openStore, recipeFile, recorder, sh } from '../support/system.js';
 import { driverContract } from './contract.js';
 

@@ -7,9 +7,9 @@ import { execa } from 'execa';
 import { afterEach, beforeAll, expect, it } from 'vitest';
 import { packageFile } from '../../host/package-files.js';
 import { listSnapshots } from '../../overlays/snapshots/records.js';
+import { processesOf } from '../../scripts/scratch-stores.js';
 import { must, send, startControlApi } from '../support/http.js';
 import { inTestNetwork } from '../support/network.js';
-import { processesOf } from '../support/stores.js';
 import { HELLO, jsonOf, openStore, sh, startEcho } from '../support/system.js';
 
 const store = await openStore({ name: 'snapshots' });

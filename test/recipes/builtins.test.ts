@@ -15,12 +15,13 @@ test('lists recipes, then fragments, each with a description', async () => {
   const description = expect.stringMatching(/^.+$/);
   expect(await listBuiltins()).toEqual([
     { name: 'android-qemu', kind: 'recipe', description },
+    { name: 'kubernetes-worker', kind: 'recipe', description },
     { name: 'linux-docker', kind: 'recipe', description },
     { name: 'linux-qemu', kind: 'recipe', description },
     { name: 'macos-lume', kind: 'recipe', description },
     { name: 'osworld', kind: 'recipe', description },
     { name: 'windows-qemu', kind: 'recipe', description },
-    ...[...FRAGMENTS, 'accessibility', 'osworld-tools', 'winarena-apps']
+    ...[...FRAGMENTS, 'accessibility', 'osworld-tools', 'standalone', 'winarena-apps']
       .sort()
       .map((name) => ({ name, kind: 'fragment', description })),
   ]);
@@ -80,4 +81,14 @@ steps:
     'steps: [env: { 1A: b }]',
   ];
   expect(bad.filter((text) => problemsIn(text).length === 0)).toEqual([]);
+});
+
+test.each([
+  [undefined, false],
+  ['false', false],
+  ['true', true],
+  ['Yes', true],
+])('linux-docker with standalone=%s', async (standalone, isIncluded) => {
+  const { steps } = await loadRecipe('linux-docker', { vars: standalone && { standalone } });
+  expect(steps.some((step) => step.service === 'gilt-standalone')).toBe(isIncluded);
 });

@@ -85,3 +85,10 @@ test('depth and count are limited', async () => {
     `r.yaml:102:5: include[99]: ${tooMany}`,
   ]);
 });
+
+test('a fragment that is turned off is not read, and a bad condition is named', async () => {
+  const including = (condition) => `${BASE}include: [{ fragment: missing.yaml, if: ${condition} }]`;
+  expect((await load(including('no'))).steps).toEqual([]);
+  expect(await mistakesIn(including('yes'))).toEqual([expect.stringContaining('missing.yaml')]);
+  expect(await mistakesIn(including('perhaps'))).toEqual([expect.stringContaining('true or false')]);
+});

@@ -82,7 +82,7 @@ describe('the source', () => {
     [fixture(''), `"${fixture('')}" is a folder, not a recipe`],
   ])('is refused with the built-in names: %#', async (source, message) => {
     const hint =
-      'Give the path of a YAML file, or a built-in recipe: android-qemu, linux-docker, linux-qemu, macos-lume, osworld, windows-qemu.';
+      'Give the path of a YAML file, or a built-in recipe: android-qemu, kubernetes-worker, linux-docker, linux-qemu, macos-lume, osworld, windows-qemu.';
     await expect(loadRecipe(source)).rejects.toMatchObject({ code: 'usage', message, hint });
   });
 

@@ -6,8 +6,8 @@ import { Images } from '../../api/images.js';
 import { ATTACHMENTS_TYPE } from '../../registry/attachments.js';
 import { digestOf, hashFile } from '../../registry/digest.js';
 import { decodeGolden, encodeGolden } from '../../registry/golden.js';
+import { storeEnv } from '../../scripts/scratch-stores.js';
 import { scratch } from '../support/files.js';
-import { storeEnv } from '../support/stores.js';
 
 const settings = {
   user: 'root',

@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { afterEach, beforeAll, expect, it } from 'vitest';
 import { packageFile } from '../../host/package-files.js';
+import { processesOf, stopServices } from '../../scripts/scratch-stores.js';
 import { scratch } from '../support/files.js';
 import { freePort, must, rawRequest, runOn, send, startControlApi } from '../support/http.js';
-import { processesOf, stopServices } from '../support/stores.js';
 import { HELLO, openStore, recipeFile } from '../support/system.js';
 
 const store = await openStore({ name: 'control' });

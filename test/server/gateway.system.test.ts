@@ -3,8 +3,8 @@ import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { beforeAll, expect, it } from 'vitest';
 import WebSocket from 'ws';
+import { processesOf } from '../../scripts/scratch-stores.js';
 import { freePort, holdPort, must, rawRequest, send } from '../support/http.js';
-import { processesOf } from '../support/stores.js';
 import { HELLO, jsonOf, openStore } from '../support/system.js';
 
 // Its own store, since a test kills the service.

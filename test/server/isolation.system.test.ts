@@ -2,7 +2,7 @@ import { execa } from 'execa';
 import { expect, it } from 'vitest';
 import { packageFile } from '../../host/package-files.js';
 import { asRoot } from '../../scripts/private-docker.js';
-import { stopServices } from '../support/stores.js';
+import { stopServices } from '../../scripts/scratch-stores.js';
 import { CLI, HELLO, openStore } from '../support/system.js';
 
 it("keeps a guest's root from the control API, another overlay's forwarded port and a gateway without a token", async () => {

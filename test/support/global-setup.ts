@@ -2,7 +2,7 @@ import { cp, mkdtemp, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { packageFile } from '../../host/package-files.js';
 import { startPrivateDocker } from '../../scripts/private-docker.js';
-import { deleteStore } from './stores.js';
+import { deleteStore } from '../../scripts/scratch-stores.js';
 
 /** One Docker engine and one folder for all stores. GILT_TEST_CACHE keeps the step cache between runs. */
 export default async function setup({ provide }) {

@@ -11,9 +11,9 @@ import { MiB } from '../../host/units.js';
 import { digestOf, hashFile, hexOf } from '../../registry/digest.js';
 import { DEFAULT_SETTINGS } from '../../registry/settings.js';
 import { startRegistry } from '../../scripts/local-registry.js';
+import { storeEnv } from '../../scripts/scratch-stores.js';
 import { scratch } from './files.js';
 import { serve } from './servers.js';
-import { storeEnv } from './stores.js';
 
 /** A real registry for one test. */
 export async function realRegistry(config = {}) {

@@ -4,8 +4,8 @@ import { expect, inject } from 'vitest';
 import { CLI_FILE } from '../../host/package-files.js';
 import { Paths } from '../../host/paths.js';
 import { Gilt } from '../../index.js';
+import { storeEnv } from '../../scripts/scratch-stores.js';
 import { scratch } from './files.js';
-import { storeEnv } from './stores.js';
 
 /** Copies, since a build writes its lock beside the recipe. */
 export const HELLO = join(inject('root'), 'fixtures/hello.yaml');

@@ -9,11 +9,11 @@ import { Vm } from '../../overlays/qemu/vm.js';
 import { Records } from '../../overlays/records.js';
 import { lockPathOf } from '../../recipes/lock.js';
 import { hashFile } from '../../registry/digest.js';
+import { processesOf } from '../../scripts/scratch-stores.js';
 import { portableContract } from '../real/contract.js';
 import { scratch } from '../support/files.js';
 import { realRegistry } from '../support/registry.js';
 import { serveFiles } from '../support/servers.js';
-import { processesOf } from '../support/stores.js';
 import { openLoneStore, openStore, recipeFile, recorder, sh } from '../support/system.js';
 import { bootableIso, driversIso } from './media.js';
 

@@ -2,12 +2,12 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { execa } from 'execa';
-import { Context } from '../../api/context.js';
-import { Paths } from '../../host/paths.js';
-import { poll } from '../../host/waiting.js';
-import { readPools } from '../../overlays/pools/records.js';
+import { Context } from '../api/context.js';
+import { Paths } from '../host/paths.js';
+import { poll } from '../host/waiting.js';
+import { readPools } from '../overlays/pools/records.js';
 
-export function storeEnv(folder) {
+export function storeEnv(folder: string): Record<string, string> {
   return {
     XDG_DATA_HOME: join(folder, 'data'),
     XDG_STATE_HOME: join(folder, 'state'),
@@ -16,8 +16,8 @@ export function storeEnv(folder) {
 }
 
 /** The processes whose command line holds all of `texts`. With `env`, only those started with that store's variables. */
-export function processesOf(env, ...texts) {
-  const read = (pid, file) => {
+export function processesOf(env: NodeJS.ProcessEnv | undefined, ...texts: string[]): number[] {
+  const read = (pid: string, file: string): string => {
     try {
       return readFileSync(`/proc/${pid}/${file}`, 'utf8');
     } catch {
@@ -34,7 +34,7 @@ export function processesOf(env, ...texts) {
 }
 
 /** Ends a store's background service and its Podman service, and waits for them to go. */
-export function stopServices(env) {
+export function stopServices(env: NodeJS.ProcessEnv): Promise<boolean> {
   const runtime = new Paths(env).runtimeFolder();
   return poll({ what: "the store's services to stop", timeoutMs: 120_000 }, async () => {
     const services = [...processesOf(env, 'serve', '--exit-when-idle'), ...processesOf(env, 'system\0service')];
@@ -45,7 +45,7 @@ export function stopServices(env) {
 }
 
 /** Ends what a store still runs, and deletes it. */
-export async function deleteStore(folder) {
+export async function deleteStore(folder: string): Promise<void> {
   const env = storeEnv(folder);
   const context = new Context({ ...process.env, ...env });
   for (const { image } of await readPools(context.host.paths)) await (await context.pools()).set(image, 0);
@@ -54,7 +54,7 @@ export async function deleteStore(folder) {
   const runtime = context.host.paths.runtimeFolder();
   await stopServices(env);
   const folders = [folder, runtime];
-  if (process.getuid() === 0)
+  if (process.getuid?.() === 0)
     await execa('sh', ['-c', 'umount "$1"/data/gilt/podman/*/storage/overlay', 'sh', folder], { reject: false });
   // Rootless Podman's files belong to the user's subordinate ids.
   else await execa('podman', ['unshare', 'rm', '-rf', ...folders]);
