@@ -1,6 +1,7 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { GiltError, hasCode } from '../../host/errors.js';
 import type { CallOptions } from '../../host/progress.js';
+import { poll } from '../../host/waiting.js';
 import { RESIDENT_PORTS } from '../../registry/settings.js';
 import { baseUrl } from '../addresses.js';
 import type { OverlayBackend } from '../handle.js';
@@ -65,8 +66,9 @@ export class ClusterOverlay implements OverlayBackend {
 
   async reset(_id: string, { keep, ...call }: ResetOptions): Promise<Record<string, never>> {
     if (keep) throw notOnCluster('Keeping the old machine');
-    const resetInPod = (): Promise<boolean> => this.transport.reset(call.signal).then(() => true);
-    if (!this.#isVm || !(await unless(resetInPod(), 'machine-died', 'timeout'))) await this.#replacePod(call);
+    const inPod = this.#isVm && (await unless(this.transport.reset(call.signal), 'machine-died', 'timeout'));
+    if (!inPod) await this.#replacePod(call);
+    else if (inPod.hadFailed) await this.#waitForProbe(call);
     return {};
   }
 
@@ -110,6 +112,17 @@ export class ClusterOverlay implements OverlayBackend {
       patienceMs,
       selector: { fieldSelector: `metadata.name=${stored.name}` },
     });
+  }
+
+  /** The cluster takes a pod for failed until its next probe. */
+  async #waitForProbe({ signal }: CallOptions): Promise<void> {
+    const deadline = {
+      what: 'the cluster to see that the machine is back',
+      timeoutMs: 60_000,
+      minPauseMs: 250,
+      signal,
+    };
+    await poll(deadline, async () => stateOf(await this.#parts.pods.find(this.#stored)).status === 'running');
   }
 
   async #reread(): Promise<StoredOverlay> {

@@ -226,16 +226,15 @@ export class QemuDriver implements Driver {
     if (existing) return existing;
     const deadline = { what: 'another process to make the warm state', timeoutMs: 3_600_000, signal: call.signal };
     using _lock = await lock(paths.lock(`warm-${key}`), deadline);
-    return (
-      (await findWarmState(paths, key)) ??
-      inStep('Boot once and save the warm state', call, async () => {
-        await using staging = await createStaging(paths);
-        const folder = join(staging.folder, 'warm');
-        await this.#bootAndSave(folder, spec, hardware, call).finally(() => this.destroy(folder));
-        await sealWarmState(this.#host, folder, spec.settings.resources.disk);
-        return await publishWarmState(paths, key, spec.digest, folder);
-      })
-    );
+    const madeMeanwhile = await findWarmState(paths, key);
+    if (madeMeanwhile) return madeMeanwhile;
+    return await inStep('Boot once and save the warm state', call, async () => {
+      await using staging = await createStaging(paths);
+      const folder = join(staging.folder, 'warm');
+      await this.#bootAndSave(folder, spec, hardware, call).finally(() => this.destroy(folder));
+      await sealWarmState(this.#host, folder, spec.settings.resources.disk);
+      return await publishWarmState(paths, key, spec.digest, folder);
+    });
   }
 
   async #bootAndSave(folder: string, spec: MachineSpec, hardware: Hardware, call: CallOptions): Promise<void> {

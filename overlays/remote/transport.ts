@@ -76,7 +76,7 @@ export class RemoteTransport implements Transport {
     return this.#ask('notices');
   }
 
-  reset(signal?: AbortSignal): Promise<void> {
+  reset(signal?: AbortSignal): Promise<{ hadFailed: boolean }> {
     return this.#ask('reset', {}, RESET_TIMEOUT_MS, signal);
   }
 

@@ -61,8 +61,11 @@ async function resultOf(request: Request, resident: Resident, channel: Channel, 
       );
     case 'notices':
       return resident.notices;
-    case 'reset':
-      return resident.reset();
+    case 'reset': {
+      const hadFailed = !(await resident.isHealthy());
+      await resident.reset();
+      return { hadFailed };
+    }
   }
 }
 

@@ -59,7 +59,7 @@ it('wakes each overlay with the right clock and a random stream of its own, and 
   expect(await hashFile(ram)).toEqual(saved);
 });
 
-it('gives other resources their own warm state, and makes a damaged one again', async () => {
+it('gives other resources their own warm state, and makes a damaged one again, once', async () => {
   const seen = recorder();
   await using usual = await store.gilt.overlays.start(IMAGE);
   await using overlay = await store.gilt.overlays.start(IMAGE, OTHER_HARDWARE);
@@ -70,7 +70,12 @@ it('gives other resources their own warm state, and makes a damaged one again', 
 
   const ram = await open(join(store.paths.data, 'warm', first, 'ram'), 'r+');
   await ram.write('x', 200 * MiB).finally(() => ram.close());
-  await overlay.reset(seen);
+  // The second waits for the first one's boot.
+  const [, other] = await Promise.all([
+    overlay.reset(seen),
+    store.gilt.overlays.start(IMAGE, { ...OTHER_HARDWARE, ...seen }),
+  ]);
+  await other.remove();
   expect(seen.steps).toEqual([WARM_STEP]);
   expect((await machineOf(overlay)).warm).not.toBe(first);
   expect(await sh(overlay, 'cat /srv/task/state')).toBe('pristine');
