@@ -6,6 +6,8 @@ export type { ExportFormat, ExportOptions, ExportResult } from './api/export.js'
 export { Gilt, type OpenOptions } from './api/gilt.js';
 export type { ImageInfo, ImageSummary, Images } from './api/images.js';
 export type { ImportOptions, ImportResult } from './api/import.js';
+export type { PruneResult, StorePruneOptions } from './api/prune/prune.js';
+export type { Pruned, PrunedKind } from './api/prune/sweep.js';
 export type { Recipes } from './api/recipes.js';
 export type { Registries } from './api/registries.js';
 export type { RunInfo, RunOptions } from './api/runs.js';
@@ -47,5 +49,6 @@ export { type Mistake, RecipeError } from './recipes/mistakes.js';
 export type { Recipe, Step } from './recipes/recipe.js';
 export type { GoldenPromise } from './registry/attachments.js';
 export type { Digest } from './registry/digest.js';
+export type { Recovery } from './registry/local/names.js';
 export type { ConnectOptions } from './registry/remote/connection.js';
 export type { Display, Hardware, PlatformName, Resources, Settings } from './registry/settings.js';

@@ -1,35 +1,43 @@
 import { appendFileSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { diskFull, explainFullDisk, isDiskFull } from '../host/disk-space.js';
 import { GiltError, messageOf } from '../host/errors.js';
 import type { Paths } from '../host/paths.js';
 import type { OnProgress, ProgressEvent } from '../host/progress.js';
 import { formatDuration } from '../host/units.js';
 
 export function newLogFile(paths: Paths, name: string): string {
-  const folder = join(paths.state, 'logs');
-  mkdirSync(folder, { recursive: true });
-  return join(folder, `${name}-${new Date().toISOString().replace(/[-:.]/g, '')}.log`);
+  mkdirSync(paths.logs, { recursive: true });
+  return join(paths.logs, `${name}-${new Date().toISOString().replace(/[-:.]/g, '')}.log`);
 }
 
 /** Keeps a build's progress in a file on its way to the caller, and knows which step failed. */
 export class BuildLog {
   readonly file: string;
   readonly #forward: OnProgress | undefined;
+  readonly #paths: Paths;
   #failedStep: string | undefined;
+  #wasDiskFull = false;
 
   constructor(paths: Paths, name: string, forward: OnProgress | undefined) {
     this.file = newLogFile(paths, name);
     this.#forward = forward;
+    this.#paths = paths;
   }
 
   readonly onProgress: OnProgress = (event) => {
-    if (event.type === 'step-end' && event.outcome === 'failed') this.#failedStep = event.title;
+    if (event.type === 'step-end' && event.outcome === 'failed') {
+      this.#failedStep = event.title;
+      // A guest sees only an I/O error, and clearing up frees the space again.
+      this.#wasDiskFull = isDiskFull(this.#paths);
+    }
     this.#append(describe(event));
     this.#forward?.(event);
   };
 
   /** `error` with the name of its step and the path of this log. */
-  explain(cause: unknown, more?: string): GiltError {
+  explain(error: unknown, more?: string): GiltError {
+    const cause = this.#wasDiskFull ? diskFull(this.#paths, error) : explainFullDisk(this.#paths, error);
     const { code = 'step-failed', hint, output } = cause instanceof GiltError ? cause : ({} as Partial<GiltError>);
     const message = this.#failedStep ? `The step "${this.#failedStep}" failed. ${messageOf(cause)}` : messageOf(cause);
     this.#append(message);

@@ -7,6 +7,7 @@ import { planBuild } from '../builders/plan.js';
 import { asForeign } from '../builders/qemu/foreign.js';
 import { checkSecrets } from '../builders/secrets.js';
 import { StepCache } from '../builders/step-cache.js';
+import { useCaches } from '../host/caches.js';
 import { HOST_ARCHITECTURE } from '../host/host.js';
 import type { CallOptions } from '../host/progress.js';
 import { createStaging } from '../host/staging.js';
@@ -57,6 +58,7 @@ export async function runJob<T>(
   const call = { onProgress: log.onProgress, signal: options.signal };
   const failed = options.debug ? new FailedMachine(context, recipe.name, lease, options) : undefined;
   try {
+    using _caches = await useCaches(host.paths, options.signal);
     await using staging = await createStaging(host.paths);
     await using downloads = new Downloads(host);
     await (await context.manager()).watchOver();

@@ -1,4 +1,6 @@
+import { explainFullDisk } from '../host/disk-space.js';
 import { GiltError } from '../host/errors.js';
+import { unlessDamaged } from '../host/files.js';
 import { type Host, openHost } from '../host/host.js';
 import { CLI_FILE } from '../host/package-files.js';
 import { trashAbandonedStaging } from '../host/staging.js';
@@ -10,7 +12,7 @@ import type { Pools } from '../overlays/types.js';
 import { type Digest, hexOf } from '../registry/digest.js';
 import type { Golden } from '../registry/golden.js';
 import type { Lease } from '../registry/local/leases.js';
-import { Store } from '../registry/local/store.js';
+import { HOW_TO_MEND, Store } from '../registry/local/store.js';
 import { PLATFORMS } from './platforms.js';
 import type { Source } from './sources.js';
 
@@ -69,8 +71,11 @@ export class Context {
     const lease = this.store.lease();
     try {
       return await work(lease);
+    } catch (error) {
+      throw explainFullDisk(this.host.paths, error);
     } finally {
       lease[Symbol.dispose]();
+      if (lease.mended.size > 0) await this.#retireWarmStates(lease.mended);
       // What stays behind is found by the next collection, and must not change the outcome.
       if (lease.hasAdded) await this.freeUnused().catch(() => {});
     }
@@ -84,7 +89,7 @@ export class Context {
     const names = await this.store.names();
     if (names.has(image)) {
       return new GiltError('bad-store', `The files of the image "${image}" are missing`, {
-        hint: 'Create it again, or delete it.',
+        hint: HOW_TO_MEND,
       });
     }
     const meant = closestTo(image, names.keys());
@@ -105,6 +110,14 @@ export class Context {
     await (await import('../registry/transfer/partial-file.js')).sweepPartialFiles(this.host.paths);
     await collectGarbage(this.host.paths, this.store);
     await emptyTrash(this.host.paths, this.drivers);
+  }
+
+  /** A machine that booted from a damaged disk may hold the damage in its memory. */
+  async #retireWarmStates(mended: Set<Digest>): Promise<void> {
+    const { retireWarmStatesOf } = await import('../overlays/qemu/warm-states.js');
+    await retireWarmStatesOf(this.host.paths, async (golden) =>
+      ((await unlessDamaged(this.store.filesListedBy(golden))) ?? []).some((file) => mended.has(file)),
+    );
   }
 
   async #expand(image: string): Promise<string> {

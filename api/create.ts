@@ -127,9 +127,14 @@ async function findUnchanged(
   { context }: BaseSearch,
   options: CreateOptions,
 ): Promise<Outcome | undefined> {
-  if (options.force || options.cache === false) return undefined;
   const { store } = context;
   const { name } = job.recipe;
+  if (options.force || options.cache === false) {
+    // This keeps the build from taking a damaged file out of the step cache.
+    const { digest, source } = (await store.entryOf(name)) ?? {};
+    await store.findDamaged([digest ?? [], source ?? []].flat(), options.signal);
+    return undefined;
+  }
   // A lock file that has gone missing is written again from the golden's copy.
   const entry = job.lock ?? (await context.sourceOf(name))?.lock;
   if (!entry || (await store.names()).get(name)?.build_key !== keyWith(entry)) return undefined;

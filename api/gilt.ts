@@ -5,6 +5,7 @@ import type { PlatformName } from '../registry/settings.js';
 import { Context } from './context.js';
 import type { Check, PlatformInfo } from './doctor.js';
 import { Images } from './images.js';
+import type { PruneResult, StorePruneOptions } from './prune/prune.js';
 import { Recipes } from './recipes.js';
 import { Registries } from './registries.js';
 import type { RunInfo, RunOptions } from './runs.js';
@@ -71,6 +72,11 @@ export class Gilt {
 
   async runs(): Promise<RunInfo[]> {
     return (await import('./runs.js')).listRuns(this.#context);
+  }
+
+  /** Frees what nothing uses on this computer. */
+  async prune(options: StorePruneOptions = {}): Promise<PruneResult> {
+    return (await import('./prune/prune.js')).prune(this.#context, options);
   }
 
   /** Each platform, and whether this host can build and run it. */

@@ -1,3 +1,5 @@
+import { existsSync } from 'node:fs';
+import { spendReserve } from '../host/disk-space.js';
 import { GiltError } from '../host/errors.js';
 import type { Architecture } from '../host/host.js';
 import { checkName } from '../host/names.js';
@@ -6,7 +8,7 @@ import { GiB, MiB } from '../host/units.js';
 import type { Differences } from '../overlays/types.js';
 import type { GoldenPromise } from '../registry/attachments.js';
 import { type Digest, hexOf } from '../registry/digest.js';
-import type { NameEntry } from '../registry/local/names.js';
+import { type PastEntry, type Recovery, recoverNames } from '../registry/local/names.js';
 import type { PlatformName, Settings } from '../registry/settings.js';
 import type { Context } from './context.js';
 import type { CreateOptions, CreateResult } from './create.js';
@@ -75,19 +77,17 @@ export class Images {
   async clone(source: string, target: string, { force = false } = {}): Promise<ImageSummary> {
     checkName('image name', target);
     if (source === target) throw new GiltError('usage', `"${source}" cannot be cloned onto itself`);
-    using lease = this.#context.store.lease();
-    const golden = await this.#context.findGolden(source, lease);
-    const entry = await this.#context.store.entryOf(source, golden.digest);
-    if (entry?.source) await lease.add(entry.source);
-    const { promise, committed_from } = entry ?? {};
-    const details = {
-      description: `Clone of ${source}`,
-      parent: source,
-      promise,
-      committed_from,
-      source: entry?.source,
-    };
-    return this.#summarise(await this.#context.store.setName(target, golden, details, { replace: force }));
+    const { store } = this.#context;
+    return this.#context.withLease(async (lease) => {
+      const golden = await this.#context.findGolden(source, lease);
+      store.checkWhole(golden);
+      const { promise, committed_from, source: attached } = (await store.entryOf(source, golden.digest)) ?? {};
+      if (attached) await lease.add(attached);
+      // The source's name may have been deleted just before that lease.
+      const kept = attached && existsSync(store.blobPath(attached)) ? attached : undefined;
+      const details = { description: `Clone of ${source}`, parent: source, promise, committed_from, source: kept };
+      return this.#summarise(await store.setName(target, golden, details, { replace: force }));
+    });
   }
 
   /** What the name stands for now, and then what it stood for before, newest first. */
@@ -153,11 +153,17 @@ export class Images {
 
   /** Removes a name and its history. Files stay for as long as another name or an overlay uses them. */
   async delete(name: string): Promise<void> {
+    await spendReserve(this.#context.host.paths);
     if (!(await this.#context.store.deleteName(name))) throw await this.#context.noSuchImage(name);
     await this.#context.freeUnused();
   }
 
-  #summarise(entry: Omit<NameEntry, 'history'>): ImageSummary {
+  /** Goes back to the last good copy of a damaged or lost images.json. */
+  recover(): Promise<Recovery> {
+    return recoverNames(this.#context.host.paths);
+  }
+
+  #summarise(entry: PastEntry): ImageSummary {
     const { digest, platform, size, created_at, description, main_file, resources, parent, committed_from } = entry;
     const config = { memory: exactSize(resources.memory), cpus: `${resources.cpus}`, disk: exactSize(resources.disk) };
     return {

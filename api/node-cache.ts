@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { readdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { GiltError } from '../host/errors.js';
-import { ifExists } from '../host/files.js';
+import { ifExists, unlessDamaged } from '../host/files.js';
 import { lock } from '../host/locks.js';
 import { type CallOptions, reportCached } from '../host/progress.js';
 import { type Assignment, WORKER_FOLDERS } from '../overlays/kubernetes/assignment.js';
@@ -28,7 +28,7 @@ export async function cachedGolden(
   const deadline = { what: 'another pod to pull the golden', timeoutMs: 3_600_000, signal: call.signal };
   using _lock = await lock(host.paths.lock(`pull-${name}`), deadline);
   await evictOld(context, name);
-  let golden = await store.find(assignment.digest, lease);
+  let golden = await unlessDamaged(store.find(assignment.digest, lease));
   if (golden && !store.missingFile(golden)) reportCached(`Pull ${assignment.reference}`, call);
   else golden = await pull(context, assignment, lease, call);
   // The name's time tells when a pod last started from it.

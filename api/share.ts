@@ -157,8 +157,10 @@ async function findManifest(
 /** Other tools' formats do not say what their disk hashes to, so only the manifest tells that the store has it. */
 async function pulledBefore(context: Context, manifest: Digest, lease: Lease): Promise<Parcel | undefined> {
   const { store } = context;
-  const [name] = [...(await store.names())].find(([, { pulled_from }]) => pulled_from?.endsWith(manifest)) ?? [];
-  const golden = name && (await store.find(name, lease));
-  const parcel = golden && !store.missingFile(golden) ? await packParcel(context, name, lease) : undefined;
-  return parcel?.attached.length === 0 ? parcel : undefined;
+  const pulled = [...(await store.names()).values()].find(({ pulled_from }) => pulled_from?.endsWith(manifest));
+  if (!pulled || pulled.source) return undefined;
+  await lease.add(pulled.digest);
+  return (await store.findDamaged([pulled.digest])).length === 0
+    ? packParcel(context, pulled.digest, lease)
+    : undefined;
 }

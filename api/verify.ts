@@ -1,11 +1,10 @@
 import { compareManifests } from '../builders/layers/manifest.js';
 import { GiltError } from '../host/errors.js';
-import { ifExists } from '../host/files.js';
 import { inStep } from '../host/progress.js';
 import type { Differences } from '../overlays/types.js';
 import type { GoldenPromise } from '../registry/attachments.js';
-import { type Digest, hashFile } from '../registry/digest.js';
-import { blobsOf, type Golden } from '../registry/golden.js';
+import type { Digest } from '../registry/digest.js';
+import type { Golden } from '../registry/golden.js';
 import type { Lease } from '../registry/local/leases.js';
 import type { Store } from '../registry/local/store.js';
 import { rebuild } from './bases.js';
@@ -43,14 +42,17 @@ export interface Rebuild {
 export function verifyImage(context: Context, image: string, options: VerifyOptions): Promise<VerifyResult> {
   const { store } = context;
   return context.withLease(async (lease) => {
-    const golden = await context.findGolden(image, lease);
-    const { digest } = golden;
+    const digest = (await store.entryOf(image))?.digest ?? (await context.findGolden(image)).digest;
     const { promise = 'pinned-inputs', source: attached, committed_from } = (await store.entryOf(image, digest)) ?? {};
-    if (attached) await lease.add(attached);
-    const source = attached && (await store.attachments<Source>(attached));
-    const blobs = new Set([...blobsOf(golden), ...(attached ? [attached] : []), ...(source?.blobs ?? [])]);
-    const damaged = await inStep('Hash its files', options, () => findDamaged(store, blobs, options.signal));
+    const documents = attached ? [digest, attached] : [digest];
+    await lease.add(...documents);
+    const found = await inStep('Hash its files', options, () => store.findDamaged(documents, options.signal));
+    const damaged = found.map((blob) => store.blobPath(blob));
     if (!options.rebuild || damaged.length > 0) return { digest, promise, ok: damaged.length === 0, damaged };
+    const [golden, source] = [
+      await context.findGolden(digest),
+      attached && (await store.attachments<Source>(attached)),
+    ];
     if (!source) {
       throw new GiltError(
         'unsupported',
@@ -64,15 +66,6 @@ export function verifyImage(context: Context, image: string, options: VerifyOpti
     const ok = result.identical || (result.steps.length === 0 && result.differences?.packages.length === 0);
     return { digest, promise, ok, damaged, rebuild: result };
   });
-}
-
-async function findDamaged(store: Store, digests: Set<Digest>, signal?: AbortSignal): Promise<string[]> {
-  const damaged: string[] = [];
-  for (const digest of digests) {
-    signal?.throwIfAborted();
-    if ((await ifExists(hashFile(store.blobPath(digest))))?.digest !== digest) damaged.push(store.blobPath(digest));
-  }
-  return damaged;
 }
 
 async function rebuildAndCompare(

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import type { Workspace } from '../builders/build.js';
 import { StepCache } from '../builders/step-cache.js';
+import { useCaches } from '../host/caches.js';
 import { randomId } from '../host/files.js';
 import type { CallOptions } from '../host/progress.js';
 import { createStaging } from '../host/staging.js';
@@ -17,7 +18,11 @@ export async function openWorkspace(
   { onProgress, signal, emulate = false }: CallOptions & { emulate?: boolean },
 ): Promise<OpenWorkspace> {
   const { host, drivers } = context;
-  const staging = await createStaging(host.paths);
+  const caches = await useCaches(host.paths, signal);
+  const staging = await createStaging(host.paths).catch((error) => {
+    caches[Symbol.dispose]();
+    throw error;
+  });
   const machines: string[] = [];
   await (await context.manager()).watchOver();
   return {
@@ -34,6 +39,7 @@ export async function openWorkspace(
       return folder;
     },
     async [Symbol.asyncDispose]() {
+      using _caches = caches;
       await using _staging = staging;
       await Promise.all(machines.map(async (folder) => (await drivers.of(folder))?.destroy(folder)));
     },

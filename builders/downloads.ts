@@ -5,6 +5,7 @@ import type { Writable } from 'node:stream';
 import { finished, pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Dispatcher } from 'undici';
+import { markUsed } from '../host/caches.js';
 import { GiltError, hasCode, messageOf } from '../host/errors.js';
 import { ifExists, randomId } from '../host/files.js';
 import type { Host } from '../host/host.js';
@@ -35,7 +36,7 @@ export class Downloads implements AsyncDisposable {
 
   constructor(host: Host) {
     this.#host = host;
-    this.#folder = join(host.paths.cache, 'downloads');
+    this.#folder = host.paths.cacheFolder('downloads');
   }
 
   /** Nothing when the cache lacks it, or holds a damaged copy. */
@@ -43,6 +44,7 @@ export class Downloads implements AsyncDisposable {
     const path = join(this.#folder, hexOf(digest));
     if (!this.#checked.has(digest) && (await ifExists(hashFile(path)))?.digest !== digest) return undefined;
     this.#checked.add(digest);
+    await markUsed(path);
     return { digest, path };
   }
 

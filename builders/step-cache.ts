@@ -1,5 +1,6 @@
 import { chmod, mkdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { markUsed } from '../host/caches.js';
 import { ifExists, publishFile, readDocument, writeDocument } from '../host/files.js';
 import { lock } from '../host/locks.js';
 import type { Paths } from '../host/paths.js';
@@ -47,7 +48,7 @@ export class StepCache {
 
   constructor(paths: Paths, { reusesSteps, reusesChoices, folder }: CacheOptions) {
     this.#paths = paths;
-    this.#folder = folder ?? join(paths.cache, 'steps');
+    this.#folder = folder ?? paths.cacheFolder('steps');
     this.reusesSteps = reusesSteps;
     this.reusesChoices = reusesChoices;
   }
@@ -141,6 +142,7 @@ export class StepCache {
     for (const kept of [record, ...extras.map(([, extra]) => extra)]) {
       if (!isDigest(kept?.digest) || (await ifExists(stat(this.#placeOf(kept).path)))?.size !== kept.size)
         return undefined;
+      await markUsed(this.#placeOf(kept).path);
     }
     return (
       record && {
@@ -173,6 +175,7 @@ export class StepCache {
   /** Anything amiss in a cache is a miss. */
   async #read<T>(name: string): Promise<T | undefined> {
     const file = join(this.#folder, `${name}.json`);
+    await markUsed(file);
     return (await readDocument<{ version: 1; value: T }>(file, 1).catch(() => undefined))?.value;
   }
 

@@ -2,6 +2,7 @@ import type { VerifyResult } from '../api/verify.js';
 import type { Differences } from '../overlays/types.js';
 import type { LockEntry } from '../recipes/lock.js';
 import type { GoldenPromise } from '../registry/attachments.js';
+import { HOW_TO_MEND } from '../registry/local/store.js';
 
 const SIGNS = { added: '+', removed: '-', changed: '~' };
 const MAX_FILES_OF_A_STEP = 50;
@@ -24,7 +25,10 @@ export function describeDifferences({ files, packages }: Differences): string {
 
 export function describeVerdict(image: string, { digest, ok, damaged, rebuild }: VerifyResult): string {
   if (damaged.length > 0)
-    return section(`${image} is damaged. These files are missing or do not match their digest:`, damaged).join('\n');
+    return [
+      ...section(`${image} is damaged. These files are missing or do not match their digest:`, damaged),
+      HOW_TO_MEND,
+    ].join('\n');
   if (!rebuild) return `${image} is whole: ${digest}`;
   if (rebuild.identical) return `${image} was rebuilt bit for bit: ${digest}`;
   const steps = rebuild.steps.flatMap(({ title, files }) => {

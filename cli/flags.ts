@@ -142,6 +142,10 @@ export function size(text: string): number {
   return parseSize(text) ?? refuse('Give a size with its unit, such as 512M or 8G.');
 }
 
+export function sizeOrZero(text: string): number {
+  return text.trim() === '0' ? 0 : size(text);
+}
+
 export function wholeNumber(text: string): number {
   return /^\d+$/.test(text.trim()) ? Number(text) : refuse('Give a whole number.');
 }
@@ -152,6 +156,10 @@ export function addText(text: string, earlier: string[] = []): string[] {
 
 export function duration(text: string): number {
   return parseDuration(text) || refuse('Give a time above zero, such as 90s, 10m or 2h.');
+}
+
+export function age(text: string): number {
+  return parseDuration(text) ?? refuse('Give a time, such as 12h or 7d.');
 }
 
 export function addPair(text: string, earlier: Record<string, string> = {}): Record<string, string> {

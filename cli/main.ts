@@ -1,43 +1,14 @@
 #!/usr/bin/env node
-import { Command, CommanderError } from 'commander';
-import { VERSION } from '../host/package-files.js';
-import { addHostCommands } from './commands/host.js';
-import { addImageCommands } from './commands/image.js';
-import { addOverlayCommands } from './commands/overlay.js';
-import { addPoolCommands } from './commands/pool.js';
-import { addRecipeCommands } from './commands/recipe.js';
-import { addRunCommands } from './commands/run.js';
-import { addServeCommand } from './commands/serve.js';
-import { addLoginCommands } from './commands/share.js';
-import { addSnapshotCommands } from './commands/snapshot.js';
+import { CommanderError } from 'commander';
 import { EXIT_USAGE } from './exit.js';
-
-const program = new Command('gilt')
-  .description('Golden desktop images from recipes, with throw-away overlays that reset in a moment')
-  .version(VERSION)
-  .option('--verbose', 'show stack traces')
-  // `image create` has a --version of its own.
-  .enablePositionalOptions()
-  .showHelpAfterError('Add --help to see how to call it.')
-  .exitOverride();
-
-for (const add of [
-  addImageCommands,
-  addOverlayCommands,
-  addSnapshotCommands,
-  addPoolCommands,
-  addRunCommands,
-  addServeCommand,
-  addRecipeCommands,
-  addLoginCommands,
-  addHostCommands,
-])
-  add(program);
+import { createProgram } from './program.js';
 
 // A reader such as `head` may leave early. Commands that stream see that for themselves.
 for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
 
-program.parseAsync().catch((error) => {
-  if (!(error instanceof CommanderError)) console.error(error);
-  process.exitCode = error instanceof CommanderError ? error.exitCode && EXIT_USAGE : 1;
-});
+createProgram()
+  .parseAsync()
+  .catch((error) => {
+    if (!(error instanceof CommanderError)) console.error(error);
+    process.exitCode = error instanceof CommanderError ? error.exitCode && EXIT_USAGE : 1;
+  });

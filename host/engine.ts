@@ -1,5 +1,6 @@
 import { homedir } from 'node:os';
 import { join } from 'node:path';
+import { createInterface } from 'node:readline';
 import Docker from 'dockerode';
 import { contextAddress } from './docker-config.js';
 import { GiltError, messageOf } from './errors.js';
@@ -91,7 +92,7 @@ export class Engine {
 
 /** The HTTP status of a refused request. */
 export function statusOf(error: unknown): number | undefined {
-  return (error as { statusCode?: number }).statusCode;
+  return (error as { statusCode?: number } | undefined)?.statusCode;
 }
 
 /** The engine's answer, or nothing when it has no such thing. */
@@ -101,6 +102,19 @@ export async function ifFound<T>(request: Promise<T>): Promise<T | undefined> {
   } catch (error) {
     if (statusOf(error) === 404) return undefined;
     throw error;
+  }
+}
+
+/** Reads the answer to a build, a pull or a load. A failure comes with status 200, as one of its events. */
+export async function followEvents(
+  events: NodeJS.ReadableStream,
+  failure: (reason: string) => Error,
+  onOutput?: (text: string) => void,
+): Promise<void> {
+  for await (const line of createInterface({ input: events })) {
+    const { stream, error } = JSON.parse(line.trim() || '{}') as { stream?: string; error?: string };
+    if (stream) onOutput?.(stream);
+    if (error) throw failure(error.trim());
   }
 }
 

@@ -9,6 +9,7 @@ export type ErrorCode =
   | 'program-failed'
   | 'engine'
   | 'bad-store'
+  | 'disk-full'
   | 'step-failed'
   | 'machine-died'
   | 'guest-failed'

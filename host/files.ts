@@ -49,10 +49,20 @@ export function checkVersion<T extends { version: number }>(
   });
 }
 
+/** Unlike a document of a newer format, it may be given up. */
+export class DamagedError extends GiltError {
+  constructor(message: string, hint = 'gilt has left it as it is. Mend it or restore it from a backup.') {
+    super('bad-store', message, { hint });
+  }
+}
+
 export function damaged(source: string, reason: string): GiltError {
-  return new GiltError('bad-store', `${source} is damaged: ${reason}`, {
-    hint: 'gilt has left it as it is. Mend it or restore it from a backup.',
-  });
+  return new DamagedError(`${source} is damaged: ${reason}`);
+}
+
+/** What `reading` gives, or nothing when its document is damaged. */
+export function unlessDamaged<T>(reading: Promise<T>): Promise<T | undefined> {
+  return reading.catch((error) => (error instanceof DamagedError ? undefined : Promise.reject(error)));
 }
 
 /** `durable: false` is for documents about running processes, which mean nothing after a power cut. */

@@ -1,3 +1,3 @@
 declare module 'fs-native-extensions' {
-  export function tryLock(fd: number): boolean;
+  export function tryLock(fd: number, options?: { shared: boolean }): boolean;
 }

@@ -24,6 +24,15 @@ export function lock(file: string, deadline: Deadline): Promise<Disposable> {
   return poll(deadline, () => tryLock(file));
 }
 
+/** A lock that many may share. Its file stays, since no holder knows whether it is the last. */
+export async function trySharedLock(file: string, { exclusive = false } = {}): Promise<Disposable | undefined> {
+  const { default: native } = await import('fs-native-extensions');
+  const fd = openSync(file, 'a+');
+  if (native.tryLock(fd, { shared: !exclusive })) return { [Symbol.dispose]: () => closeSync(fd) };
+  closeSync(fd);
+  return undefined;
+}
+
 function heldLock(file: string, fd: number): Disposable {
   let held = true;
   return {

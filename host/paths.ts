@@ -17,6 +17,8 @@ type DataFolder =
   | 'locks'
   | '.';
 
+type CacheFolder = 'steps' | 'downloads' | 'blobs' | 'osworld';
+
 /** Where one store keeps things. docs/store.md describes each folder. */
 export class Paths {
   readonly data: string;
@@ -43,6 +45,14 @@ export class Paths {
     const folder = join(this.data, name);
     mkdirSync(folder, { recursive: true });
     return folder;
+  }
+
+  cacheFolder(name: CacheFolder): string {
+    return join(this.cache, name);
+  }
+
+  get logs(): string {
+    return join(this.state, 'logs');
   }
 
   lock(name: string): string {

@@ -1,10 +1,11 @@
 import { mkdir, readFile, rm, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { GiltError } from './errors.js';
-import { readTail } from './files.js';
+import { ifExists, readTail } from './files.js';
 import type { Host } from './host.js';
 import { lock } from './locks.js';
 import { lastLines } from './output-lines.js';
+import { bootId } from './processes.js';
 import { findProgram, requireProgram, startDetached } from './programs.js';
 import { poll } from './waiting.js';
 
@@ -30,6 +31,7 @@ export async function startPodmanService(host: Host, answers: () => Promise<bool
   // Overlay mount options cannot hold a comma or a colon, so Podman gets the path of a link.
   const root = join(runtime, 'storage');
   for (const folder of [temporary, join(home, 'storage')]) await mkdir(folder, { recursive: true });
+  await forgetEarlierBoot(runtime);
   await writeFile(configFile, await configuration(host));
   await Promise.all([logFile, root, podmanSocket(host)].map((file) => rm(file, { force: true })));
   await symlink(join(home, 'storage'), root);
@@ -55,6 +57,15 @@ export async function startPodmanService(host: Host, answers: () => Promise<bool
       hint: 'Mend the cause above, or start Docker. Rootless Podman needs uidmap and a line in /etc/subuid.',
     });
   });
+}
+
+/** Podman knows a reboot by these folders being empty, but /tmp outlasts one on many systems. */
+async function forgetEarlierBoot(runtime: string): Promise<void> {
+  const file = join(runtime, 'boot');
+  const last = await ifExists(readFile(file, 'utf8'));
+  if (last === bootId()) return;
+  if (last) for (const name of ['run', 'libpod']) await rm(join(runtime, name), { recursive: true, force: true });
+  await writeFile(file, bootId());
 }
 
 async function configuration({ env }: Host): Promise<string> {

@@ -13,7 +13,10 @@ export async function createStaging(paths: Paths): Promise<Staging> {
   const id = randomId();
   const held = await lock(paths.lock(`staging-${id}`), { what: 'a staging folder', timeoutMs: 10_000 });
   const folder = join(paths.dataFolder('staging'), id);
-  await mkdir(folder);
+  await mkdir(folder).catch((error) => {
+    held[Symbol.dispose]();
+    throw error;
+  });
   return {
     folder,
     async [Symbol.asyncDispose](): Promise<void> {
@@ -24,11 +27,14 @@ export async function createStaging(paths: Paths): Promise<Staging> {
 }
 
 /** Hands the staging folders of dead processes to the trash, which also stops the machines in them. */
-export async function trashAbandonedStaging(paths: Paths): Promise<void> {
+export async function trashAbandonedStaging(
+  paths: Paths,
+  discard = (folder: string): Promise<unknown> => moveToTrash(paths, folder),
+): Promise<void> {
   const staging = paths.dataFolder('staging');
   for (const id of await readdir(staging)) {
     using abandoned = await tryLock(paths.lock(`staging-${id}`));
-    if (abandoned) await moveToTrash(paths, join(staging, id));
+    if (abandoned) await discard(join(staging, id));
   }
 }
 

@@ -27,6 +27,8 @@ export interface OverlayBackend {
   open(id: string, options: ServeOptions): Promise<OverlayInfo>;
   renew(id: string, ttlMs?: number): Promise<OverlayInfo>;
   remove(id: string): Promise<void>;
+  /** Throws if the disk below the machines is full, which a guest takes for a broken one. */
+  checkRoom?(failure: unknown): void;
 }
 
 /** Holds only the id and looks the machine up for each call, since any process may reset the overlay. */
@@ -44,7 +46,12 @@ export class OverlayHandle implements Overlay {
   }
 
   async exec(argv: string[], options?: ExecOptions): Promise<ExecResult> {
-    return (await this.#machine()).exec(argv, options);
+    const result = await (await this.#machine()).exec(argv, options).catch((error) => {
+      if (hasCode(error, 'machine-died', 'engine')) this.#backend.checkRoom?.(error);
+      throw error;
+    });
+    if (result.exitCode !== 0) this.#backend.checkRoom?.(`${argv[0]} exited with code ${result.exitCode}`);
+    return result;
   }
 
   async upload(hostPath: string, guestPath: string, options: TransferOptions = {}): Promise<void> {

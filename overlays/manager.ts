@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { copyFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { diskFull, explainFullDisk, isDiskFull } from '../host/disk-space.js';
 import { GiltError, hasCode } from '../host/errors.js';
 import type { CallOptions } from '../host/progress.js';
 import type { Golden } from '../registry/golden.js';
@@ -123,6 +124,11 @@ export class OverlayManager implements Place, OverlayBackend {
     return this.attach(await this.whenReady(id));
   }
 
+  checkRoom(failure: unknown): void {
+    const { paths } = this.parts.host;
+    if (isDiskFull(paths)) throw diskFull(paths, failure);
+  }
+
   /** Its record, after any start or reset that is under way. */
   async whenReady(id: string): Promise<OverlayRecord> {
     const record = await this.#records.read(id);
@@ -171,7 +177,9 @@ export class OverlayManager implements Place, OverlayBackend {
     const recording = aside && recordKept(aside);
     // Before the new machine slows the old one. The reset is finished even if this fails.
     await Promise.allSettled([recording]);
-    await replaceMachine(host.paths, record, driver, spec, call).finally(() => this.watchOver());
+    await replaceMachine(host.paths, record, driver, spec, call)
+      .catch((error) => Promise.reject(explainFullDisk(host.paths, error)))
+      .finally(() => this.watchOver());
     return {
       ...infoOf(record, 'running'),
       ...(aside && { kept: { overlay: aside.id, path: await (recording as Promise<string>) } }),

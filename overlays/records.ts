@@ -1,7 +1,7 @@
 import { mkdir, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { GiltError, hasCode } from '../host/errors.js';
-import { ifExists, readDocument, writeDocument } from '../host/files.js';
+import { GiltError } from '../host/errors.js';
+import { DamagedError, ifExists, readDocument, writeDocument } from '../host/files.js';
 import { lock, tryLock } from '../host/locks.js';
 import { checkName, NAME_PATTERN } from '../host/names.js';
 import type { Paths } from '../host/paths.js';
@@ -72,10 +72,8 @@ export class Records {
 
   find(id: string): Promise<OverlayRecord | undefined> {
     return readDocument<OverlayRecord>(join(this.folder(id), RECORD), 1).catch((error) => {
-      if (!hasCode(error, 'bad-store')) throw error;
-      throw new GiltError('bad-store', error.message, {
-        hint: `To give the overlay up, run: gilt overlay remove ${id}`,
-      });
+      if (!(error instanceof DamagedError)) throw error;
+      throw new DamagedError(error.message, `To give the overlay up, run: gilt overlay remove ${id}`);
     });
   }
 

@@ -1,4 +1,5 @@
 import { availableParallelism } from 'node:os';
+import { explainFullDisk } from '../host/disk-space.js';
 import { randomId } from '../host/files.js';
 import { checkName, NAME_PATTERN } from '../host/names.js';
 import { mapParallel } from '../host/parallel.js';
@@ -30,12 +31,14 @@ export class Starter {
 
   /** Does the slow work that a first start would do, such as making warm state. */
   async prepare(golden: Golden, options: StartOptions, count = 1, snapshot?: Snapshot): Promise<Choices> {
-    const { store, drivers, driverOf, service } = this.#parts;
+    const { host, store, drivers, driverOf, service } = this.#parts;
     const choices = snapshot
       ? resolveForkOptions(golden.settings, snapshot, options, count)
       : resolveStartOptions(golden.settings, options, count);
     await service.ensureRunning();
-    await (await drivers[driverOf(golden.platform)]()).prepare(specOf(store, golden, choices), options);
+    await (await drivers[driverOf(golden.platform)]())
+      .prepare(specOf(store, golden, choices), options)
+      .catch((error) => Promise.reject(explainFullDisk(host.paths, error)));
     return choices;
   }
 
@@ -112,9 +115,10 @@ export class Starter {
         owner: ephemeral ? record.owner : undefined,
       });
     } catch (error) {
+      const failure = explainFullDisk(host.paths, error);
       // What cannot be cleared now stays in the trash. The first failure is the one to report.
       await discardOverlay(this.#parts, id).catch(() => {});
-      throw error;
+      throw failure;
     }
   }
 }

@@ -40,6 +40,7 @@ ssh openssh-client openssh-clients openssh
 sshd openssh-server openssh-server openssh
 sudo sudo sudo sudo
 zsh zsh zsh zsh
+fish fish fish fish
 bsdtar libarchive-tools bsdtar libarchive
 Xvnc tigervnc-standalone-server tigervnc-server-minimal tigervnc
 xev x11-utils xev xorg-xev

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Downloads } from '../../builders/downloads.js';
 import { StepCache } from '../../builders/step-cache.js';
+import { useCaches } from '../../host/caches.js';
 import { GiltError, messageOf } from '../../host/errors.js';
 import { lastLines } from '../../host/output-lines.js';
 import { inStep } from '../../host/progress.js';
@@ -38,13 +39,14 @@ export async function applyTask(
 ): Promise<void> {
   const task = await readTask(source);
   const machine = await (await context.place()).machine(id);
+  using _caches = await useCaches(context.host.paths, options.signal);
   const scene: Scene = {
     ...options,
     machine,
     guest: new Osworld(machine, options.signal),
     // First, so that a dead link leaves the guest as it was.
     downloaded: await downloadAll(context, task.steps, options),
-    outputs: join(context.host.paths.cache, 'osworld', task.id.replace(/[^\w-]/g, '_').slice(0, 100)),
+    outputs: join(context.host.paths.cacheFolder('osworld'), task.id.replace(/[^\w-]/g, '_').slice(0, 100)),
   };
   for (const [index, step] of task.steps.entries()) {
     await inStep(titleOf(step), options, () => applyStep(step, scene)).catch((error) => {

@@ -1,15 +1,14 @@
 import { createWriteStream } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { createInterface } from 'node:readline';
 import { pipeline } from 'node:stream/promises';
 import type Docker from 'dockerode';
-import { type Engine, ifFound } from '../../host/engine.js';
+import { type Engine, followEvents, ifFound } from '../../host/engine.js';
 import { GiltError } from '../../host/errors.js';
 import { randomId } from '../../host/files.js';
 import { OutputLines } from '../../host/output-lines.js';
 import { tarStream } from '../../host/tar.js';
-import { STORE_LABEL } from '../../overlays/container/images.js';
+import { containerName, repositoryOf, STORE_LABEL } from '../../overlays/container/images.js';
 import { type GuestFile, textFile } from '../../overlays/files/host-files.js';
 import { toTarItem } from '../../overlays/files/upload.js';
 import { digestOf, type HashedFile, keyOf } from '../../registry/digest.js';
@@ -73,7 +72,7 @@ async function pinImage(engine: Engine, name: string, { pins, cache, signal, onP
 /** The last of `files` is the Dockerfile. Returns the image's tag. */
 async function runBuild(engine: Engine, files: GuestFile[], build: Build): Promise<string> {
   const { host, epoch, cache, signal, onProgress } = build;
-  const tag = `localhost/gilt-${host.paths.storeId}:dockerfile-${keyOf(summarise(files)).slice(0, 16)}`;
+  const tag = `${repositoryOf(host)}:dockerfile-${keyOf(summarise(files)).slice(0, 16)}`;
   const mtime = new Date(epoch * 1000);
   const archive = tarStream(
     files.map((file) => toTarItem({ ...file, path: file.path.slice(1), mtime }, { uid: 0, gid: 0 })),
@@ -94,20 +93,22 @@ async function runBuild(engine: Engine, files: GuestFile[], build: Build): Promi
   return tag;
 }
 
-/** A failure comes with status 200, as one of the events. */
-async function follow(failure: string, events: NodeJS.ReadableStream, output: OutputLines): Promise<void> {
-  for await (const line of createInterface({ input: events })) {
-    const { stream, error } = JSON.parse(line || '{}') as { stream?: string; error?: string };
-    if (stream) output.write(stream);
-    if (error) throw new GiltError('guest-failed', `${failure}: ${error.trim()}`, { output: output.tail() });
-  }
+function follow(what: string, events: NodeJS.ReadableStream, output: OutputLines): Promise<void> {
+  const failure = (reason: string): Error =>
+    new GiltError('guest-failed', `${what}: ${reason}`, { output: output.tail() });
+  return followEvents(events, failure, (text) => output.write(text));
 }
 
 async function exportLayer(engine: Engine, tag: string, { host, folder, epoch, signal }: Build): Promise<HashedFile> {
   const spool = join(folder, randomId());
   const save = async (docker: Docker): Promise<void> => {
     const Labels = { [STORE_LABEL]: host.paths.storeId };
-    const container = await docker.createContainer({ Image: tag, Entrypoint: ['never-started'], Labels });
+    const container = await docker.createContainer({
+      name: containerName(randomId()),
+      Image: tag,
+      Entrypoint: ['never-started'],
+      Labels,
+    });
     try {
       await pipeline(await container.export(), createWriteStream(spool), { signal });
     } finally {

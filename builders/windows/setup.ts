@@ -136,7 +136,7 @@ export class Setup {
   /** Keeps whatever the machine can still give. */
   async #failure(message: string): Promise<GiltError> {
     const vm = this.#vm as Vm;
-    const folder = join(this.#build.host.paths.state, 'logs', `windows-setup-${randomId().slice(0, 6)}`);
+    const folder = join(this.#build.host.paths.logs, `windows-setup-${randomId().slice(0, 6)}`);
     const log = await vm.logs();
     await mkdir(folder, { recursive: true });
     await writeFile(join(folder, 'console.log'), log);

@@ -74,6 +74,15 @@ function addHistory(image: Command): void {
     const { digest } = await gilt.images.rollback(name, wanted);
     await report({ name, digest }, `${name} ${digest}`);
   });
+
+  const recover = image.command('recover').description('go back to the last good copy of a damaged images.json');
+  onRun(recover, async ({ gilt, report }) => {
+    const result = await gilt.images.recover();
+    await report(
+      result,
+      fields({ Recovered: result.names.join(', ') || 'no names', 'The damaged file': result.set_aside }),
+    );
+  });
 }
 
 function addChecks(image: Command): void {

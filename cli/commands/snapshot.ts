@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { formatSize } from '../../host/units.js';
 import type { SnapshotInfo } from '../../overlays/types.js';
-import { duration } from '../flags.js';
+import { age } from '../flags.js';
 import { onRun, type Session } from '../session.js';
 import { localTime, table } from '../text.js';
 
@@ -41,7 +41,7 @@ function addVerbs(parent: Command): void {
   const pruneCommand = parent
     .command('prune')
     .description('delete the snapshots that have no fork')
-    .option('--older-than <duration>', 'only those of this age, such as 24h', duration)
+    .option('--older-than <duration>', 'only those of this age, such as 24h', age)
     .option('--dry-run', 'only say which');
   onRun(pruneCommand, prune);
 }

@@ -20,7 +20,7 @@ import { Machine, type MachineSettings } from '../machine.js';
 import { makeReady } from '../readiness.js';
 import { shell } from '../transport.js';
 import { ensureNetwork, taskHostConfig } from './host-config.js';
-import { ensureImage, STORE_LABEL } from './images.js';
+import { containerName, ensureImage, STORE_LABEL } from './images.js';
 import { ContainerTransport } from './transport.js';
 
 interface ContainerRecord extends MachineRecord {
@@ -213,25 +213,27 @@ export class ContainerDriver implements Driver {
     call: CallOptions,
   ): Promise<Machine> {
     const record: ContainerRecord = { version: 1, driver: 'container', id: randomId(), engine: engine.address };
-    const [image] = await Promise.all([
-      ensureImage(this.#host, engine, layers, call.signal),
-      writeMachineRecord(folder, record),
-    ]);
-    const name = containerName(record);
-    await engine.request('start a container', async (docker) => {
-      const container = await docker.createContainer({
-        name,
-        Image: image,
-        Env: envList(settings.env),
-        ...init,
-        Hostname: CONTAINER_HOSTNAME,
-        Labels: { [STORE_LABEL]: this.#host.paths.storeId },
-        // Nothing in it is worth a clean shutdown.
-        StopSignal: 'SIGKILL',
-        HostConfig: { ...config, ExtraHosts: [`${CONTAINER_HOSTNAME}:127.0.1.1`] },
-      });
-      await container.start();
-    });
+    await writeMachineRecord(folder, record);
+    const name = containerName(record.id);
+    const options = {
+      name,
+      Env: envList(settings.env),
+      ...init,
+      Hostname: CONTAINER_HOSTNAME,
+      Labels: { [STORE_LABEL]: this.#host.paths.storeId },
+      // Nothing in it is worth a clean shutdown.
+      StopSignal: 'SIGKILL',
+      HostConfig: { ...config, ExtraHosts: [`${CONTAINER_HOSTNAME}:127.0.1.1`] },
+    };
+    const create = async (): Promise<Docker.Container> => {
+      const Image = await ensureImage(this.#host, engine, layers, call.signal);
+      return engine.request('start a container', (docker) => docker.createContainer({ ...options, Image }));
+    };
+    // The image may have been pruned since it was looked for.
+    const container = await create().catch((error) =>
+      statusOf(error.cause) === 404 ? create() : Promise.reject(error),
+    );
+    await engine.request('start a container', () => container.start());
     return new Machine(new ContainerTransport(engine, name), settings);
   }
 
@@ -240,7 +242,7 @@ export class ContainerDriver implements Driver {
     if (!record) return undefined;
     const engine = this.#engines.get(record.engine) ?? new Engine(this.#host, record.engine);
     this.#engines.set(record.engine, engine);
-    return { engine, name: containerName(record) };
+    return { engine, name: containerName(record.id) };
   }
 }
 
@@ -255,8 +257,4 @@ function firstProcess({ entrypoint }: MachineSpec['settings']): Docker.Container
     OpenStdin: true,
     Tty: false,
   };
-}
-
-function containerName({ id }: MachineRecord): string {
-  return `gilt-${id}`;
 }

@@ -1,8 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
-import { text } from 'node:stream/consumers';
 import type Docker from 'dockerode';
-import { type Engine, ifFound } from '../../host/engine.js';
+import { type Engine, followEvents, ifFound } from '../../host/engine.js';
 import { GiltError } from '../../host/errors.js';
 import { HOST_ARCHITECTURE, type Host } from '../../host/host.js';
 import { lock } from '../../host/locks.js';
@@ -10,11 +9,21 @@ import { type TarItem, tarStream } from '../../host/tar.js';
 import { canonicalJson, digestOf, type HashedFile, hexOf, keyOf } from '../../registry/digest.js';
 
 export const STORE_LABEL = 'gilt.store';
+/** The bytes of each layer. An engine tells only their sum, whatever other images share. */
+export const SIZES_LABEL = 'gilt.sizes';
 const LOAD_TIMEOUT_MS = 3_600_000;
 
 /** The engine's tag for a stack of layers. Image ids differ between engines, so they are never used. */
-export function imageTag({ paths }: Host, layers: HashedFile[]): string {
-  return `localhost/gilt-${paths.storeId}:${keyOf(layers.map(({ digest }) => digest)).slice(0, 32)}`;
+export function imageTag(host: Host, layers: HashedFile[]): string {
+  return `${repositoryOf(host)}:${keyOf(layers.map(({ digest }) => digest)).slice(0, 32)}`;
+}
+
+export function repositoryOf({ paths }: Host): string {
+  return `localhost/gilt-${paths.storeId}`;
+}
+
+export function containerName(id: string): string {
+  return `gilt-${id}`;
 }
 
 /** Makes sure that the engine has these layers as an image, and sends it only those that it lacks. */
@@ -58,22 +67,19 @@ async function load(
   const send = async (docker: Docker): Promise<void> => {
     const unreadable = new Promise<never>((_, reject) => archive.once('error', reject));
     const response = await Promise.race([docker.loadImage(archive, { quiet: true, abortSignal: signal }), unreadable]);
-    // A failure comes with status 200, as one of the events.
-    for (const line of (await text(response)).split('\n').filter((event) => event.trim())) {
-      const { error } = JSON.parse(line) as { error?: string };
-      if (error) throw new GiltError('engine', `Could not load an image: ${error}`);
-    }
+    await followEvents(response, (error) => new GiltError('engine', `Could not load an image: ${error}`));
   };
   await engine.request('load an image', send, LOAD_TIMEOUT_MS).finally(() => archive.destroy());
 }
 
 /** The format of `docker save`. Engines do not open a layer that they have, but Podman wants its file to exist. */
 async function* archiveItems(host: Host, layers: HashedFile[], present: number): AsyncIterable<TarItem> {
+  const sizes = await Promise.all(layers.map(async ({ path }) => (await stat(path)).size));
   const config = canonicalJson({
     architecture: HOST_ARCHITECTURE,
     os: 'linux',
     created: '1970-01-01T00:00:00Z',
-    config: { Labels: { [STORE_LABEL]: host.paths.storeId } },
+    config: { Labels: { [STORE_LABEL]: host.paths.storeId, [SIZES_LABEL]: sizes.join() } },
     rootfs: { type: 'layers', diff_ids: layers.map(({ digest }) => digest) },
   });
   const configName = `${hexOf(digestOf(config))}.json`;
@@ -86,7 +92,7 @@ async function* archiveItems(host: Host, layers: HashedFile[], present: number):
     if (index < present) yield { header: { name } };
     else
       yield {
-        header: { name, size: (await stat(path)).size },
+        header: { name, size: sizes[index] },
         body: () => createReadStream(path, { highWaterMark: 1 << 20 }),
       };
   }

@@ -4,7 +4,6 @@ import { join } from 'node:path';
 import { ifExists, randomId, readDocument, syncFile, writeDocument } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
 import type { Paths } from '../../host/paths.js';
-import { moveToTrash } from '../../host/staging.js';
 import type { Digest } from '../../registry/digest.js';
 import { SNAPSHOT_PREFIX, SNAPSHOT_RECORD } from '../snapshots/records.js';
 import { createLayer } from './disks.js';
@@ -65,8 +64,20 @@ export async function retireWarmState({ folder }: WarmState): Promise<void> {
   await rm(join(folder, RECORD), { force: true });
 }
 
+export async function retireWarmStatesOf(paths: Paths, isMeant: (golden: Digest) => Promise<boolean>): Promise<void> {
+  const root = paths.dataFolder('warm');
+  for (const id of await readdir(root)) {
+    const record = await readRecord(join(root, id));
+    if (record && (await isMeant(record.golden))) await retireWarmState({ id, folder: join(root, id) });
+  }
+}
+
 /** `pinned` holds ids, and the keys of snapshots that have forks. */
-export async function sweepWarmStates(paths: Paths, goldensInUse: Set<Digest>, pinned: Set<string>): Promise<void> {
+export async function unusedWarmStates(
+  paths: Paths,
+  goldensInUse: Set<Digest>,
+  pinned: Set<string>,
+): Promise<string[]> {
   const root = paths.dataFolder('warm');
   const isWanted = async (id: string): Promise<boolean> => {
     if (id.startsWith(SNAPSHOT_PREFIX))
@@ -74,8 +85,9 @@ export async function sweepWarmStates(paths: Paths, goldensInUse: Set<Digest>, p
     const record = await readRecord(join(root, id));
     return record !== undefined && goldensInUse.has(record.golden);
   };
-  for (const id of await readdir(root))
-    if (!pinned.has(id) && !(await isWanted(id))) await moveToTrash(paths, join(root, id));
+  const unused: string[] = [];
+  for (const id of await readdir(root)) if (!pinned.has(id) && !(await isWanted(id))) unused.push(join(root, id));
+  return unused;
 }
 
 /** A warm state is only a cache, so one that cannot be read counts as damaged. */

@@ -14,6 +14,8 @@ export function lockStore(paths: Paths): Promise<Disposable> {
 export class Lease implements Disposable {
   /** Whether blobs were put into the store under it, and not only read. */
   hasAdded = false;
+  /** The damaged blobs that were replaced under it. */
+  readonly mended: Set<Digest> = new Set();
   readonly #paths: Paths;
   readonly #file: string;
   #held: Disposable | undefined;

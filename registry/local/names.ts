@@ -1,10 +1,20 @@
-import { mkdir } from 'node:fs/promises';
+import { mkdir, readdir, rename, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { damaged, readDocument, writeDocument } from '../../host/files.js';
+import { GiltError, messageOf } from '../../host/errors.js';
+import {
+  DamagedError,
+  damaged,
+  ifExists,
+  randomId,
+  readDocument,
+  unlessDamaged,
+  writeDocument,
+} from '../../host/files.js';
 import type { Paths } from '../../host/paths.js';
 import type { GoldenPromise } from '../attachments.js';
 import { type Digest, isDigest } from '../digest.js';
 import type { PlatformName, Resources } from '../settings.js';
+import { lockStore } from './leases.js';
 
 /** What a name points at. It repeats a few facts of the golden, so that a listing reads one file. */
 export interface NameEntry {
@@ -27,45 +37,111 @@ export interface NameEntry {
   committed_from?: Digest;
   /** The reference that it was pulled by, with its manifest's digest. */
   pulled_from?: string;
+  /** In a history, when the name moved on. */
+  replaced_at?: string;
   /** What the name pointed at before, newest first. */
-  history: Omit<NameEntry, 'history'>[];
+  history: PastEntry[];
 }
+
+export type PastEntry = Omit<NameEntry, 'history'>;
 
 interface NamesDocument {
   version: 1;
   images: Record<string, NameEntry>;
 }
 
-export function namesFile(paths: Paths): string {
-  return join(paths.state, 'images.json');
+export interface Recovery {
+  names: string[];
+  /** Where the damaged file is now, if there was one. */
+  set_aside?: string;
 }
 
-/** Nothing when images.json does not exist, which is not the same as no names. */
+const namesFile = (paths: Paths): string => join(paths.state, 'images.json');
+const lastGoodFile = (paths: Paths): string => join(paths.state, 'images.last-good.json');
+
+/** Nothing when the store has never had an image. A lost or damaged images.json is an error. */
 export async function readNames(paths: Paths): Promise<Map<string, NameEntry> | undefined> {
-  const document = await readDocument<NamesDocument>(namesFile(paths), 1);
-  if (!document) return undefined;
-  if (!document.images || typeof document.images !== 'object') throw damaged(namesFile(paths), 'it has no "images"');
-  for (const [name, entry] of Object.entries(document.images)) {
-    if (!isDigest(entry?.digest) || !Array.isArray(entry.history)) {
-      throw damaged(namesFile(paths), `the entry "${name}" lacks its digest or history`);
-    }
+  try {
+    return await readCurrent(paths);
+  } catch (error) {
+    const copy = error instanceof DamagedError && (await readFrom(lastGoodFile(paths)).catch(() => undefined));
+    if (!copy) throw error;
+    const { mtime } = await stat(lastGoodFile(paths));
+    const offer = `Its last good copy, of ${mtime.toISOString()}, has ${copy.size} ${copy.size === 1 ? 'name' : 'names'}.`;
+    throw new DamagedError(messageOf(error), `${offer} To go back to that, run: gilt image recover`);
   }
-  return new Map(Object.entries(document.images));
 }
 
 export async function writeNames(paths: Paths, names: Map<string, NameEntry>): Promise<void> {
   await mkdir(paths.state, { recursive: true });
   const document: NamesDocument = { version: 1, images: Object.fromEntries(names) };
   await writeDocument(namesFile(paths), document);
+  // The change is made, so a full disk must not fail it now.
+  await writeDocument(lastGoodFile(paths), document).catch(() => {});
+}
+
+/** Puts the last good copy in the place of a lost or damaged images.json, which is kept under another name. */
+export async function recoverNames(paths: Paths): Promise<Recovery> {
+  using _store = await lockStore(paths);
+  const file = namesFile(paths);
+  if (await unlessDamaged(readCurrent(paths).then(() => true)))
+    throw new GiltError('conflict', `${file} is not damaged, so there is nothing to recover`);
+  const names = await readFrom(lastGoodFile(paths));
+  if (!names) throw new GiltError('not-found', `There is no good copy of ${file}`);
+  const aside = join(paths.state, `images.damaged-${randomId()}.json`);
+  const set_aside = await ifExists(rename(file, aside).then(() => aside));
+  await writeNames(paths, names);
+  return { names: [...names.keys()].sort(), set_aside };
+}
+
+async function readCurrent(paths: Paths): Promise<Map<string, NameEntry> | undefined> {
+  const [file, blobs] = [namesFile(paths), join(paths.data, 'blobs/sha256')];
+  const names = await readFrom(file);
+  if (names || !(await ifExists(readdir(blobs)))?.length) return names;
+  // The store's first image may have come between the two looks.
+  const again = await readFrom(file);
+  if (again) return again;
+  throw new DamagedError(
+    `${file} is missing, but ${blobs} holds images`,
+    'Restore that file or set XDG_STATE_HOME as it was. To give those images up, delete that folder.',
+  );
+}
+
+async function readFrom(file: string): Promise<Map<string, NameEntry> | undefined> {
+  const document = await readDocument<NamesDocument>(file, 1);
+  if (!document) return undefined;
+  const { images } = document;
+  if (!images || typeof images !== 'object' || Array.isArray(images)) throw damaged(file, 'it has no "images"');
+  for (const [name, entry] of Object.entries(images)) {
+    if (!Array.isArray(entry?.history) || ![entry, ...entry.history].every(isWhole))
+      throw damaged(file, `the entry ${JSON.stringify(name)} is not whole`);
+  }
+  return new Map(Object.entries(images));
+}
+
+function isWhole(entry: PastEntry | null): boolean {
+  if (!entry) return false;
+  const { digest, main_file, source = digest, platform, size, resources, created_at } = entry;
+  return (
+    [digest, main_file, source].every(isDigest) &&
+    typeof platform === 'string' &&
+    [size, resources?.memory, resources?.cpus, resources?.disk, Date.parse(created_at)].every(Number.isFinite)
+  );
 }
 
 /** Gives `name` a new entry. The old one goes to the front of its history, which lists each golden once. */
-export function repoint(names: Map<string, NameEntry>, name: string, next: Omit<NameEntry, 'history'>): NameEntry {
+export function repoint(names: Map<string, NameEntry>, name: string, next: PastEntry): NameEntry {
   const { history = [], ...current } = names.get(name) ?? (next as NameEntry);
   // The same golden may come back in a format that carries less of what is known about it.
   const known = [current, ...history].find(({ digest }) => digest === next.digest);
   const given = Object.fromEntries(Object.entries(next).filter(([, value]) => value !== undefined)) as typeof next;
-  const entry = { ...known, ...given, history: [current, ...history].filter(({ digest }) => digest !== next.digest) };
+  const past = [{ ...current, replaced_at: new Date().toISOString() }, ...history];
+  const entry = {
+    ...known,
+    ...given,
+    replaced_at: undefined,
+    history: past.filter(({ digest }) => digest !== next.digest),
+  };
   names.set(name, entry);
   return entry;
 }

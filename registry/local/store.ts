@@ -1,12 +1,13 @@
 import { existsSync } from 'node:fs';
-import { chmod, readdir, readFile, stat, writeFile } from 'node:fs/promises';
+import { chmod, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { keepReserve } from '../../host/disk-space.js';
 import { GiltError } from '../../host/errors.js';
-import { checkVersion, ifExists, publishFile, readHead } from '../../host/files.js';
+import { checkVersion, DamagedError, ifExists, publishFile, readHead, unlessDamaged } from '../../host/files.js';
 import type { Paths } from '../../host/paths.js';
-import { createStaging, moveToTrash } from '../../host/staging.js';
+import { createStaging } from '../../host/staging.js';
 import { type Attachments, isAttachments } from '../attachments.js';
-import { canonicalJson, type Digest, digestOf, type HashedFile, hexOf, isDigest } from '../digest.js';
+import { canonicalJson, type Digest, digestOf, type HashedFile, hashFile, hexOf, isDigest } from '../digest.js';
 import {
   blobsOf,
   decodeGolden,
@@ -17,20 +18,15 @@ import {
   type GoldenContent,
   isGoldenDocument,
 } from '../golden.js';
-import { Lease, leasedDigests, lockStore } from './leases.js';
-import { type NameEntry, namesFile, readNames, repoint, writeNames } from './names.js';
+import { Lease, lockStore } from './leases.js';
+import { type NameEntry, type PastEntry, readNames, repoint, writeNames } from './names.js';
 
 export type NameDetails = Pick<
   NameEntry,
   'description' | 'parent' | 'build_key' | 'promise' | 'source' | 'committed_from' | 'pulled_from'
 >;
 
-/** Whatever else keeps goldens from collection. */
-export interface Users {
-  goldens: Digest[];
-  /** Runs under the same lock, with the goldens that are in use now, history aside. */
-  sweep(inUse: Set<Digest>): Promise<void>;
-}
+export const HOW_TO_MEND = 'Pull or import it again, or build it with: gilt image create RECIPE --force';
 
 const SMALL_BYTES = 64 * 1024;
 const MAX_DOCUMENT_BYTES = 64 * 1024 * 1024;
@@ -82,9 +78,25 @@ export class Store {
   checkWhole(golden: Golden): void {
     const missing = this.missingFile(golden);
     if (!missing) return;
-    throw new GiltError('bad-store', `The golden ${golden.digest} lacks its file ${missing.path}`, {
-      hint: 'Build it again with: gilt image create RECIPE --force',
-    });
+    throw new DamagedError(`The golden ${golden.digest} lacks its file ${missing.path}`, HOW_TO_MEND);
+  }
+
+  /** Whether the blob is there and matches its digest. It reads all of it. */
+  async isSound(digest: Digest, signal?: AbortSignal): Promise<boolean> {
+    const found = await ifExists(hashFile(this.blobPath(digest), signal));
+    // The step cache's file is a link to the same bytes, and would bring them back.
+    if (found && found.digest !== digest)
+      await rm(join(this.#paths.cacheFolder('steps'), hexOf(digest)), { force: true });
+    return found?.digest === digest;
+  }
+
+  /** Which of these documents, and of the files that they list, are missing or damaged. */
+  async findDamaged(documents: Digest[], signal?: AbortSignal): Promise<Digest[]> {
+    const listed = await Promise.all(documents.map((digest) => unlessDamaged(this.filesListedBy(digest))));
+    const damaged: Digest[] = [];
+    for (const digest of new Set([...documents, ...listed.flatMap((files) => files ?? [])]))
+      if (!(await this.isSound(digest, signal))) damaged.push(digest);
+    return damaged;
   }
 
   /** Adds a golden and its files. Only `lease` keeps it until it gets a name. */
@@ -109,10 +121,12 @@ export class Store {
   }
 
   /** The entry of a name, or else the newest one with that digest in any name or history. */
-  async entryOf(image: string, digest: string = image): Promise<Omit<NameEntry, 'history'> | undefined> {
+  async entryOf(image: string, digest: string = image): Promise<PastEntry | undefined> {
     const names = await this.names();
     const entries = [...names.values(), ...[...names.values()].flatMap(({ history }) => history)];
-    return names.get(image) ?? entries.find((entry) => entry.digest === digest);
+    const named = names.get(image);
+    // The name may have moved on since the caller looked it up.
+    return named && [image, named.digest].includes(digest) ? named : entries.find((entry) => entry.digest === digest);
   }
 
   async describe(golden: Golden, details: NameDetails): Promise<NameEntry> {
@@ -154,51 +168,35 @@ export class Store {
     return this.#changeNames((names) => names.delete(name));
   }
 
-  /** Moves every blob that no name, history, lease or other user needs to the trash. */
-  async collect(findUsers: () => Promise<Users | undefined>): Promise<void> {
-    using _store = await lockStore(this.#paths);
-    const names = await readNames(this.#paths);
-    // Without images.json nothing says which blobs are wanted.
-    if (!names) return;
-    const entries = [...names.values()];
-    // Leases first: a starting overlay writes its record before it gives up its lease.
-    const leased = await leasedDigests(this.#paths);
-    const users = await findUsers();
-    if (!users) return;
-    const inUse = new Set([...leased, ...users.goldens, ...entries.map(({ digest }) => digest)]);
-    const recorded = entries.flatMap((entry) => [entry, ...entry.history]);
-    const roots = new Set([
-      ...inUse,
-      ...recorded.flatMap(({ digest, source }) => (source ? [digest, source] : digest)),
-    ]);
-    const marked = new Set<Digest>(roots);
-    for (const root of roots) for (const file of await this.#filesListedBy(root)) marked.add(file);
-
-    const folder = this.#paths.dataFolder('blobs/sha256');
-    for (const name of await readdir(folder)) {
-      // A partial copy starts with its digest, and so is kept by its lease.
-      if (!marked.has(`sha256:${name.slice(0, 64)}`)) await moveToTrash(this.#paths, join(folder, name));
-    }
-    await users.sweep(inUse);
+  /** Drops from every history the entries that `isKept` refuses. */
+  async trimHistories(isKept: (past: PastEntry) => boolean): Promise<void> {
+    await this.#changeNames((names) => {
+      for (const entry of names.values()) entry.history = entry.history.filter(isKept);
+    });
   }
 
-  /** Adds a document as it is, with its files. Only `lease` keeps them. */
+  /** Adds a document as it is, with its files. They replace damaged copies. Only `lease` keeps them. */
   async addDocument(text: string | Buffer, files: HashedFile[], lease: Lease): Promise<Digest> {
     await using staging = await createStaging(this.#paths);
     const document = { digest: digestOf(text), path: join(staging.folder, 'document.json') };
     await writeFile(document.path, text);
-    await this.#createNamesFile();
+    // It exists before the first blob does, so blobs without it can only mean that it was lost.
+    if (!(await readNames(this.#paths))) await this.#changeNames(() => {});
+    await keepReserve(this.#paths);
     lease.hasAdded = true;
     await lease.add(...[...files, document].map(({ digest }) => digest));
     for (const { digest, path } of [...files, document]) {
-      if (existsSync(this.blobPath(digest))) continue;
+      const [given, stored] = [await stat(path), await ifExists(stat(this.blobPath(digest)))];
+      if (stored && ((stored.ino === given.ino && stored.dev === given.dev) || (await this.isSound(digest)))) continue;
       await chmod(path, 0o444);
       await publishFile(path, this.blobPath(digest));
+      if (stored) lease.mended.add(digest);
     }
     return document.digest;
   }
 
-  async #filesListedBy(digest: Digest): Promise<Digest[]> {
+  /** The blobs that a golden's or an attachments' document lists. None for any other blob. */
+  async filesListedBy(digest: Digest): Promise<Digest[]> {
     const golden = await this.#read(digest);
     return golden ? blobsOf(golden) : ((await this.attachments(digest))?.blobs ?? []);
   }
@@ -216,11 +214,7 @@ export class Store {
     // A lease also lists layers, which are not worth reading. Whatever is small is checked, as it may be damaged.
     if (size > SMALL_BYTES && `${await readHead(path, 1)}` !== '{') return undefined;
     const bytes = await readFile(path);
-    if (digestOf(bytes) !== digest) {
-      throw new GiltError('bad-store', `${path} does not match its digest`, {
-        hint: 'Delete that file, and build the image again with: gilt image create RECIPE --force',
-      });
-    }
+    if (digestOf(bytes) !== digest) throw new DamagedError(`${path} does not match its digest`, HOW_TO_MEND);
     const text = bytes.toString();
     try {
       return { text, data: Object(JSON.parse(text)) };
@@ -229,21 +223,9 @@ export class Store {
     }
   }
 
-  /** images.json exists before the first blob does, so blobs without it can only mean that it was lost. */
-  async #createNamesFile(): Promise<void> {
-    await this.#changeNames(() => {});
-  }
-
   async #changeNames<T>(change: (names: Map<string, NameEntry>) => T): Promise<T> {
     using _store = await lockStore(this.#paths);
-    const existing = await readNames(this.#paths);
-    const blobs = this.#paths.dataFolder('blobs/sha256');
-    if (!existing && (await readdir(blobs)).length > 0) {
-      throw new GiltError('bad-store', `${namesFile(this.#paths)} is missing, but ${blobs} holds images`, {
-        hint: 'Restore that file or set XDG_STATE_HOME as it was. To give those images up, delete that folder.',
-      });
-    }
-    const names = existing ?? new Map<string, NameEntry>();
+    const names = await this.names();
     const result = change(names);
     await writeNames(this.#paths, names);
     return result;

@@ -30,7 +30,7 @@ export class KnownBlobs {
   readonly #place: Pick<Reference, 'host' | 'repository'>;
 
   constructor(paths: Paths, place: Pick<Reference, 'host' | 'repository'>) {
-    this.#folder = join(paths.cache, 'blobs');
+    this.#folder = paths.cacheFolder('blobs');
     this.#place = place;
   }
 

@@ -63,11 +63,14 @@ export class PartialFile implements AsyncDisposable {
 }
 
 /** Deletes what nobody has gone on with for a week. */
-export async function sweepPartialFiles(paths: Paths): Promise<void> {
+export async function sweepPartialFiles(
+  paths: Paths,
+  { keptMs = KEPT_MS, discard = (file: string): Promise<unknown> => rm(file, { force: true }) } = {},
+): Promise<void> {
   const folder = paths.dataFolder('partial');
   for (const name of await readdir(folder)) {
     using idle = await tryLock(paths.lock(`pull-${name.slice(0, 64)}`));
     const changedAt = idle && (await ifExists(stat(join(folder, name))))?.mtimeMs;
-    if (changedAt && Date.now() - changedAt > KEPT_MS) await rm(join(folder, name), { force: true });
+    if (changedAt && Math.abs(Date.now() - changedAt) >= keptMs) await discard(join(folder, name));
   }
 }

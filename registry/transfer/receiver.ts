@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
-import { existsSync } from 'node:fs';
 import { link, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { isOutOfSpace } from '../../host/disk-space.js';
 import { GiltError, hasCode } from '../../host/errors.js';
 import { randomId } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
@@ -67,7 +67,7 @@ export class Receiver {
     return this.#attempt(() => readAtMost(this.#verified(blob), MAX_SMALL_BYTES, `The blob ${blob.digest}`));
   }
 
-  /** Files that the store has are not fetched. The others are written in place, so they need room only once. */
+  /** Files that the store has undamaged are not fetched. The others are written in place, so they need room only once. */
   async receive(files: Wanted[]): Promise<HashedFile[]> {
     const { store, lease, host, signal, onProgress } = this.parts;
     await lease.add(...files.flatMap(({ digest }) => digest ?? []));
@@ -79,7 +79,7 @@ export class Receiver {
       // In one order, so that two pulls cannot wait for each other.
       for (const key of [...unique.keys()].sort()) {
         const { digest } = unique.get(key) as Wanted;
-        if (digest && existsSync(store.blobPath(digest))) results.set(key, { digest, path: store.blobPath(digest) });
+        if (digest && (await store.isSound(digest, signal))) results.set(key, { digest, path: store.blobPath(digest) });
         else partials.set(key, await PartialFile.open(host.paths, key, signal));
       }
       const work = [...partials].flatMap(([key, partial]) =>
@@ -99,6 +99,10 @@ export class Receiver {
         async ([key, partial]) => [key, partial, await this.#check(partial, unique.get(key) as Wanted)] as const,
       );
       for (const [key, partial, digest] of checked) results.set(key, await this.#release(partial, digest));
+    } catch (error) {
+      // Keeping them to go on later would keep the disk full.
+      if (isOutOfSpace(error)) for (const partial of [...partials.values(), ...this.#finished]) await partial.discard();
+      throw error;
     } finally {
       for (const partial of partials.values()) await partial[Symbol.asyncDispose]();
     }

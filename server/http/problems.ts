@@ -13,6 +13,7 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   unsupported: 422,
   busy: 503,
   timeout: 504,
+  'disk-full': 507,
 };
 
 /** Any failure as a reply. `detail` is the name that computer-server's clients look for. */

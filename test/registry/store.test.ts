@@ -172,7 +172,7 @@ it('collects nothing and writes no new images.json once it is lost', async () =>
   const { create, has, namesFile, context } = open();
   await create('a', 'disk');
   rmSync(namesFile);
-  await context.freeUnused();
-  await expect(create('b', 'new')).rejects.toThrow('images.json is missing');
+  for (const call of [() => context.freeUnused(), () => create('b', 'new')])
+    await expect(call()).rejects.toThrow('images.json is missing');
   expect([has('disk'), existsSync(namesFile)]).toEqual([true, false]);
 });

@@ -1,0 +1,55 @@
+import type { Command } from 'commander';
+import type { PruneResult } from '../../api/prune/prune.js';
+import type { PrunedKind } from '../../api/prune/sweep.js';
+import { formatSize } from '../../host/units.js';
+import { age, sizeOrZero } from '../flags.js';
+import { onRun } from '../session.js';
+import { table } from '../text.js';
+
+const KINDS: Record<PrunedKind, string> = {
+  overlay: 'Dead overlays',
+  history: 'Old history',
+  blob: "Images' files",
+  'warm-state': 'Warm states',
+  cache: 'Cached files',
+  log: 'Logs',
+  leftover: 'Unfinished work',
+  container: 'Stray containers',
+  'engine-image': 'Images in the engine',
+};
+const MAX_NAMES = 5;
+
+interface Flags {
+  olderThan?: number;
+  cacheSize?: number;
+  dryRun?: boolean;
+}
+
+export function addPruneCommand(program: Command): void {
+  const command = program
+    .command('prune')
+    .description('free what nothing uses')
+    .option('--older-than <duration>', 'the age at which history, logs and unused cached files go; 30d by default', age)
+    .option('--cache-size <size>', 'also shrink the caches to this, such as 10G', sizeOrZero)
+    .option('--dry-run', 'only say what would go');
+  onRun(command, async ({ gilt, call, report }, { olderThan, cacheSize, dryRun }: Flags) => {
+    const result = await gilt.prune({ olderThanMs: olderThan, cacheSize, dryRun, signal: call.signal });
+    for (const reason of result.skipped) call.onProgress({ type: 'notice', message: `Not pruned. ${reason}` });
+    await report(result, describe(result, dryRun ? 'Would free' : 'Freed'));
+  });
+}
+
+function describe({ items, size }: PruneResult, verb: string): string {
+  if (items.length === 0) return 'Nothing to prune';
+  const rows = Object.entries(KINDS).flatMap(([kind, label]) => {
+    const own = items.filter((item) => item.kind === kind);
+    if (own.length === 0) return [];
+    // Only these can be missed afterwards.
+    const names = ['overlay', 'history'].includes(kind)
+      ? own.map(({ name }) => name.replace(/sha256:(.{12}).*/, '$1'))
+      : [];
+    const shown = [...names.slice(0, MAX_NAMES), ...(names.length > MAX_NAMES ? ['…'] : [])].join(' ');
+    return [[label, `${own.length}`, formatSize(own.reduce((sum, item) => sum + item.size, 0)), shown]];
+  });
+  return `${table([['WHAT', 'COUNT', 'SIZE', ''], ...rows])}\n${verb} ${formatSize(size)}`;
+}

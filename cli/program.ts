@@ -1,0 +1,40 @@
+import { Command } from 'commander';
+import { VERSION } from '../host/package-files.js';
+import { addCompletionCommand } from './commands/completion.js';
+import { addHostCommands } from './commands/host.js';
+import { addImageCommands } from './commands/image.js';
+import { addOverlayCommands } from './commands/overlay.js';
+import { addPoolCommands } from './commands/pool.js';
+import { addPruneCommand } from './commands/prune.js';
+import { addRecipeCommands } from './commands/recipe.js';
+import { addRunCommands } from './commands/run.js';
+import { addServeCommand } from './commands/serve.js';
+import { addLoginCommands } from './commands/share.js';
+import { addSnapshotCommands } from './commands/snapshot.js';
+
+export function createProgram(): Command {
+  const program = new Command('gilt')
+    .description('Golden desktop images from recipes, with throw-away overlays that reset in a moment')
+    .version(VERSION)
+    .option('--verbose', 'show stack traces')
+    // `image create` has a --version of its own.
+    .enablePositionalOptions()
+    .showHelpAfterError('Add --help to see how to call it.')
+    .exitOverride();
+
+  for (const add of [
+    addImageCommands,
+    addOverlayCommands,
+    addSnapshotCommands,
+    addPoolCommands,
+    addRunCommands,
+    addServeCommand,
+    addRecipeCommands,
+    addLoginCommands,
+    addPruneCommand,
+    addHostCommands,
+    addCompletionCommand,
+  ])
+    add(program);
+  return program;
+}
