@@ -182,6 +182,7 @@ export class Store {
     await writeFile(document.path, text);
     // It exists before the first blob does, so blobs without it can only mean that it was lost.
     if (!(await readNames(this.#paths))) await this.#changeNames(() => {});
+    this.#paths.dataFolder('blobs/sha256');
     await keepReserve(this.#paths);
     lease.hasAdded = true;
     await lease.add(...[...files, document].map(({ digest }) => digest));
