@@ -1,13 +1,11 @@
-import { once } from 'node:events';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { execa } from 'execa';
 import type { Context } from '../api/context.js';
-import { CLI_FILE } from '../host/package-files.js';
 import { poll } from '../host/waiting.js';
 import type { Gilt, OverlayInfo, PoolInfo } from '../index.js';
+import { Client, command, screenshot } from './client.js';
 import { type Comparison, mustRun, ROUNDS, type Sample, sampleOf, time } from './measure.js';
 import { timeBootsToScreenshot } from './vm.js';
 
@@ -15,28 +13,6 @@ const POOL_SIZE = 2;
 const SUSTAIN_MS = 60_000;
 /** For the last reset's machine to be freed. */
 const SETTLE_MS = 3000;
-
-/** `gilt serve`, as an agent's harness uses it. */
-class Client implements AsyncDisposable {
-  readonly #server = execa(process.execPath, [CLI_FILE, 'serve', '--port', '0', '--format', 'json'], { reject: false });
-  readonly #url: Promise<string> = once(this.#server.stdout, 'data').then(([text]) => JSON.parse(text).url);
-
-  async call<T>(method: string, path: string, body?: object): Promise<T> {
-    const reply = await fetch(`${await this.#url}/v1/${path}`, { method, body: body && JSON.stringify(body) });
-    if (!reply.ok) throw new Error(await reply.text());
-    return (await reply.json()) as T;
-  }
-
-  async with<T>(image: string, work: (overlay: OverlayInfo) => Promise<T>): Promise<T> {
-    const overlay = await this.call<OverlayInfo>('POST', 'overlays', { image });
-    return work(overlay).finally(() => this.call('DELETE', `overlays/${overlay.id}`));
-  }
-
-  async [Symbol.asyncDispose](): Promise<void> {
-    this.#server.kill();
-    await this.#server;
-  }
-}
 
 export async function benchPools(context: Context): Promise<Comparison[]> {
   await using client = new Client();
@@ -86,17 +62,6 @@ export async function benchScreenshots(gilt: Gilt): Promise<Comparison[]> {
     results.push({ measure: `A ${platform} screenshot, against import -window root`, unit: 'ms', ...times, limit: 1 });
   }
   return results;
-}
-
-async function command<T>({ api_url }: OverlayInfo, name: string, params: object = {}): Promise<T> {
-  const reply = await fetch(`${api_url}/cmd`, { method: 'POST', body: JSON.stringify({ command: name, params }) });
-  const result = JSON.parse((await reply.text()).slice('data: '.length));
-  if (!result.success) throw new Error(result.error);
-  return result;
-}
-
-async function screenshot(overlay: OverlayInfo): Promise<string> {
-  return (await command<{ image_data: string }>(overlay, 'screenshot')).image_data;
 }
 
 async function measureResets(

@@ -1,4 +1,4 @@
-// Usage: npm run bench [-- store vm docker podman pools forks screenshots share cluster rebuild mkosi]. docs/benchmarks.md has the method.
+// Usage: npm run bench [-- store vm docker podman pools forks screenshots share cluster names resets crowd rebuild mkosi]. docs/benchmarks.md has the method.
 import { mkdir, writeFile } from 'node:fs/promises';
 import { cpus, totalmem } from 'node:os';
 import { Context } from '../api/context.js';
@@ -14,6 +14,7 @@ import { benchCluster } from './cluster.js';
 import { benchContainer } from './container.js';
 import { benchForks } from './forks.js';
 import { benchPools, benchScreenshots } from './http.js';
+import { benchCrowd, benchEndurance, benchNames } from './load.js';
 import type { Comparison, Sample } from './measure.js';
 import { benchShare } from './share.js';
 import { benchStore } from './store.js';
@@ -37,6 +38,9 @@ const parts: Record<string, () => Promise<Comparison[]>> = {
   screenshots: () => benchScreenshots(gilt),
   share: () => benchShare(gilt),
   cluster: () => benchCluster(gilt),
+  names: () => benchNames(context),
+  resets: () => benchEndurance(context),
+  crowd: () => benchCrowd(gilt, context),
   rebuild: benchRebuild,
   mkosi: benchFirstVm,
   podman: () => benchContainer('Podman', { GILT_ENGINE: 'podman' }),

@@ -132,7 +132,7 @@ async function warmMemory(gilt: Gilt, { host }: Context): Promise<Sample> {
 }
 
 /** The MiB of QEMU and passt, found as the processes that log into `folder`. Only root may look into passt. */
-async function pssOf(folder: string): Promise<number> {
+export async function pssOf(folder: string): Promise<number> {
   let kibibytes = 0;
   for (const pid of (await readdir('/proc')).filter((name) => /^\d+$/.test(name))) {
     if (!(await readlink(`/proc/${pid}/fd/1`).catch(() => '')).startsWith(`${folder}/`)) continue;

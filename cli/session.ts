@@ -53,8 +53,10 @@ export function onRun<Args extends unknown[]>(
       await action(session, ...(args as Args));
     } catch (error) {
       await progress.settled();
-      if (signal.aborted) process.exitCode = 128 + constants.signals[signal.reason.cause as NodeJS.Signals];
-      else if (hasCode(error, 'EPIPE')) process.exitCode = 128 + constants.signals.SIGPIPE;
+      if (signal.aborted) {
+        printError(signal.reason, false);
+        process.exitCode = 128 + constants.signals[signal.reason.cause as NodeJS.Signals];
+      } else if (hasCode(error, 'EPIPE')) process.exitCode = 128 + constants.signals.SIGPIPE;
       else {
         printError(error, verbose);
         process.exitCode = hasCode(error, 'usage', 'bad-recipe') ? EXIT_USAGE : failureCode;

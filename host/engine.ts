@@ -1,3 +1,4 @@
+import { statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -64,6 +65,12 @@ export class Engine {
         hint: statusOf(cause) ? undefined : `Check that the engine at ${this.address} is running, with: gilt doctor`,
       });
     }
+  }
+
+  /** Changes when gilt's own service starts anew. Unlike Docker's, its commands outlive it, cut off from their output. */
+  incarnation(): number | undefined {
+    if (this.address !== OWN_PODMAN) return undefined;
+    return statSync(podmanSocket(this.#host), { throwIfNoEntry: false })?.mtimeMs;
   }
 
   async facts(): Promise<EngineFacts> {

@@ -30,7 +30,7 @@ export function addCompletionCommand(program: Command): void {
   const command = program
     .command('completion')
     .description("print a script that completes gilt's commands, flags and names")
-    .addArgument(new Argument('<shell>').choices(Object.keys(SCRIPTS)));
+    .addArgument(new Argument('<shell>', 'which one').choices(Object.keys(SCRIPTS)));
   onRun(command, ({ report }, shell: keyof typeof SCRIPTS) => report(undefined, SCRIPTS[shell]), { plain: true });
 
   onRun(

@@ -120,6 +120,7 @@ export class ContainerTransport implements Transport {
       const exec = await docker.getContainer(this.#name).exec({ Cmd: argv, User: user, Env: envList(env), ...attach });
       return { exec, socket: await exec.start({ hijack: true }) };
     });
+    const incarnation = this.#engine.incarnation();
     const hangUp = (): void => void socket.destroy();
     signal.addEventListener('abort', hangUp);
     // The loop below reports a failure, and one that comes after it no longer matters.
@@ -150,6 +151,11 @@ export class ContainerTransport implements Transport {
     if (!started) throw new GiltError('guest-failed', complaint.tail() || 'the engine did not start it');
     return poll({ what: "the command's exit code", timeoutMs: 2 ** 31, signal }, async () => {
       const { Running, ExitCode } = await this.#engine.request("read the command's exit code", () => exec.inspect());
+      if (this.#engine.incarnation() !== incarnation)
+        throw new GiltError(
+          'engine',
+          'the engine ended under it, so its output is cut off and it may still be running',
+        );
       return Running ? undefined : (ExitCode ?? undefined);
     });
   }

@@ -1,0 +1,53 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect } from 'vitest';
+import { Context } from '../../api/context.js';
+import { readMachineRecord } from '../../overlays/driver.js';
+import { Records } from '../../overlays/records.js';
+import { HELLO, openStore } from './system.js';
+
+export const contextOf = ({ env }) => new Context({ ...process.env, ...env });
+
+/** Names the hello image in a store that has its own cache, without building Debian again. */
+export async function lendHello(store, name, platform = 'linux-docker') {
+  const [lender, own] = [await openStore(), `hello-${platform}`];
+  await lender.gilt.images.create(HELLO, { platform, name: own });
+  const [from, to] = [contextOf(lender), contextOf(store)];
+  const golden = await from.findGolden(own);
+  await to.withLease(async (lease) => {
+    await to.store.addDocument(readFileSync(from.store.blobPath(golden.digest)), from.store.filesOf(golden), lease);
+    await to.store.setName(name, golden, { description: '' });
+  });
+}
+
+export async function expectAllSound({ gilt }) {
+  const byDigest = new Map(Object.entries(await gilt.images.list()).map(([name, { digest }]) => [digest, name]));
+  for (const name of byDigest.values()) expect(await gilt.images.verify(name), name).toMatchObject({ ok: true });
+}
+
+export function expectClearFailure({ exitCode, stderr }, message) {
+  expect(exitCode, stderr).toBeGreaterThan(0);
+  expect(stderr).toMatch(message);
+  expect(stderr).not.toMatch(/^\s+at /m);
+}
+
+/** The files of work that is under way, or that never ended. */
+export function unfinishedFiles({ paths }) {
+  const inside = (folder) => (existsSync(folder) ? readdirSync(folder).map((name) => join(folder, name)) : []);
+  return [
+    ...['staging', 'trash', 'leases', 'partial', 'overlays'].flatMap((name) => inside(join(paths.data, name))),
+    ...inside(join(paths.data, 'blobs/sha256')).filter((file) => !/\/[0-9a-f]{64}$/.test(file)),
+    ...inside(paths.state).filter((file) => /\.json\.\d+$/.test(file)),
+  ];
+}
+
+export async function machineOf({ paths }, id) {
+  const records = new Records(paths);
+  const folder = records.machineFolder(await records.read(id));
+  return { folder, ...(await readMachineRecord(folder)) };
+}
+
+/** Calls the store's engine as another program of the user's would. */
+export async function askEngine(store, work) {
+  return (await (await contextOf(store).drivers.container()).engine({})).request('answer a test', work);
+}
