@@ -64,9 +64,10 @@ export class Channel implements Disposable {
     return stream;
   }
 
-  writable(kind: keyof Sinks): Writable {
+  writable(kind: keyof Sinks, explain?: () => Promise<never>): Writable {
     const write = async (chunk: Buffer): Promise<void> => {
-      for (let at = 0; at < chunk.length; at += MiB) await this.#send(kind, chunk.subarray(at, at + MiB));
+      for (let at = 0; at < chunk.length; at += MiB)
+        await this.#send(kind, chunk.subarray(at, at + MiB)).catch(explain);
     };
     return new Writable({
       write: (chunk, _encoding, done) => void write(chunk).then(() => done(), done),
@@ -76,7 +77,11 @@ export class Channel implements Disposable {
 
   /** Each direction ends by itself, as on a TCP connection. */
   duplex(): Duplex {
-    return Duplex.from({ readable: this.readable(), writable: this.writable('data') });
+    // The other side's reason for closing may come after the end of its data, where nobody reads any more.
+    const explain = async (): Promise<never> => {
+      for (;;) await this.#next();
+    };
+    return Duplex.from({ readable: this.readable(), writable: this.writable('data', explain) });
   }
 
   /** Lets what was sent arrive. */

@@ -5,6 +5,7 @@ import { Engine } from '../../host/engine.js';
 import { openHost } from '../../host/host.js';
 import { ensureImage } from '../../overlays/container/images.js';
 import { hexOf } from '../../registry/digest.js';
+import { askEngine } from '../support/faults.js';
 import { HELLO, openStore, recipeFile, sh } from '../support/system.js';
 
 const RECIPE = 'name: docked\nfrom: { dockerfile: . }\nsteps: [run: echo "$COLOUR" >/from-step]\n';
@@ -20,7 +21,7 @@ describe.each(['podman', 'docker'])('a Dockerfile on %s', async (engine) => {
     }));
   }
 
-  it('gives its files, variables, user and ports to the recipe', async () => {
+  it('gives its files, variables, user and ports to the recipe, and leaves no volume', async () => {
     const dockerfile = `\ufeffFROM scratch\r\nADD root.tar /\r\nCOPY files /srv/${engine}\r\nENV COLOUR="deep blue"\r
 RUN useradd --create-home --uid 1234 me && rm /usr/bin/tac\r\nUSER 1234\r\nEXPOSE 8080 53/udp\r\nVOLUME /srv\r\n`;
     const recipe = recipeFile(RECIPE, {
@@ -44,6 +45,9 @@ RUN useradd --create-home --uid 1234 me && rm /usr/bin/tac\r\nUSER 1234\r\nEXPOS
     expect(await sh(overlay, `id -un; cat /from-step; command -v tac || ls /srv/${engine}; cat /srv/${engine}/é`)).toBe(
       'me\ndeep blue\né\ntwo',
     );
+    await overlay.reset();
+    const { Volumes } = await askEngine({ env }, (docker) => docker.listVolumes());
+    expect(Volumes ?? []).toEqual([]);
     expect(await gilt.images.verify('docked', { rebuild: true })).toMatchObject({ ok: true });
   });
 

@@ -5,7 +5,8 @@ import { afterEach, expect, it, onTestFinished } from 'vitest';
 import { identify, isRunning, kill } from '../../host/processes.js';
 import { startPrivateDocker } from '../../scripts/private-docker.js';
 import { processesOf } from '../../scripts/scratch-stores.js';
-import { askEngine, expectAllSound, expectClearFailure, lendHello, machineOf } from '../support/faults.js';
+import { askEngine, contextOf, expectAllSound, expectClearFailure, lendHello, machineOf } from '../support/faults.js';
+import { addDisks } from '../support/registry.js';
 import { jsonOf, openLoneStore, sh } from '../support/system.js';
 
 const podman = await openLoneStore('crashes');
@@ -106,4 +107,15 @@ it('takes up the state from before a reboot, and signals none of the processes t
   }
   await gilt.prune();
   expect(isRunning(stranger)).toBe(true);
+});
+
+it('keeps a VM on its own golden while the name moves, is deleted and is pruned', async () => {
+  const { gilt } = podman;
+  await lendHello(podman, 'vm', 'linux-qemu');
+  await using overlay = await gilt.overlays.start('vm');
+  await addDisks({ context: contextOf(podman) }, 'vm', 1000);
+  await gilt.images.delete('vm');
+  await gilt.prune({ olderThanMs: 0 });
+  expect(await sh(overlay, 'echo 3 >/proc/sys/vm/drop_caches; jq -n 7')).toBe('7');
+  await expectResets(podman, overlay);
 });

@@ -37,3 +37,13 @@ it('runs a step once for two builds of one recipe', async () => {
   expect(builds[0].stdout).toBe(builds[1].stdout);
   expect(builds.filter(({ stderr }) => stderr.includes('step-has-2-run'))).toHaveLength(1);
 });
+
+it('gives each of 50 overlays that start at once a port of its own', async () => {
+  const onDocker = await openLoneStore('load on docker', { engine: 'docker' });
+  await lendHello(onDocker, 'box');
+  const args = ['overlay', 'start', 'box', '--count', '10', '--port', '80', '--network', 'none', '--serve'];
+  const started = (await Promise.all([1, 2, 3, 4, 5].map(() => jsonOf(onDocker, args)))).flat();
+  expect(new Set(started.map(({ ports }) => ports[80])).size).toBe(50);
+  for (const { id, api_url } of started) expect(await (await fetch(`${api_url}/status`)).json()).toMatchObject({ id });
+  await onDocker.gilt.overlays.removeAll();
+});

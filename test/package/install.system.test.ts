@@ -21,7 +21,17 @@ async function asUser({ project, node }, script, env = {}) {
   const passed = Object.entries(process.env).filter(([name]) => /_proxy$|^GILT_.*MIRROR$/i.test(name));
   const path = [join(project, 'node_modules/.bin'), join(root, node, 'bin'), '/usr/bin', '/bin'].join(':');
   const variables = [...passed, ...Object.entries({ HOME: home, PATH: path, GILT_ENGINE: 'podman', ...env })];
-  const user = ['unshare', '--pid', '--fork', '--kill-child', '--mount-proc', 'sh', packageFile('test/package/as-user.sh'), home, USER_ID];
+  const user = [
+    'unshare',
+    '--pid',
+    '--fork',
+    '--kill-child',
+    '--mount-proc',
+    'sh',
+    packageFile('test/package/as-user.sh'),
+    home,
+    USER_ID,
+  ];
   const command = ['env', '-i', ...variables.map((pair) => pair.join('=')), 'bash', '-ec', `cd; ${script}`];
   return (await execa(...asRoot(...user, ...command))).stdout;
 }

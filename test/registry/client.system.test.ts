@@ -278,3 +278,12 @@ it('goes through a proxy to a registry that it was told has no TLS', async () =>
   expect(proxy.requests[0].url).toBe('http://registry.test/v2/team/disk/manifests/latest');
   expect(statSync((await images.info('disk')).path).mode & 0o777).toBe(0o444);
 });
+
+it('sends each blob in one request, since ECR and GHCR disagree on the rules for chunks', async () => {
+  const methods = new Set();
+  const { host } = await scriptedRegistry((request) => void methods.add(request.method));
+  const store = emptyStore();
+  await addDisks(store, 'disk', 12 * MiB);
+  await store.images.push('disk', `${host}/disk`);
+  expect([methods.has('PUT'), methods.has('PATCH')]).toEqual([true, false]);
+});

@@ -199,6 +199,19 @@ it("carries a Lume bundle through Lume's format and gilt's, and keeps its holes"
   }
 });
 
+it('moves a sparse disk of 80 GB with 1 MB of data at the cost of that data', async () => {
+  const [{ host }, cwd, sender, teammate] = [await realRegistry(), scratch(), emptyStore(), emptyStore()];
+  const boot = "printf '\\125\\252' | dd of=in.raw bs=1 seek=510";
+  await run(cwd, `${boot}; dd if=/dev/urandom of=in.raw bs=1M seek=40000 count=1; truncate -s 80G in.raw`);
+  await sender.images.import(join(cwd, 'in.raw'), { name: 'sparse' });
+  expect((await sender.images.push('sparse', `${host}/sparse`)).transferred_bytes).toBeLessThan(2 * MiB);
+  await teammate.images.pull(`${host}/sparse`);
+  await teammate.images.export('sparse', join(cwd, 'out.raw'));
+  for (const file of [(await teammate.images.info('sparse')).path, join(cwd, 'out.raw')])
+    expect(allocated(file)).toBeLessThan(4 * MiB);
+  await run(cwd, 'qemu-img compare -f raw -F raw in.raw out.raw');
+});
+
 it('exports an archive that skopeo reads and flat disks, imports them, and replaces no file unasked', async () => {
   const { host } = await realRegistry();
   const [store, cwd] = [emptyStore(), scratch()];

@@ -76,14 +76,16 @@ ready: "[IO.File]::ReadAllText('/c/served')"`);
 });
 
 it('has the account, the settings and no answer file, and private UEFI variables and a TPM for each overlay', async () => {
-  const [one, other] = await gilt.overlays.startMany('win', 2);
+  const seen = recorder();
+  const [one, other] = await gilt.overlays.startMany('win', 2, seen);
+  expect(seen.notices.join()).toContain('this evaluation of Windows expires');
   const files = "cat account; echo; cat ran served 'My task/né.txt'; echo; ls Windows/Panther /dev/tpm0 | xargs";
   expect((await sh(one, `cd /c; ${files}`)).split('\n')).toEqual([
     ...['user', PASSWORD, 'é "x" é', 'é "x"', 'pristine'],
     '/dev/tpm0 Windows/Panther:',
   ]);
   expect(await sh(one, 'cat /c/registry /c/settings')).toMatch(
-    /PreventDeviceEncryption=1.*NoAutoUpdate=1.*standby-timeout-ac 0/s,
+    /RealTimeIsUniversal=1.*PreventDeviceEncryption=1.*NoAutoUpdate=1.*standby-timeout-ac 0/s,
   );
   await sh(one, 'efibootmgr -q -c -d /dev/vda -L Mine');
   const entries = (overlay) => sh(overlay, 'efibootmgr');
