@@ -6,6 +6,9 @@ import type { Paths } from '../host/paths.js';
 import type { OnProgress, ProgressEvent } from '../host/progress.js';
 import { formatDuration } from '../host/units.js';
 
+/** What a container, and a VM, says when the host's disk is full. */
+const WRITE_ERROR = /no space left|input\/output error/i;
+
 export function newLogFile(paths: Paths, name: string): string {
   mkdirSync(paths.logs, { recursive: true });
   return join(paths.logs, `${name}-${new Date().toISOString().replace(/[-:.]/g, '')}.log`);
@@ -26,11 +29,11 @@ export class BuildLog {
   }
 
   readonly onProgress: OnProgress = (event) => {
-    if (event.type === 'step-end' && event.outcome === 'failed') {
-      this.#failedStep = event.title;
-      // A guest sees only an I/O error, and clearing up frees the space again.
-      this.#wasDiskFull = isDiskFull(this.#paths);
-    }
+    const hasFailed = event.type === 'step-end' && event.outcome === 'failed';
+    if (hasFailed) this.#failedStep = event.title;
+    // Now, since clearing up frees the space again.
+    if (hasFailed || (event.type === 'output' && WRITE_ERROR.test(event.line)))
+      this.#wasDiskFull ||= isDiskFull(this.#paths);
     this.#append(describe(event));
     this.#forward?.(event);
   };

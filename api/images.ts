@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { spendReserve } from '../host/disk-space.js';
+import { keepReserve, spendReserve } from '../host/disk-space.js';
 import { GiltError } from '../host/errors.js';
 import type { Architecture } from '../host/host.js';
 import { checkName } from '../host/names.js';
@@ -156,6 +156,7 @@ export class Images {
     await spendReserve(this.#context.host.paths);
     if (!(await this.#context.store.deleteName(name))) throw await this.#context.noSuchImage(name);
     await this.#context.freeUnused();
+    await keepReserve(this.#context.host.paths);
   }
 
   /** Goes back to the last good copy of a damaged or lost images.json. */

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { constants, copyFile, link, open, readFile, rename, rm } from 'node:fs/promises';
+import { constants, copyFile, link, open, readFile, rename, rm, stat } from 'node:fs/promises';
 import { GiltError, hasCode, messageOf } from './errors.js';
 
 export function randomId(): string {
@@ -88,6 +88,12 @@ export async function publishFile(source: string, target: string): Promise<void>
   } finally {
     await rm(partial, { force: true });
   }
+}
+
+/** Whether both exist and are links to one file. */
+export async function isSameFile(first: string, second: string): Promise<boolean> {
+  const [a, b] = await Promise.all([first, second].map((path) => ifExists(stat(path, { bigint: true }))));
+  return a !== undefined && a.ino === b?.ino && a.dev === b.dev;
 }
 
 export async function syncFile(file: string): Promise<void> {

@@ -1,4 +1,4 @@
-import { spendReserve } from '../host/disk-space.js';
+import { keepReserve, spendReserve } from '../host/disk-space.js';
 import { unlessDamaged } from '../host/files.js';
 import { moveToTrash } from '../host/staging.js';
 import { collectGarbage } from './collect.js';
@@ -21,4 +21,5 @@ export async function discardOverlay({ host, store, drivers, service }: Parts, i
   if (names && (!isNamed || record?.options.snapshot)) await collectGarbage(host.paths, store);
   // The machines from before its last resets may still wait there.
   await emptyTrash(host.paths, drivers);
+  await keepReserve(host.paths);
 }

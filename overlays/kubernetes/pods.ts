@@ -90,7 +90,9 @@ export class Pods {
     );
     const newest = Math.max(...items.map(({ lastTimestamp }) => Number(lastTimestamp ?? 0)));
     const latest = items.filter(({ lastTimestamp }) => Number(lastTimestamp) === newest);
-    return latest.every(({ type }) => type === 'Warning') ? wordsOf(latest[0]) || undefined : undefined;
+    // A failed pull gives several at once, and only the longest has the cause.
+    const [fullest] = latest.map(wordsOf).sort((a, b) => b.length - a.length);
+    return latest.every(({ type }) => type === 'Warning') ? fullest || undefined : undefined;
   }
 
   #read(name: string): Promise<V1Pod | undefined> {

@@ -3,7 +3,15 @@ import { chmod, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { keepReserve } from '../../host/disk-space.js';
 import { GiltError } from '../../host/errors.js';
-import { checkVersion, DamagedError, ifExists, publishFile, readHead, unlessDamaged } from '../../host/files.js';
+import {
+  checkVersion,
+  DamagedError,
+  ifExists,
+  isSameFile,
+  publishFile,
+  readHead,
+  unlessDamaged,
+} from '../../host/files.js';
 import type { Paths } from '../../host/paths.js';
 import { createStaging } from '../../host/staging.js';
 import { type Attachments, isAttachments } from '../attachments.js';
@@ -84,9 +92,11 @@ export class Store {
   /** Whether the blob is there and matches its digest. It reads all of it. */
   async isSound(digest: Digest, signal?: AbortSignal): Promise<boolean> {
     const found = await ifExists(hashFile(this.blobPath(digest), signal));
-    // The step cache's file is a link to the same bytes, and would bring them back.
-    if (found && found.digest !== digest)
-      await rm(join(this.#paths.cacheFolder('steps'), hexOf(digest)), { force: true });
+    if (found && found.digest !== digest) {
+      // The step cache may have a link to the same bytes, and would bring them back.
+      const cached = join(this.#paths.cacheFolder('steps'), hexOf(digest));
+      if (await isSameFile(cached, found.path)) await rm(cached, { force: true });
+    }
     return found?.digest === digest;
   }
 
@@ -187,11 +197,11 @@ export class Store {
     lease.hasAdded = true;
     await lease.add(...[...files, document].map(({ digest }) => digest));
     for (const { digest, path } of [...files, document]) {
-      const [given, stored] = [await stat(path), await ifExists(stat(this.blobPath(digest)))];
-      if (stored && ((stored.ino === given.ino && stored.dev === given.dev) || (await this.isSound(digest)))) continue;
+      const isStored = existsSync(this.blobPath(digest));
+      if (isStored && ((await isSameFile(path, this.blobPath(digest))) || (await this.isSound(digest)))) continue;
       await chmod(path, 0o444);
       await publishFile(path, this.blobPath(digest));
-      if (stored) lease.mended.add(digest);
+      if (isStored) lease.mended.add(digest);
     }
     return document.digest;
   }

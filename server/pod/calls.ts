@@ -4,6 +4,7 @@ import { Readable } from 'node:stream';
 import { finished, pipeline } from 'node:stream/promises';
 import type { WebSocket } from 'ws';
 import { z } from 'zod';
+import { GiltError, hasCode } from '../../host/errors.js';
 import { ifExists } from '../../host/files.js';
 import { ACTIONS_FILE } from '../../overlays/actions.js';
 import { Channel, type Request } from '../../overlays/remote/channel.js';
@@ -89,6 +90,9 @@ async function relay(channel: Channel, transport: Transport, target: number | 's
   try {
     await channel.send('result', null);
     await Promise.all([pipeline(channel.readable(), guest), pipeline(guest, channel.writable('data'))]);
+  } catch (cause) {
+    if (!hasCode(cause, 'ECONNRESET', 'EPIPE')) throw cause;
+    throw new GiltError('guest-failed', 'The guest has closed the connection', { cause });
   } finally {
     guest.destroy();
   }

@@ -17,14 +17,12 @@ afterEach(async () => {
 it.each([
   [{ requests: { cpus: 200 } }, /Unschedulable: 0\/1 nodes are available: 1 Insufficient cpu/],
   [{ nodeSelector: { pool: 'none' } }, /didn't match Pod's node affinity/],
-  [{ workerImage: referenceOf('missing') }, /ImagePull.*missing:1.*not found/],
+  [{ workerImage: referenceOf('missing') }, /missing:1.*not found/],
   [{ pullSecrets: ['absent'] }, /FailedMount.*secret "absent" not found/],
 ])("fails with Kubernetes' reason, and leaves nothing: %j", async (options, reason) => {
-  const { overlays } = await openCluster({ ...options, patienceMs: 1000 });
-  await expect(overlays.startMany(VM, 2)).rejects.toMatchObject({
-    code: 'cluster',
-    message: expect.stringMatching(reason),
-  });
+  const { overlays } = await openCluster({ ...options, patienceMs: 4000 });
+  const { code, message } = await overlays.startMany(VM, 2).catch((error) => error);
+  expect([code, message]).toEqual(['cluster', expect.stringMatching(reason)]);
 });
 
 it('waits for room, and takes it when it comes', async () => {

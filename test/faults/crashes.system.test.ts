@@ -34,7 +34,7 @@ it("fails a command when gilt's Podman service is killed under it, and keeps the
   await using overlay = await podman.gilt.overlays.start('box');
   const { task } = await startTask(podman, overlay);
   killAll(processesOf(podman.env, 'system\0service'));
-  expectClearFailure(await task, /^gilt: .*engine/i);
+  expectClearFailure(await task, /^gilt: .*engine/s);
   expect(await sh(overlay, 'ls /srv/busy')).toBe('/srv/busy');
   await expectResets(podman, overlay);
 });
@@ -47,7 +47,7 @@ it('fails a command when Docker is killed under it, and resets the overlay on th
   const overlay = await store.gilt.overlays.start('box');
   const { task } = await startTask(store, overlay);
   await engine[Symbol.asyncDispose]();
-  expectClearFailure(await task, /^gilt: .*engine/i);
+  expectClearFailure(await task, /^gilt: .*engine/s);
   expect(await jsonOf(store, ['overlay', 'list'])).toMatchObject([{ status: 'failed' }]);
 
   const later = await openLoneStore('lost docker', { engine: 'docker' });

@@ -36,7 +36,7 @@ it('frees old history and abandoned work, says so beforehand, and leaves what is
   expect([files(), (await gilt.images.history('disk')).length]).toEqual([before, 3]);
   expect(await jsonOf(store, ['prune', '--older-than', '0'])).toEqual(planned);
   expect(namesOf(planned, 'history')).toEqual([leased, old].map(({ digest }) => `disk@${digest}`));
-  expect(planned.size / MiB).toSatisfy((size) => size > 2 && size < 3);
+  expect(planned.items).toContainEqual({ kind: 'leftover', name: abandoned, size: expect.closeTo(MiB, -5) });
   const disks = [old, leased].map(({ main_file }) => context.store.blobPath(main_file));
   expect([...disks, abandoned, busy.folder].map((path) => existsSync(path))).toEqual([false, true, false, true]);
   await expectAllSound(store);
@@ -81,7 +81,7 @@ describe.each(['podman', 'docker'])('on %s', (engine) => {
       await gilt.images.delete(name);
     }
     const users = await ask((docker) =>
-      docker.createContainer({ Image: tags.borrowed, name: `mine-${paths.storeId}` }),
+      docker.createContainer({ Image: tags.borrowed, Cmd: ['true'], name: `mine-${paths.storeId}` }),
     );
     onTestFinished(() => ask(() => users.remove()));
     await using alive = await gilt.overlays.start('box');

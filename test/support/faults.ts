@@ -27,7 +27,7 @@ export async function expectAllSound({ gilt }) {
 
 export function expectClearFailure({ exitCode, stderr }, message) {
   expect(exitCode, stderr).toBeGreaterThan(0);
-  expect(stderr).toMatch(message);
+  expect(stderr, stderr).toMatch(message);
   expect(stderr).not.toMatch(/^\s+at /m);
 }
 
