@@ -1,7 +1,7 @@
 import { appendFileSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { diskFull, explainFullDisk, isDiskFull } from '../host/disk-space.js';
-import { GiltError, messageOf } from '../host/errors.js';
+import { detailsOf, GiltError, messageOf } from '../host/errors.js';
 import type { Paths } from '../host/paths.js';
 import type { OnProgress, ProgressEvent } from '../host/progress.js';
 import { formatDuration } from '../host/units.js';
@@ -41,7 +41,7 @@ export class BuildLog {
   /** `error` with the name of its step and the path of this log. */
   explain(error: unknown, more?: string): GiltError {
     const cause = this.#wasDiskFull ? diskFull(this.#paths, error) : explainFullDisk(this.#paths, error);
-    const { code = 'step-failed', hint, output } = cause instanceof GiltError ? cause : ({} as Partial<GiltError>);
+    const { code = 'step-failed', hint, output } = detailsOf(cause);
     const message = this.#failedStep ? `The step "${this.#failedStep}" failed. ${messageOf(cause)}` : messageOf(cause);
     this.#append(message);
     // The advice to reset an overlay does not fit a build.

@@ -1,6 +1,6 @@
 import { explainFullDisk } from '../host/disk-space.js';
+import { unlessDamaged } from '../host/documents.js';
 import { GiltError } from '../host/errors.js';
-import { unlessDamaged } from '../host/files.js';
 import { type Host, openHost } from '../host/host.js';
 import { CLI_FILE } from '../host/package-files.js';
 import { trashAbandonedStaging } from '../host/staging.js';

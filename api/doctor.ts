@@ -1,6 +1,6 @@
 import { statfs } from 'node:fs/promises';
 import { Engine, OWN_PODMAN } from '../host/engine.js';
-import { GiltError, messageOf } from '../host/errors.js';
+import { detailsOf, messageOf } from '../host/errors.js';
 import { requireProgram } from '../host/programs.js';
 import { findQemu } from '../host/qemu.js';
 import { formatSize, GiB } from '../host/units.js';
@@ -86,7 +86,7 @@ function toCheck(name: string, finding: Promise<Finding>): Promise<Check> {
   return finding.then(
     ({ warning, ...found }): Check => ({ name, status: warning ? 'warning' : 'ok', ...found }),
     (error): Check => {
-      const { hint, output } = error instanceof GiltError ? error : ({} as Partial<GiltError>);
+      const { hint, output } = detailsOf(error);
       return { name, status: 'failed', detail: [messageOf(error), output].filter(Boolean).join(': '), fix: hint };
     },
   );

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
-import { keepReserve, spendReserve } from '../host/disk-space.js';
 import { GiltError } from '../host/errors.js';
 import type { Architecture } from '../host/host.js';
 import { checkName } from '../host/names.js';
 import type { CallOptions } from '../host/progress.js';
+import { keepReserve, spendReserve } from '../host/reserve.js';
 import { GiB, MiB } from '../host/units.js';
 import type { Differences } from '../overlays/types.js';
 import type { GoldenPromise } from '../registry/attachments.js';

@@ -1,8 +1,9 @@
 import { existsSync } from 'node:fs';
-import { readdir, writeFile } from 'node:fs/promises';
+import { readdir, statfs, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { GiltError } from '../host/errors.js';
-import { ifExists, unlessDamaged } from '../host/files.js';
+import { unlessDamaged } from '../host/documents.js';
+import { GiltError, hasCode } from '../host/errors.js';
+import { ifExists } from '../host/files.js';
 import { lock } from '../host/locks.js';
 import { type CallOptions, reportCached } from '../host/progress.js';
 import { type Assignment, WORKER_FOLDERS } from '../overlays/kubernetes/assignment.js';
@@ -15,6 +16,8 @@ import type { Context } from './context.js';
 import { fetchImage } from './share.js';
 
 const KEEP_MS = 7 * 86_400_000;
+/** A kubelet starts to evict pods at 15%, and cannot free this folder. */
+const MIN_FREE_SHARE = 0.25;
 
 /** Gets a worker's golden into its node's store, unless another pod has. `lease` keeps it there. */
 export async function cachedGolden(
@@ -39,21 +42,35 @@ export async function cachedGolden(
 async function pull(context: Context, assignment: Assignment, lease: Lease, call: CallOptions): Promise<Golden> {
   const { env } = context.host;
   const reference = parseReference(assignment.reference);
+  const logins: string[] = [];
   for (const name of ((await ifExists(readdir(WORKER_FOLDERS.logins))) ?? []).sort()) {
     const folder = join(WORKER_FOLDERS.logins, name);
-    if (await findCredentials({ DOCKER_CONFIG: folder }, reference.host)) env.DOCKER_CONFIG ??= folder;
+    if (await findCredentials({ DOCKER_CONFIG: folder }, reference.host)) logins.push(folder);
   }
   const caFile = join(WORKER_FOLDERS.scratch, 'registry.crt');
   if (env.GILT_REGISTRY_CA) await writeFile(caFile, env.GILT_REGISTRY_CA);
   const options = { ...call, plainHttp: assignment.plain_http, caFile: existsSync(caFile) ? caFile : undefined };
-  const { golden } = (await fetchImage(context, reference, lease, options)).parcel;
+  // As a kubelet does, it tries each login for that registry.
+  const fetchWith = ([login, ...others]: string[]): ReturnType<typeof fetchImage> => {
+    env.DOCKER_CONFIG = login;
+    return fetchImage(context, reference, lease, options).catch((error) =>
+      others.length > 0 && hasCode(error, 'denied', 'not-found') ? fetchWith(others) : Promise.reject(error),
+    );
+  };
+  const { golden } = (await fetchWith(logins)).parcel;
   if (golden.digest === assignment.digest) return golden;
   throw new GiltError('mismatch', `${assignment.reference} holds ${golden.digest}, not ${assignment.digest}`);
 }
 
-/** Frees the goldens that no pod has started from for a week, once none runs them, and what killed pods left. */
+/** Frees what killed pods left, and the least recently started goldens while they are old or the disk is short. */
 async function evictOld(context: Context, wanted: string): Promise<void> {
-  for (const [name, { created_at }] of await context.store.names())
-    if (name !== wanted && Date.now() - Date.parse(created_at) > KEEP_MS) await context.store.deleteName(name);
   await context.freeUnused();
+  const others = [...(await context.store.names())].filter(([name]) => name !== wanted);
+  for (const [name, { created_at }] of others.sort(([, a], [, b]) => (a.created_at < b.created_at ? -1 : 1))) {
+    const { bavail, blocks } = await statfs(context.host.paths.data);
+    if (Date.now() - Date.parse(created_at) <= KEEP_MS && bavail / blocks >= MIN_FREE_SHARE) return;
+    // Its files stay for as long as a pod runs it.
+    await context.store.deleteName(name);
+    await context.freeUnused();
+  }
 }

@@ -102,8 +102,8 @@ async function inventory({ host: { paths }, drivers }: Context): Promise<string[
   const engines = [join(paths.data, 'podman'), ...['run', 'libpod'].map((name) => join(paths.runtimeFolder(), name))];
   const found = await execa(
     'find',
-    [...folders, ...engines.flatMap((path) => ['-path', path, '-prune', '-o']), '!', '-type', 'd', '-print'],
-    { lines: true, reject: false },
+    [...folders, '-ignore_readdir_race', ...engines.flatMap((path) => ['-path', path, '-prune', '-o']), '-print'],
+    { lines: true },
   );
   const processes = ['qemu-system', 'passt', 'conmon', 'perl'].flatMap((name) => processesOf(undefined, name));
   return [

@@ -1,7 +1,8 @@
 import { chmod, mkdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { markUsed } from '../host/caches.js';
-import { ifExists, publishFile, readDocument, writeDocument } from '../host/files.js';
+import { readDocument, writeDocument } from '../host/documents.js';
+import { ifExists, publishFile } from '../host/files.js';
 import { lock } from '../host/locks.js';
 import type { Paths } from '../host/paths.js';
 import { type CallOptions, inStep, reportCached } from '../host/progress.js';

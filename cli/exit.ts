@@ -1,4 +1,4 @@
-import { GiltError, messageOf } from '../host/errors.js';
+import { detailsOf, GiltError, messageOf } from '../host/errors.js';
 
 export const EXIT_FAILURE = 1;
 export const EXIT_USAGE = 2;
@@ -25,7 +25,7 @@ export function abortOnInterrupt(): AbortSignal {
 }
 
 export function printError(error: unknown, verbose: boolean): void {
-  const { output, hint } = error instanceof GiltError ? error : ({} as Partial<GiltError>);
+  const { output, hint } = detailsOf(error);
   // A recipe's mistakes start with their file, where editors look for it.
   const prefix = error instanceof GiltError && 'mistakes' in error ? '' : 'gilt: ';
   const lines = [prefix + messageOf(error), output?.replace(/^/gm, '  | '), hint];

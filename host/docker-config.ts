@@ -2,7 +2,8 @@ import { createHash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import { damaged, ifExists } from './files.js';
+import { damaged } from './documents.js';
+import { ifExists } from './files.js';
 
 export interface DockerConfig {
   currentContext?: string;

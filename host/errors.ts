@@ -53,3 +53,8 @@ export function hasCode(error: unknown, ...codes: string[]): boolean {
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+/** What a `GiltError` has beside its message. Another error has none of it. */
+export function detailsOf(error: unknown): Partial<Pick<GiltError, 'code' | 'hint' | 'output'>> {
+  return error instanceof GiltError ? { code: error.code, hint: error.hint, output: error.output } : {};
+}

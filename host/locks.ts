@@ -14,7 +14,7 @@ export async function tryLock(file: string): Promise<Disposable | undefined> {
       closeSync(fd);
       return undefined;
     }
-    if (fstatSync(fd).nlink > 0) return heldLock(file, fd);
+    if (fstatSync(fd).nlink > 0) return heldLock(fd, file);
     // The last holder deleted the file between our open and our lock.
     closeSync(fd);
   }
@@ -28,18 +28,18 @@ export function lock(file: string, deadline: Deadline): Promise<Disposable> {
 export async function trySharedLock(file: string, { exclusive = false } = {}): Promise<Disposable | undefined> {
   const { default: native } = await import('fs-native-extensions');
   const fd = openSync(file, 'a+');
-  if (native.tryLock(fd, { shared: !exclusive })) return { [Symbol.dispose]: () => closeSync(fd) };
+  if (native.tryLock(fd, { shared: !exclusive })) return heldLock(fd);
   closeSync(fd);
   return undefined;
 }
 
-function heldLock(file: string, fd: number): Disposable {
+function heldLock(fd: number, fileToDelete?: string): Disposable {
   let held = true;
   return {
     [Symbol.dispose](): void {
       if (!held) return;
       held = false;
-      rmSync(file, { force: true });
+      if (fileToDelete) rmSync(fileToDelete, { force: true });
       closeSync(fd);
     },
   };

@@ -13,3 +13,19 @@ export async function mapParallel<T, R>(items: T[], limit: number, work: (item: 
   if (failures.length > 0) throw failures[0];
   return results;
 }
+
+/** Runs work one piece at a time, in the order given. A failure goes only to its own caller. */
+export class Queue {
+  #last: Promise<unknown> = Promise.resolve();
+
+  run<T>(work: () => Promise<T>): Promise<T> {
+    const turn = this.#last.then(work);
+    this.#last = turn.catch(() => {});
+    return turn;
+  }
+
+  /** Resolves when all that was given so far has ended. */
+  async idle(): Promise<void> {
+    await this.#last;
+  }
+}

@@ -13,3 +13,8 @@ export async function tryConnect(path: string): Promise<Socket | undefined> {
     throw error;
   }
 }
+
+/** `host` is a name or an address, with or without a URL's brackets. */
+export function isLoopback(host: string): boolean {
+  return /^(localhost|::1|\[::1\]|127(\.\d+){3})$/.test(host);
+}

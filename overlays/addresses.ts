@@ -22,10 +22,6 @@ export interface GatewayRecord extends Access {
   ports: { api: number; vnc?: number };
 }
 
-export function isLoopback(host: string): boolean {
-  return /^(localhost|::1|127(\.\d+){3})$/.test(host);
-}
-
 /** An address that carries its token, with no slash at the end. */
 export function baseUrl({ host, token }: Access, port: number): string {
   const name = ['0.0.0.0', '::'].includes(host) ? hostname() : host;

@@ -1,5 +1,5 @@
-import { keepReserve, spendReserve } from '../host/disk-space.js';
-import { unlessDamaged } from '../host/files.js';
+import { unlessDamaged } from '../host/documents.js';
+import { keepReserve, spendReserve } from '../host/reserve.js';
 import { moveToTrash } from '../host/staging.js';
 import { collectGarbage } from './collect.js';
 import type { Parts } from './parts.js';

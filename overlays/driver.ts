@@ -1,6 +1,6 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { readDocument, writeDocument } from '../host/files.js';
+import { readDocument, writeDocument } from '../host/documents.js';
 import type { Host } from '../host/host.js';
 import type { CallOptions } from '../host/progress.js';
 import type { Digest, HashedFile } from '../registry/digest.js';

@@ -5,6 +5,7 @@ import { GiltError } from '../host/errors.js';
 import { OutputLines } from '../host/output-lines.js';
 import type { OnProgress } from '../host/progress.js';
 import { formatDuration, formatSize, MiB } from '../host/units.js';
+import { within } from '../host/waiting.js';
 import type { Settings } from '../registry/settings.js';
 import type { GuestSystem } from './guest-system.js';
 import { LINUX } from './linux-system.js';
@@ -45,6 +46,7 @@ export type MachineSettings = Pick<Settings, 'user' | 'env' | 'display'>;
 export const TIMEOUT_EXIT_CODE = 124;
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 const KILL_TIMEOUT_MS = 30_000;
+const LATE_START_MS = 1000;
 const MAX_COLLECTED_BYTES = Math.min(512 * MiB, constants.MAX_LENGTH);
 
 /** A running guest, as build steps and tasks use it on every platform. */
@@ -134,7 +136,7 @@ export class Machine {
     const running = this.transport.run({ argv, user, env, tag, stdin: input, stdout, stderr, signal: detach.signal });
     try {
       const exitCode = (await Promise.race([running, stopped])) ?? TIMEOUT_EXIT_CODE;
-      if (stop.signal.aborted) await this.#killTree(tag);
+      if (stop.signal.aborted) await this.#kill(tag, running);
       if (stop.signal.aborted && stop.signal.reason !== TIMEOUT_EXIT_CODE) throw stop.signal.reason;
       const timedOut = stop.signal.aborted;
       return {
@@ -149,6 +151,13 @@ export class Machine {
       options.signal?.removeEventListener('abort', onAbort);
       for (const stream of [input, stdout, stderr]) stream?.off('error', onStreamError);
     }
+  }
+
+  /** The kill has a way of its own into the guest, and may get there before the command. */
+  async #kill(tag: number, running: Promise<unknown>): Promise<void> {
+    await this.#killTree(tag);
+    const ended = running.catch(() => {});
+    await within({ what: 'the command to end', timeoutMs: LATE_START_MS }, ended).catch(() => this.#killTree(tag));
   }
 
   async #killTree(tag: number): Promise<void> {

@@ -1,7 +1,8 @@
 import { mkdir, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
+import { DamagedError, readDocument, writeDocument } from '../host/documents.js';
 import { GiltError } from '../host/errors.js';
-import { DamagedError, ifExists, readDocument, writeDocument } from '../host/files.js';
+import { ifExists } from '../host/files.js';
 import { lock, tryLock } from '../host/locks.js';
 import { checkName, NAME_PATTERN } from '../host/names.js';
 import type { Paths } from '../host/paths.js';
@@ -97,7 +98,8 @@ export class Records {
 
   async write(record: OverlayRecord): Promise<void> {
     await mkdir(this.folder(record.id), { recursive: true });
-    await writeDocument(join(this.folder(record.id), RECORD), record, { durable: false, isSecret: true });
+    const durable = record.commit_to !== undefined;
+    await writeDocument(join(this.folder(record.id), RECORD), record, { durable, isSecret: true });
   }
 
   /** Held to start, reset or remove. */

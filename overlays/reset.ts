@@ -1,8 +1,8 @@
 import { basename, join } from 'node:path';
-import { spendReserve } from '../host/disk-space.js';
 import { randomId } from '../host/files.js';
 import type { Paths } from '../host/paths.js';
 import type { CallOptions } from '../host/progress.js';
+import { spendReserve } from '../host/reserve.js';
 import { moveToTrash } from '../host/staging.js';
 import type { Driver, MachineSpec } from './driver.js';
 import { Standbys } from './pools/standbys.js';
@@ -17,7 +17,7 @@ export async function replaceMachine(
   call: CallOptions,
 ): Promise<void> {
   const records = new Records(paths);
-  await spendReserve(paths);
+  await spendReserve(paths, { sparingly: true });
   await records.write({ ...old, phase: 'resetting' });
   const standby = await new Standbys(paths).take(driver, spec, records.folder(old.id));
   if (!standby) return startAnew(paths, old, driver, spec, call);

@@ -1,9 +1,10 @@
 import { GiltError } from '../host/errors.js';
 import { randomToken } from '../host/files.js';
 import { checkName } from '../host/names.js';
+import { isLoopback } from '../host/sockets.js';
 import { formatSize } from '../host/units.js';
 import { RESOURCE_LIMITS, type Resources, type Settings } from '../registry/settings.js';
-import { type GatewayRecord, isLoopback, LOOPBACK } from './addresses.js';
+import { type GatewayRecord, LOOPBACK } from './addresses.js';
 import type { MachineOptions } from './driver.js';
 import type { OverlayRecord } from './records.js';
 import type { SnapshotRecord } from './snapshots/records.js';

@@ -1,4 +1,4 @@
-import { checkVersion, damaged, parseJson } from '../host/files.js';
+import { checkVersion, damaged, parseJson } from '../host/documents.js';
 import type { Architecture } from '../host/host.js';
 import { canonicalJson, type Digest, type HashedFile, isDigest } from './digest.js';
 import { DEFAULT_HARDWARE, DEFAULT_SETTINGS, type PlatformName, type Settings } from './settings.js';

@@ -1,3 +1,4 @@
+import { Queue } from '../host/parallel.js';
 import type { OverlayManager } from '../overlays/manager.js';
 import { type OverlayRecord, Records } from '../overlays/records.js';
 import type { BoundPorts } from '../overlays/service-client.js';
@@ -17,7 +18,7 @@ export class Listeners {
   readonly #screens: Screens;
   readonly #records: Records;
   readonly #held = new Map<string, Held>();
-  #lastSync: Promise<unknown> = Promise.resolve();
+  readonly #queue = new Queue();
 
   constructor(manager: OverlayManager, screens: Screens) {
     this.#manager = manager;
@@ -31,18 +32,16 @@ export class Listeners {
 
   /** One at a time, since a request and the timer may both ask. `onRecord` gets what was read. */
   sync(id: string, onRecord?: (record: OverlayRecord) => void): Promise<BoundPorts> {
-    const sync = this.#lastSync.then(async () => {
+    return this.#queue.run(async () => {
       const record = await this.#records.find(id);
       if (this.#held.get(id)?.instance !== record?.instance) this.#close(id);
       if (record) onRecord?.(record);
       return record ? this.#bind(record) : { ports: {} };
     });
-    this.#lastSync = sync.catch(() => {});
-    return sync;
   }
 
   async closeAll(): Promise<void> {
-    await this.#lastSync;
+    await this.#queue.idle();
     for (const id of this.ids()) this.#close(id);
   }
 

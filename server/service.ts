@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { readdir, rm } from 'node:fs/promises';
 import { createServer, type IncomingMessage } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { GiltError, messageOf } from '../host/errors.js';
+import { detailsOf, GiltError, messageOf } from '../host/errors.js';
 import { tryLock } from '../host/locks.js';
 import type { Paths } from '../host/paths.js';
 import type { CallOptions } from '../host/progress.js';
@@ -145,7 +145,7 @@ export class Service {
       if (method !== 'POST' || !id) throw new GiltError('not-found', `The service has no ${method} ${url}`);
       return await this.#listeners.sync(id);
     } catch (error) {
-      const { code, hint } = error instanceof GiltError ? error : { code: 'program-failed' as const, hint: undefined };
+      const { code = 'program-failed', hint } = detailsOf(error);
       return { error: { code, message: messageOf(error), hint } };
     }
   }

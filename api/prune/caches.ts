@@ -1,5 +1,5 @@
 import { basename } from 'node:path';
-import { unlessDamaged } from '../../host/files.js';
+import { unlessDamaged } from '../../host/documents.js';
 import type { Context } from '../context.js';
 import type { Source } from '../sources.js';
 import { entriesOf, type Sweep } from './sweep.js';

@@ -1,4 +1,5 @@
-import { unlessDamaged } from '../../host/files.js';
+import { stat } from 'node:fs/promises';
+import { unlessDamaged } from '../../host/documents.js';
 import type { Paths } from '../../host/paths.js';
 import { readMachineRecord } from '../../overlays/driver.js';
 import { isExpired, Records } from '../../overlays/records.js';
@@ -9,26 +10,29 @@ import { entriesOf, type Sweep } from './sweep.js';
 const HOMES = ['staging', 'standbys', 'overlays', 'trash'] as const;
 
 /** Returns their ids. */
-export async function pruneDeadOverlays(context: Context, sweep: Sweep): Promise<string[]> {
+export async function pruneDeadOverlays(context: Context, sweep: Sweep, cutoff: number): Promise<string[]> {
   const records = new Records(sweep.paths);
   const removed: string[] = [];
   for (const id of await records.ids()) {
     using idle = await records.tryLock(id);
-    if (!idle || !(await sweep.attempt(`The overlay ${id}`, () => isDead(context, records, id)))) continue;
+    if (!idle || !(await sweep.attempt(`The overlay ${id}`, () => isDead(context, records, id, cutoff)))) continue;
     await sweep.trash('overlay', records.folder(id), id);
     removed.push(id);
   }
   return removed;
 }
 
-async function isDead({ drivers }: Context, records: Records, id: string): Promise<boolean> {
-  const record = await unlessDamaged(records.find(id));
+async function isDead(context: Context, records: Records, id: string, cutoff: number): Promise<boolean> {
+  const record = await records.find(id);
   if (!record || isExpired(record)) return true;
-  // A writable shell's disk holds work by hand, which can still be committed.
-  if (record.commit_to) return false;
+  // Its owner may yet reset it, or it ends by itself. A writable shell's disk holds work by hand.
+  if (record.owner || record.expires_at || record.commit_to) return false;
   if (record.phase !== 'ready') return true;
   const folder = records.machineFolder(record);
-  return !(await (await unlessDamaged(drivers.of(folder)))?.isAlive(folder));
+  if (await (await context.drivers.of(folder))?.isAlive(folder)) return false;
+  // One that was shut down may be waiting for a commit.
+  const { status } = await (await context.manager()).info(id);
+  return status === 'failed' || (await stat(records.folder(id))).mtimeMs <= cutoff;
 }
 
 /** Those of `found` that no machine has. A machine's record is written before anything is made for it. */

@@ -1,7 +1,8 @@
+import { existsSync } from 'node:fs';
 import { tryTakeCaches } from '../../host/caches.js';
-import { keepReserve, spendReserve } from '../../host/disk-space.js';
 import { GiltError, messageOf } from '../../host/errors.js';
 import type { CallOptions } from '../../host/progress.js';
+import { keepReserve, spendReserve } from '../../host/reserve.js';
 import { type Assumptions, findGarbage } from '../../overlays/collect.js';
 import { emptyTrash } from '../../overlays/trash.js';
 import type { Digest } from '../../registry/digest.js';
@@ -44,23 +45,25 @@ export async function prune(context: Context, options: StorePruneOptions): Promi
   if (!dryRun) await spendReserve(paths);
 
   await pruneLeftovers(sweep);
-  const removed = await pruneDeadOverlays(context, sweep);
-  await pruneLogs(sweep, cutoff);
-  await pruneHistory(context, sweep, isKept);
+  const removed = await pruneDeadOverlays(context, sweep, cutoff);
+  await sweep.attempt('Old history', () => pruneHistory(context, sweep, isKept));
   const assumptions = dryRun ? { isKept, removedOverlays: removed } : {};
   const inUse = await sweep.attempt("The images' files", () => pruneFiles(context, sweep, assumptions));
   {
     using caches = await tryTakeCaches(paths);
-    if (caches) await sweep.attempt('The caches', () => pruneCaches(context, sweep, cutoff, cacheSize));
-    else sweep.skipped.push("The caches and the engine's images: a build is using them.");
+    if (caches) {
+      await pruneLogs(sweep, cutoff);
+      await sweep.attempt('The caches', () => pruneCaches(context, sweep, cutoff, cacheSize));
+    } else sweep.skipped.push("The caches, the logs and the engine's images: a build or a download is using them.");
     // An engine needs room to work, and lets go of an image only after its containers.
     for (const failure of dryRun ? [] : await emptyTrash(paths, context.drivers))
       sweep.skipped.push(messageOf(failure));
     if (caches && inUse) await pruneEngines(context, sweep, inUse);
   }
   if (!dryRun) await keepReserve(paths);
-  const { items, skipped } = sweep;
-  return { size: items.reduce((sum, { size }) => sum + size, 0), items, skipped };
+  // The trash keeps what it could not end.
+  const items = sweep.items.filter(({ kind, name }) => dryRun || kind !== 'leftover' || !existsSync(name));
+  return { size: items.reduce((sum, { size }) => sum + size, 0), items, skipped: sweep.skipped };
 }
 
 async function pruneHistory({ store }: Context, sweep: Sweep, isKept: (past: PastEntry) => boolean): Promise<void> {

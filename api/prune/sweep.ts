@@ -1,6 +1,7 @@
 import type { Stats } from 'node:fs';
 import { lstat, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { explainFullDisk } from '../../host/disk-space.js';
 import { GiltError } from '../../host/errors.js';
 import { ifExists } from '../../host/files.js';
 import type { Paths } from '../../host/paths.js';
@@ -51,7 +52,8 @@ export class Sweep {
     this.#signal?.throwIfAborted();
     try {
       return await work();
-    } catch (error) {
+    } catch (cause) {
+      const error = explainFullDisk(this.paths, cause);
       if (!(error instanceof GiltError)) throw error;
       this.skipped.push([`${what}: ${error.message}.`, error.hint].filter(Boolean).join(' '));
       return undefined;

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Downloads } from '../../builders/downloads.js';
 import { StepCache } from '../../builders/step-cache.js';
-import { useCaches } from '../../host/caches.js';
+import { markUsed, useCaches } from '../../host/caches.js';
 import { GiltError, messageOf } from '../../host/errors.js';
 import { lastLines } from '../../host/output-lines.js';
 import { inStep } from '../../host/progress.js';
@@ -39,7 +39,7 @@ export async function applyTask(
 ): Promise<void> {
   const task = await readTask(source);
   const machine = await (await context.place()).machine(id);
-  using _caches = await useCaches(context.host.paths, options.signal);
+  using caches = await useCaches(context.host.paths, options.signal);
   const scene: Scene = {
     ...options,
     machine,
@@ -49,6 +49,8 @@ export async function applyTask(
     outputs: join(context.host.paths.cacheFolder('osworld'), task.id.replace(/[^\w-]/g, '_').slice(0, 100)),
   };
   for (const [index, step] of task.steps.entries()) {
+    // Set-ups overlap all day on a busy host, and would keep `prune` out.
+    if (task.steps.slice(index).every(({ type }) => type !== 'download')) caches[Symbol.dispose]();
     await inStep(titleOf(step), options, () => applyStep(step, scene)).catch((error) => {
       if (!(error instanceof GiltError)) throw error;
       const { output, hint } = error;
@@ -130,6 +132,7 @@ async function execute(step: TaskStep & { type: 'execute' | 'command' }, scene: 
     if (!step[stream]) continue;
     await mkdir(outputs, { recursive: true });
     await writeFile(join(outputs, step[stream]), result[stream]);
+    await markUsed(outputs);
     onProgress?.({ type: 'notice', message: `Its ${stream} is in ${join(outputs, step[stream])}` });
   }
 }

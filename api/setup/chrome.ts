@@ -1,8 +1,8 @@
 import { on, once } from 'node:events';
 import type { Socket } from 'node:net';
 import { WebSocket } from 'ws';
+import { parseJson } from '../../host/documents.js';
 import { GiltError, messageOf } from '../../host/errors.js';
-import { parseJson } from '../../host/files.js';
 import type { CallOptions } from '../../host/progress.js';
 import { within } from '../../host/waiting.js';
 import { guestRequest, whileRefused } from '../../overlays/guest-http.js';

@@ -1,7 +1,8 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
+import { readDocument } from '../../host/documents.js';
 import { GiltError } from '../../host/errors.js';
-import { ifExists, readDocument } from '../../host/files.js';
+import { ifExists } from '../../host/files.js';
 import { HOST_ARCHITECTURE, type Host } from '../../host/host.js';
 import { AVD_EXTRAS, readImagePin, type SdkPin } from '../../registry/formats/avd.js';
 import type { Extras } from '../../registry/golden.js';

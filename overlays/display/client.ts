@@ -1,5 +1,6 @@
 import type { Duplex } from 'node:stream';
 import { GiltError } from '../../host/errors.js';
+import { Queue } from '../../host/parallel.js';
 import { within } from '../../host/waiting.js';
 import { ByteReader } from '../byte-reader.js';
 import { MAC_SCREEN } from './keys.js';
@@ -39,7 +40,7 @@ export class DisplayClient implements Disposable {
   #name = '';
   #failure: unknown;
   #closed: Promise<void> = Promise.resolve();
-  #lastUpdate: Promise<unknown> = Promise.resolve();
+  readonly #queue = new Queue();
 
   private constructor(stream: Duplex) {
     this.#stream = stream;
@@ -72,13 +73,11 @@ export class DisplayClient implements Disposable {
 
   /** The whole screen as it is now. Only what changed since the last time is fetched. Do not write to the result. */
   capture(): Promise<Frame> {
-    const capture = this.#lastUpdate.then(async () => {
+    return this.#queue.run(async () => {
       await this.#orClose('a screenshot', this.#update());
       this.#frame ??= { ...this.#canvas, pixels: Buffer.from(this.#canvas.pixels) };
       return this.#frame;
     });
-    this.#lastUpdate = capture.catch(() => {});
-    return capture;
   }
 
   /** Moves the pointer. Bit 0 of `buttons` holds the left button down, bit 1 the middle and bit 2 the right. */

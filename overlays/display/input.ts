@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { GiltError } from '../../host/errors.js';
+import { Queue } from '../../host/parallel.js';
 import type { DisplayClient } from './client.js';
 import { ALT_AS_OPTION, chordFor, MAC_SCREEN } from './keys.js';
 
@@ -23,7 +24,7 @@ export class Input {
   readonly #display: DisplayClient;
   readonly #isTablet: boolean;
   #held = 0;
-  #lastTurn: Promise<unknown> = Promise.resolve();
+  readonly #queue = new Queue();
 
   constructor(display: DisplayClient) {
     this.isMac = display.name === MAC_SCREEN;
@@ -33,12 +34,10 @@ export class Input {
 
   /** Runs a gesture after those of other clients, and resolves once the server has taken its events. */
   inTurn(gesture: () => Promise<void>): Promise<void> {
-    const turn = this.#lastTurn.then(async () => {
+    return this.#queue.run(async () => {
       await gesture();
       await this.#display.capture();
     });
-    this.#lastTurn = turn.catch(() => {});
-    return turn;
   }
 
   async move(point: Point): Promise<void> {

@@ -1,6 +1,6 @@
 import type { Duplex } from 'node:stream';
+import { parseJson } from '../../host/documents.js';
 import { GiltError } from '../../host/errors.js';
-import { parseJson } from '../../host/files.js';
 import { lastLines } from '../../host/output-lines.js';
 import type { GUEST_SERVERS } from '../../registry/settings.js';
 import { type GuestRequest, guestRequest } from '../guest-http.js';

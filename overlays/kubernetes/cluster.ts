@@ -16,6 +16,8 @@ export const REQUEST_TIMEOUT_MS = 30_000;
 export const PARALLEL_REQUESTS = 16;
 const ATTEMPTS = 8;
 
+type Send<T> = (core: CoreV1Api, namespace: string) => Promise<T>;
+
 const withDeadline: Middleware = {
   async pre(request) {
     request.setSignal(AbortSignal.timeout(REQUEST_TIMEOUT_MS));
@@ -30,6 +32,7 @@ export class Cluster {
   readonly server: string;
   readonly namespace: string;
   readonly #core: CoreV1Api;
+  #hasAnswered = false;
 
   constructor(env: NodeJS.ProcessEnv, { context, namespace }: KubernetesOptions) {
     this.config = loadKubeconfig(env, context);
@@ -49,22 +52,25 @@ export class Cluster {
     );
   }
 
-  /** `what` completes "Could not …". */
-  async request<T>(what: string, send: (core: CoreV1Api, namespace: string) => Promise<T>): Promise<T> {
-    for (let attempt = 1; ; attempt++) {
-      try {
-        return await send(this.#core, this.namespace);
-      } catch (error) {
-        if (!(error instanceof ApiException)) throw this.unreachable(error);
-        // A busy server turns a request away before it has any effect.
-        if (error.code !== 429 || attempt === ATTEMPTS) throw refusal(what, error.code, error.body);
-        await sleep(attempt * 1000 * (0.5 + Math.random()));
-      }
-    }
+  /** For a request that may be sent twice. `what` completes "Could not …". */
+  request<T>(what: string, send: Send<T>): Promise<T> {
+    // A cluster that has never answered is most likely the wrong one.
+    const mayPass = (error: unknown): boolean =>
+      error instanceof ApiException ? error.code >= 500 : this.#hasAnswered;
+    return this.#send(what, send, mayPass);
+  }
+
+  /** Sends it again only when the first had no effect, as when parallel requests race on a quota's account. */
+  create<T>(what: string, send: Send<T>): Promise<T> {
+    return this.#send(
+      what,
+      send,
+      (error) => error instanceof ApiException && statusIn(error.body).reason === 'Conflict',
+    );
   }
 
   /** Nothing when the object is not there. */
-  find<T>(what: string, send: (core: CoreV1Api, namespace: string) => Promise<T>): Promise<T | undefined> {
+  find<T>(what: string, send: Send<T>): Promise<T | undefined> {
     return unless(this.request(what, send), 'not-found');
   }
 
@@ -79,6 +85,22 @@ export class Cluster {
       },
     );
   }
+
+  async #send<T>(what: string, send: Send<T>, mayPass: (error: unknown) => boolean): Promise<T> {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        const result = await send(this.#core, this.namespace);
+        this.#hasAnswered = true;
+        return result;
+      } catch (error) {
+        const isRefusal = error instanceof ApiException;
+        // A busy server turns a request away before it has any effect.
+        if (attempt === ATTEMPTS || !((isRefusal && error.code === 429) || mayPass(error)))
+          throw isRefusal ? refusal(what, error.code, error.body) : this.unreachable(error);
+        await sleep(attempt * 1000 * (0.5 + Math.random()));
+      }
+    }
+  }
 }
 
 /** Takes these failures for having no result. */
@@ -87,7 +109,7 @@ export function unless<T>(work: Promise<T>, ...codes: string[]): Promise<T | und
 }
 
 export function refusal(what: string, status: number, body: unknown): GiltError {
-  const reason = reasonIn(body) ?? `the cluster answered ${status}`;
+  const reason = statusIn(body).message ?? `the cluster answered ${status}`;
   const message = `Could not ${what}: ${reason}`;
   if (status === 401) return new GiltError('denied', message, { hint: "The kubeconfig's login was refused." });
   if (status === 403) {
@@ -100,11 +122,11 @@ export function refusal(what: string, status: number, body: unknown): GiltError 
   return new GiltError(status === 404 ? 'not-found' : status === 409 ? 'conflict' : 'cluster', message);
 }
 
-function reasonIn(body: unknown): string | undefined {
+function statusIn(body: unknown): { reason?: string; message?: string } {
   try {
-    return (typeof body === 'string' ? JSON.parse(body) : body).message;
+    return Object(typeof body === 'string' ? JSON.parse(body) : body);
   } catch {
     // A proxy's page says no more than its status.
-    return undefined;
+    return {};
   }
 }

@@ -12,7 +12,7 @@ import { RemoteTransport } from '../remote/transport.js';
 import type { OverlayInfo, ResetOptions, ServeOptions } from '../types.js';
 import { type Cluster, unless } from './cluster.js';
 import { checkServeOptions, notOnCluster } from './plan.js';
-import { stateOf } from './pod-state.js';
+import { hasBeenReady, stateOf } from './pod-state.js';
 import type { Pods } from './pods.js';
 import { forwardPort } from './port-forward.js';
 import { waitUntilReady } from './readiness.js';
@@ -103,8 +103,10 @@ export class ClusterOverlay implements OverlayBackend {
   async #replacePod(call: CallOptions): Promise<void> {
     const { pods, patienceMs } = this.#parts;
     const [stored, old] = await Promise.all([this.#refresh(), pods.find(this.#stored)]);
-    // One that has not been ready yet is as good as new, and may be another process's reset.
-    if (old && stateOf(old).status !== 'pending') await pods.drop(old);
+    const { status, reason } = stateOf(old);
+    // One that is on its way is as good as new, and may be another process's reset. A used one also looks pending
+    // for a moment after its kubelet restarts.
+    if (old && (status !== 'pending' || reason || hasBeenReady(old))) await pods.drop(old);
     const { expires_at } = stored.record;
     await unless(pods.create(stored, expires_at ? Date.parse(expires_at) - Date.now() : undefined), 'conflict');
     await waitUntilReady(pods, [stored], {

@@ -1,4 +1,5 @@
 import { readFile } from 'node:fs/promises';
+import type { V1Node } from '@kubernetes/client-node';
 import { GiltError, messageOf } from '../../host/errors.js';
 import type { Golden } from '../../registry/golden.js';
 import { formatReference, parseReference, type Reference } from '../../registry/remote/reference.js';
@@ -82,7 +83,7 @@ async function planWorker({ env, cluster, options }: PlanParts, source: Referenc
     cluster.find("look for the cache's claim", (core, namespace) =>
       core.readNamespacedPersistentVolumeClaim({ name: CACHE_CLAIM, namespace }),
     ),
-    emulate ? undefined : (options.kvmResource ?? offeredKvm(cluster, options.nodeSelector ?? {})),
+    emulate ? undefined : (options.kvmResource ?? offeredKvm(cluster, options)),
     caFile &&
       readFile(caFile, 'utf8').catch((cause) => {
         throw new GiltError('usage', `Could not read ${caFile}: ${messageOf(cause)}`, { cause });
@@ -104,14 +105,22 @@ async function planWorker({ env, cluster, options }: PlanParts, source: Referenc
 }
 
 /** Device plugins name it differently. Without the right to list nodes there is none. */
-async function offeredKvm(cluster: Cluster, labels: Record<string, string>): Promise<string | undefined> {
-  const labelSelector = Object.entries(labels)
+async function offeredKvm(
+  cluster: Cluster,
+  { nodeSelector = {}, tolerations = [] }: KubernetesOptions,
+): Promise<string | undefined> {
+  const labelSelector = Object.entries(nodeSelector)
     .map(([name, value]) => `${name}=${value}`)
     .join(',');
   const nodes = await unless(
     cluster.request('list the nodes', (core) => core.listNode({ labelSelector })),
     'denied',
   );
-  const offers = nodes?.items.flatMap(({ status }) => Object.entries(status?.allocatable ?? {}));
+  // A cordoned node has a taint too.
+  const isOpen = ({ spec }: V1Node): boolean =>
+    (spec?.taints ?? []).every(
+      ({ key, effect }) => effect === 'PreferNoSchedule' || tolerations.some((given) => given.key === key),
+    );
+  const offers = nodes?.items.filter(isOpen).flatMap(({ status }) => Object.entries(status?.allocatable ?? {}));
   return offers?.find(([name, amount]) => name.endsWith('/kvm') && amount !== '0')?.[0];
 }

@@ -31,14 +31,18 @@ export function stateOf(pod: V1Pod | undefined): PodState {
 
   const [scheduled, ready] = ['PodScheduled', 'Ready'].map((name) => conditions.find(({ type }) => type === name));
   if (ready?.status === 'True') return { status: 'running' };
-  const startedAt = containerStatuses[0]?.state?.running?.startedAt;
-  // It has turned unready since it started, so it was ready before.
-  if (containerStatuses[0]?.started && startedAt && ready?.lastTransitionTime && ready.lastTransitionTime > startedAt)
+  if (containerStatuses[0]?.started && hasBeenReady(pod))
     return { status: 'failed', reason: wordsOf(ready) || 'Its node does not report' };
   const waiting = [...initContainerStatuses, ...containerStatuses]
     .map(({ state }) => state?.waiting)
     .find((wait) => wait?.reason && !ORDINARY_WAITS.includes(wait.reason));
   return { status: 'pending', reason: wordsOf(scheduled?.status === 'False' ? scheduled : waiting) || undefined };
+}
+
+/** Whether its readiness has changed since its container started. */
+export function hasBeenReady({ status }: V1Pod): boolean {
+  const changedAt = status?.conditions?.find(({ type }) => type === 'Ready')?.lastTransitionTime;
+  return Number(changedAt) > Number(status?.containerStatuses?.[0]?.state?.running?.startedAt);
 }
 
 export function wordsOf(source: { reason?: string; message?: string } | undefined): string {

@@ -10,6 +10,12 @@ import { BATCH_LABEL, isPodOf, LABELS, type StoredOverlay } from './records.js';
 const CONFIRM_TIMEOUT_MS = 30_000;
 const CONFIRM_PAUSE_MS = 200;
 
+/** They empty a node that is little used, and the tasks on it would be lost. */
+const NOT_FOR_AUTOSCALERS = {
+  'karpenter.sh/do-not-disrupt': 'true',
+  'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false',
+};
+
 export type Selector = { labelSelector: string } | { fieldSelector: string };
 
 /** The pods of a namespace's overlays. */
@@ -26,12 +32,12 @@ export class Pods {
       metadata: {
         name,
         labels: { ...LABELS, [BATCH_LABEL]: record.batch },
-        annotations: { 'gilt/overlay': record.id },
+        annotations: { 'gilt/overlay': record.id, ...NOT_FOR_AUTOSCALERS },
         ownerReferences: [{ apiVersion: 'v1', kind: 'Secret', name, uid, controller: true }],
       },
       spec: { ...record.pod, activeDeadlineSeconds: lifetimeMs === undefined ? undefined : secondsOf(lifetimeMs) },
     };
-    await this.#cluster.request('create its pod', (core, namespace) => core.createNamespacedPod({ namespace, body }));
+    await this.#cluster.create('create its pod', (core, namespace) => core.createNamespacedPod({ namespace, body }));
   }
 
   async find(overlay: StoredOverlay): Promise<V1Pod | undefined> {

@@ -1,8 +1,8 @@
 import { readlinkSync } from 'node:fs';
 import { hostname } from 'node:os';
 import type { V1Pod, V1PodSpec, V1Secret } from '@kubernetes/client-node';
+import { checkVersion, parseJson } from '../../host/documents.js';
 import { GiltError } from '../../host/errors.js';
-import { checkVersion, parseJson } from '../../host/files.js';
 import { checkName } from '../../host/names.js';
 import { bootId, identify, isRunning, type ProcessIdentity } from '../../host/processes.js';
 import { keyOf } from '../../registry/digest.js';
@@ -49,9 +49,7 @@ export class ClusterRecords {
   async create(record: ClusterRecord, token: string): Promise<StoredOverlay> {
     const body = secretOf({ record, token, name: objectName(record.id) });
     const secret = await unless(
-      this.#cluster.request('record the overlay', (core, namespace) =>
-        core.createNamespacedSecret({ namespace, body }),
-      ),
+      this.#cluster.create('record the overlay', (core, namespace) => core.createNamespacedSecret({ namespace, body })),
       'conflict',
     );
     if (secret) return storedIn(secret);

@@ -1,3 +1,4 @@
+import { messageOf } from '../../host/errors.js';
 import { randomId, randomToken } from '../../host/files.js';
 import { mapParallel } from '../../host/parallel.js';
 import { inStep } from '../../host/progress.js';
@@ -85,8 +86,14 @@ export async function startAll(
     signal?.throwIfAborted();
     return started;
   } catch (error) {
-    // The first failure is the one to report.
-    await mapParallel([...made.values()], PARALLEL_REQUESTS, (stored) => discard(parts, stored)).catch(() => {});
+    const all = [...made.values()];
+    // All the Secrets first, since that alone ends the pods. The first failure is the one to report.
+    await mapParallel(all, PARALLEL_REQUESTS, (stored) => records.delete(stored))
+      .then(() => mapParallel(all, PARALLEL_REQUESTS, (stored) => discard(parts, stored)))
+      .catch((failure) => {
+        const message = `Warning: some of this start may be left. ${messageOf(failure)}. Look with: gilt overlay list --on kubernetes`;
+        options.onProgress?.({ type: 'notice', message });
+      });
     throw error;
   }
 }

@@ -1,5 +1,6 @@
 import { GiltError } from '../../host/errors.js';
 import { lock } from '../../host/locks.js';
+import { Queue } from '../../host/parallel.js';
 import type { Paths } from '../../host/paths.js';
 
 export const MAX_RUNNING = 2;
@@ -21,7 +22,7 @@ export function limitReached(): GiltError {
  */
 export class Turns {
   readonly #paths: Paths;
-  #last: Promise<unknown> = Promise.resolve();
+  readonly #queue = new Queue();
   #queued = 0;
   #lock: Disposable | undefined;
 
@@ -31,8 +32,8 @@ export class Turns {
 
   take<T>(work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
     this.#queued++;
-    const turn = this.#last
-      .then(async () => {
+    return this.#queue
+      .run(async () => {
         const deadline = { what: 'another macOS VM to start or stop', timeoutMs: 1_800_000, signal };
         this.#lock ??= await lock(this.#paths.lock('lume'), deadline);
         return work();
@@ -42,7 +43,5 @@ export class Turns {
         this.#lock?.[Symbol.dispose]();
         this.#lock = undefined;
       });
-    this.#last = turn.catch(() => {});
-    return turn;
   }
 }

@@ -1,6 +1,6 @@
 import { XMLBuilder } from 'fast-xml-parser';
+import { parseJson } from '../../host/documents.js';
 import { GiltError } from '../../host/errors.js';
-import { parseJson } from '../../host/files.js';
 import { lastLines } from '../../host/output-lines.js';
 import { MiB } from '../../host/units.js';
 import type { Machine } from '../machine.js';

@@ -1,5 +1,5 @@
 import { availableParallelism } from 'node:os';
-import { GiltError, hasCode, messageOf } from '../../host/errors.js';
+import { detailsOf, GiltError, hasCode, messageOf } from '../../host/errors.js';
 import { availableMemory, MEMORY_RESERVE } from '../../host/memory.js';
 import { mapParallel } from '../../host/parallel.js';
 import { formatSize } from '../../host/units.js';
@@ -58,7 +58,7 @@ export class PoolKeeper {
         if (pool.failure) await this.#replace(pool, { ...pool, failure: undefined });
       } catch (error) {
         if (options.signal?.aborted) return false;
-        const { code, output, hint } = error instanceof GiltError ? error : ({} as Partial<GiltError>);
+        const { code, output, hint } = detailsOf(error);
         const failure = { code, message: messageOf(error), output, hint };
         // A pool ends with its image.
         await this.#replace(pool, hasCode(error, 'not-found') ? undefined : { ...pool, failure });

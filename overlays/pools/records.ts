@@ -1,6 +1,6 @@
 import { join } from 'node:path';
+import { readDocument, writeDocument } from '../../host/documents.js';
 import type { ErrorCode } from '../../host/errors.js';
-import { readDocument, writeDocument } from '../../host/files.js';
 import { lock } from '../../host/locks.js';
 import type { Paths } from '../../host/paths.js';
 import type { Resources } from '../../registry/settings.js';

@@ -1,6 +1,7 @@
 import { readdir, rename } from 'node:fs/promises';
 import { join } from 'node:path';
-import { ifExists, randomId, readDocument, writeDocument } from '../../host/files.js';
+import { readDocument, writeDocument } from '../../host/documents.js';
+import { ifExists, randomId } from '../../host/files.js';
 import type { Paths } from '../../host/paths.js';
 import { createStaging, moveToTrash } from '../../host/staging.js';
 import { type Digest, keyOf } from '../../registry/digest.js';

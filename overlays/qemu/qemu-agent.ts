@@ -1,9 +1,10 @@
 import { randomInt } from 'node:crypto';
 import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { parseJson } from '../../host/documents.js';
 import { GiltError, hasCode } from '../../host/errors.js';
-import { parseJson } from '../../host/files.js';
 import { lock } from '../../host/locks.js';
+import { Queue } from '../../host/parallel.js';
 import { MiB } from '../../host/units.js';
 import { type Deadline, poll, within } from '../../host/waiting.js';
 import type { Vm } from './vm.js';
@@ -26,7 +27,7 @@ export class QemuAgent {
   readonly #vm: Vm;
   #session: Session | undefined;
   #idle: NodeJS.Timeout | undefined;
-  #lastTurn: Promise<unknown> = Promise.resolve();
+  readonly #queue = new Queue();
 
   constructor(vm: Vm) {
     this.#vm = vm;
@@ -79,13 +80,13 @@ export class QemuAgent {
   }
 
   async hangUp(): Promise<void> {
-    await this.#lastTurn;
+    await this.#queue.idle();
     this.#close();
   }
 
   #inTurn<T>({ timeoutMs = ANSWER_TIMEOUT_MS, signal }: Patience, work: (session: Session) => Promise<T>): Promise<T> {
     const deadline = { what: "QEMU's guest agent", timeoutMs, signal };
-    const turn = this.#lastTurn.then(async () => {
+    const turn = this.#queue.run(async () => {
       signal?.throwIfAborted();
       clearTimeout(this.#idle);
       try {
@@ -99,7 +100,6 @@ export class QemuAgent {
         this.#idle = setTimeout(() => this.#close(), IDLE_MS);
       }
     });
-    this.#lastTurn = turn.catch(() => {});
     return signal ? within({ ...deadline, timeoutMs: timeoutMs + ANSWER_TIMEOUT_MS }, turn) : turn;
   }
 

@@ -1,7 +1,8 @@
 import { existsSync } from 'node:fs';
 import { chmod, readdir, rename, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { ifExists, randomId, readDocument, syncFile, writeDocument } from '../../host/files.js';
+import { readDocument, writeDocument } from '../../host/documents.js';
+import { ifExists, randomId, syncFile } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
 import type { Paths } from '../../host/paths.js';
 import type { Digest } from '../../registry/digest.js';

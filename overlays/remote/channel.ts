@@ -1,7 +1,7 @@
 import { on } from 'node:events';
 import { Duplex, Readable, Writable } from 'node:stream';
 import type { WebSocket } from 'ws';
-import { type ErrorCode, GiltError, messageOf } from '../../host/errors.js';
+import { detailsOf, type ErrorCode, GiltError, messageOf } from '../../host/errors.js';
 import { MiB } from '../../host/units.js';
 import type { GuestCommand } from '../transport.js';
 
@@ -10,6 +10,8 @@ export const CHANNEL_PATH = '/machine/v1';
 export const MAX_MESSAGE_BYTES: number = 10 * MiB;
 /** Load balancers drop a connection that is silent for a minute. */
 const PING_MS = 20_000;
+/** The API server keeps a connection open for many minutes after its node is lost. */
+const MAX_SILENT_PINGS = 6;
 
 /** A channel carries one of these. */
 export type Request =
@@ -31,7 +33,17 @@ export class Channel implements Disposable {
     this.#socket = socket.on('error', () => {});
     // With the mark, a side that sends faster than the other reads is paused.
     this.#messages = on(socket, 'message', { close: ['close'], highWaterMark: 4 }) as AsyncIterator<[Buffer]>;
-    const pings = setInterval(() => socket.readyState === socket.OPEN && socket.ping(), PING_MS).unref();
+    let silentFor = 0;
+    const heard = (): void => {
+      silentFor = 0;
+    };
+    // The other side's pings count too, since it reads none of ours while it is paused.
+    socket.on('message', heard).on('ping', heard).on('pong', heard);
+    const pings = setInterval(() => {
+      if (socket.isPaused) heard();
+      if (++silentFor > MAX_SILENT_PINGS) socket.terminate();
+      else if (socket.readyState === socket.OPEN) socket.ping();
+    }, PING_MS).unref();
     socket.once('close', () => clearInterval(pings));
   }
 
@@ -40,7 +52,7 @@ export class Channel implements Disposable {
   }
 
   fail(error: unknown): Promise<void> {
-    const { code = 'guest-failed', hint, output } = error instanceof GiltError ? error : ({} as Partial<GiltError>);
+    const { code = 'guest-failed', hint, output } = detailsOf(error);
     return this.#send('failure', Buffer.from(JSON.stringify({ code, message: messageOf(error), hint, output })));
   }
 

@@ -92,7 +92,7 @@ export class RemoteTransport implements Transport {
 
   #call<T>(request: Request, signal: AbortSignal | undefined, work: (channel: Channel) => Promise<T>): Promise<T> {
     return this.#explained(async () => {
-      const channel = await this.#open(request);
+      const channel = await this.#open(request, signal);
       const drop = (): void => channel.drop();
       signal?.addEventListener('abort', drop);
       try {
@@ -114,7 +114,7 @@ export class RemoteTransport implements Transport {
     });
   }
 
-  async #open(request: Request): Promise<Channel> {
+  async #open(request: Request, signal?: AbortSignal): Promise<Channel> {
     const stream = await this.#endpoint.dial();
     const socket = new WebSocket(`ws://localhost${CHANNEL_PATH}`, {
       createConnection: () => stream as Socket,
@@ -127,6 +127,8 @@ export class RemoteTransport implements Transport {
       stream.destroy();
       throw new ConnectionLost('machine-died', `The machine does not answer: ${messageOf(cause)}`, { cause });
     });
+    if (signal?.aborted) channel.drop();
+    signal?.throwIfAborted();
     await channel.send('request', request);
     return channel;
   }

@@ -1,7 +1,7 @@
 import { readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { readDocument } from '../../host/documents.js';
 import { GiltError, hasCode } from '../../host/errors.js';
-import { readDocument } from '../../host/files.js';
 import type { Paths } from '../../host/paths.js';
 import type { OverlayRecord } from '../records.js';
 

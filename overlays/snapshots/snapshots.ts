@@ -1,7 +1,8 @@
 import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { writeDocument } from '../../host/documents.js';
 import { GiltError } from '../../host/errors.js';
-import { ifExists, randomId, writeDocument } from '../../host/files.js';
+import { ifExists, randomId } from '../../host/files.js';
 import { lock } from '../../host/locks.js';
 import { checkName } from '../../host/names.js';
 import type { CallOptions } from '../../host/progress.js';

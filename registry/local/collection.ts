@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { DamagedError, unlessDamaged } from '../../host/files.js';
+import { DamagedError, unlessDamaged } from '../../host/documents.js';
 import type { Paths } from '../../host/paths.js';
 import type { Digest } from '../digest.js';
 import type { NameEntry, PastEntry } from './names.js';
@@ -9,7 +9,7 @@ import type { Store } from './store.js';
 
 /**
  * The files of the blobs that neither `names` nor `inUse` need. Call under the store's lock. It fails where a
- * document cannot be read, since nothing else says which files are that one's.
+ * document in use cannot be read, since nothing else says which files are that one's.
  */
 export async function unusedBlobs(
   paths: Paths,
@@ -18,20 +18,25 @@ export async function unusedBlobs(
   inUse: Set<Digest>,
   isKept: (past: PastEntry) => boolean,
 ): Promise<string[]> {
-  const owners = new Map<Digest, string>();
-  for (const [name, entry] of names) {
-    for (const { digest, source } of [entry, ...entry.history.filter(isKept)])
-      for (const document of source ? [digest, source] : [digest]) owners.set(document, name);
+  const documentsOf = ({ digest, source }: PastEntry): Digest[] => (source ? [digest, source] : [digest]);
+  const marked = new Set<Digest>();
+  const mark = async (document: Digest): Promise<boolean> => {
+    const files = await unlessDamaged(store.filesListedBy(document));
+    for (const blob of [document, ...(files ?? [])]) marked.add(blob);
+    return files !== undefined;
+  };
+  const current = new Map([...names].flatMap(([name, entry]) => documentsOf(entry).map((digest) => [digest, name])));
+  for (const [document, name] of current) {
+    if (!(await mark(document)) || !existsSync(store.blobPath(document)))
+      throw new DamagedError(`The image "${name}" is damaged`, 'Mend it or delete it.');
   }
-  const marked = new Set([...owners.keys(), ...inUse]);
-  for (const root of [...marked]) {
-    const name = owners.get(root);
-    const listing = store.filesListedBy(root);
-    const files = await (name ? unlessDamaged(listing) : listing);
-    if (!files || (name && !existsSync(store.blobPath(root))))
-      throw new DamagedError(`The image "${name}" or its history is damaged`, 'Mend it or delete it.');
-    for (const file of files) marked.add(file);
+  for (const digest of inUse) {
+    if (!current.has(digest) && !(await mark(digest)))
+      throw new DamagedError(`The golden ${digest} is damaged, and in use`, 'Remove its overlays and snapshots.');
   }
+  // A damaged golden moves into the history when its name is mended, and is of no use there.
+  const past = new Set([...names.values()].flatMap(({ history }) => history.filter(isKept)).flatMap(documentsOf));
+  for (const document of past) await mark(document);
   const folder = paths.dataFolder('blobs/sha256');
   const isUnused = (name: string): boolean => {
     const digest: Digest = `sha256:${name.slice(0, 64)}`;

@@ -1,15 +1,8 @@
 import { mkdir, readdir, rename, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { DamagedError, damaged, readDocument, unlessDamaged, writeDocument } from '../../host/documents.js';
 import { GiltError, messageOf } from '../../host/errors.js';
-import {
-  DamagedError,
-  damaged,
-  ifExists,
-  randomId,
-  readDocument,
-  unlessDamaged,
-  writeDocument,
-} from '../../host/files.js';
+import { ifExists, randomId } from '../../host/files.js';
 import type { Paths } from '../../host/paths.js';
 import type { GoldenPromise } from '../attachments.js';
 import { type Digest, isDigest } from '../digest.js';

@@ -1,18 +1,11 @@
 import { existsSync } from 'node:fs';
 import { chmod, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { keepReserve } from '../../host/disk-space.js';
+import { checkVersion, DamagedError, unlessDamaged } from '../../host/documents.js';
 import { GiltError } from '../../host/errors.js';
-import {
-  checkVersion,
-  DamagedError,
-  ifExists,
-  isSameFile,
-  publishFile,
-  readHead,
-  unlessDamaged,
-} from '../../host/files.js';
+import { ifExists, isSameFile, publishFile, readHead } from '../../host/files.js';
 import type { Paths } from '../../host/paths.js';
+import { keepReserve } from '../../host/reserve.js';
 import { createStaging } from '../../host/staging.js';
 import { type Attachments, isAttachments } from '../attachments.js';
 import { canonicalJson, type Digest, digestOf, type HashedFile, hashFile, hexOf, isDigest } from '../digest.js';

@@ -8,6 +8,7 @@ import { GiltError, hasCode, messageOf } from '../../host/errors.js';
 import { ifExists } from '../../host/files.js';
 import { openHttp } from '../../host/http.js';
 import type { CallOptions } from '../../host/progress.js';
+import { isLoopback } from '../../host/sockets.js';
 import { DOCKER_HUB, type Registry } from './reference.js';
 import { TransientError } from './retries.js';
 
@@ -58,7 +59,8 @@ export class Connection implements AsyncDisposable {
     const withLoopback = noProxy[0] === '*' ? env : { ...env, no_proxy: noProxy.join() };
     const http = openHttp(withLoopback, await authoritiesFor(env, host, options.caFile));
     const connection = new Connection(host, http, isPlain || isListed || options.plainHttp === true, options);
-    if (connection.#root.protocol === 'https:' && isLoopback(connection.#root)) await connection.#detectPlainHttp();
+    if (connection.#root.protocol === 'https:' && isLoopback(connection.#root.hostname))
+      await connection.#detectPlainHttp();
     return connection;
   }
 
@@ -95,7 +97,7 @@ export class Connection implements AsyncDisposable {
   }
 
   async #sendOnce({ method, url, headers, body }: Request): Promise<Response> {
-    const mayBePlain = this.#allowsPlain || (isLoopback(url) && isLoopback(this.#root));
+    const mayBePlain = this.#allowsPlain || (isLoopback(url.hostname) && isLoopback(this.#root.hostname));
     if (url.protocol !== 'https:' && !(url.protocol === 'http:' && mayBePlain)) {
       throw new GiltError('registry', `${this.host} points to ${url.protocol}//${url.host}, which has no TLS`, {
         hint: PLAIN_HINT,
@@ -142,10 +144,6 @@ function unreachable(url: URL, cause: unknown): GiltError {
 
 function isNotTls(error: unknown): boolean {
   return /wrong version number|packet length too long/i.test(messageOf(error));
-}
-
-function isLoopback({ hostname }: URL): boolean {
-  return /^(localhost|127(\.\d+){3}|\[::1\])$/.test(hostname);
 }
 
 /** Nothing when Node's own list will do. */

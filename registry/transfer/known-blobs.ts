@@ -1,6 +1,6 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { readDocument, writeDocument } from '../../host/files.js';
+import { readDocument, writeDocument } from '../../host/documents.js';
 import type { Paths } from '../../host/paths.js';
 import { type Digest, keyOf } from '../digest.js';
 import type { Blob } from '../oci.js';

@@ -1,7 +1,8 @@
 import type { Context as RequestContext } from 'hono';
 import type { Context } from '../../api/context.js';
 import { MEMORY_RESERVE } from '../../host/memory.js';
-import { type Access, baseUrl, isLoopback, LOOPBACK } from '../../overlays/addresses.js';
+import { isLoopback } from '../../host/sockets.js';
+import { type Access, baseUrl, LOOPBACK } from '../../overlays/addresses.js';
 import type { OverlayInfo } from '../../overlays/types.js';
 import { addPage } from '../http/pages.js';
 import { parseInput, parseJsonInput } from '../http/problems.js';

@@ -1,6 +1,7 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { damaged, randomToken, readDocument, writeDocument } from '../../host/files.js';
+import { damaged, readDocument, writeDocument } from '../../host/documents.js';
+import { randomToken } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
 import { lock } from '../../host/locks.js';
 import { givenToken, TOKEN } from '../http/guard.js';

@@ -2,8 +2,9 @@ import { existsSync } from 'node:fs';
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
-import { GiltError } from '../../host/errors.js';
-import { ifExists, randomToken, readDocument } from '../../host/files.js';
+import { readDocument } from '../../host/documents.js';
+import { detailsOf, GiltError, messageOf } from '../../host/errors.js';
+import { ifExists, randomToken } from '../../host/files.js';
 import type { CallOptions } from '../../host/progress.js';
 import { baseUrl } from '../../overlays/addresses.js';
 import { InsideTransport } from '../../overlays/container/inside.js';
@@ -28,7 +29,16 @@ export async function serveStandalone(env: NodeJS.ProcessEnv, call: Required<Cal
   const machine = new Machine(new InsideTransport(), settings);
   const warmed = join(STATE, 'warm');
   const isWarm = env[STANDALONE.warmedByHost] !== undefined || existsSync(warmed);
-  await makeReady(machine, isWarm ? { ...settings, warm: [] } : settings, call);
+  await makeReady(machine, isWarm ? { ...settings, warm: [] } : settings, call).catch((error) => {
+    if (isWarm) throw error;
+    call.onProgress({
+      type: 'notice',
+      message: [messageOf(error), detailsOf(error).output].filter(Boolean).join('\n'),
+    });
+    // Its init would try again for ever, and whoever waits for it would never learn why.
+    process.kill(1, 'SIGUSR2');
+    throw error;
+  });
   await writeFile(warmed, '');
 
   const instance = { id: 'container', folder: STATE, machine: async () => machine, takesCommands: async () => true };

@@ -1,6 +1,5 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { execa } from 'execa';
 import { describe, expect, it } from 'vitest';
 import { Context } from '../../api/context.js';
 import { openWorkspace } from '../../api/workspace.js';
@@ -12,13 +11,13 @@ import { hashFile } from '../../registry/digest.js';
 import { inspectDisk } from '../../registry/formats/disks.js';
 import { unpackDisk } from '../../registry/formats/packed-disks.js';
 import { scratch } from '../support/files.js';
+import { run } from '../support/programs.js';
 import { aptRepository, serveFiles } from '../support/servers.js';
 import { openStore, recipeFile, recorder, sh } from '../support/system.js';
 
 const store = await openStore({ name: 'disks' });
 const { images, overlays } = store.gilt;
 const host = openHost({ ...process.env, ...store.env });
-const run = (cwd, script, ...args) => execa('sh', ['-ec', script, 'sh', ...args], { cwd });
 
 describe('a disk file', () => {
   async function inspect(script) {

@@ -1,4 +1,4 @@
-import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { MiB } from '../../host/units.js';
@@ -26,6 +26,16 @@ it('names a flipped byte in a disk or a document, and mends it with a pull', asy
     await jsonOf(store, ['image', 'pull', `${host}/disk`]);
     await expectAllSound(store);
   }
+});
+
+it('goes on collecting once a damaged golden has moved into a history', async () => {
+  const store = emptyStore();
+  flipByte(store.context.store.blobPath((await addDisks(store, 'disk', 1000)).digest));
+  await addDisks(store, 'disk', 1000);
+  const { main_file } = await addDisks(store, 'other', 1000);
+  await store.images.delete('other');
+  expect(existsSync(store.context.store.blobPath(main_file))).toBe(false);
+  expect(await store.images.verify('disk')).toMatchObject({ ok: true });
 });
 
 it('mends a built layer with --force, though the step cache shares its bytes', async () => {

@@ -2,6 +2,7 @@ import { mkdirSync, rmSync, statfsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { execa } from 'execa';
 import { afterAll, afterEach, beforeAll, expect, inject, it } from 'vitest';
+import { spendReserve } from '../../host/reserve.js';
 import { MiB } from '../../host/units.js';
 import { asRoot } from '../../scripts/private-docker.js';
 import { deleteStore, storeEnv } from '../../scripts/scratch-stores.js';
@@ -65,6 +66,11 @@ it('deletes, removes and prunes with not one byte free', async () => {
   const add = (name) => addDisks({ context: contextOf(store) }, name, 5 * MiB);
   for (const name of ['doomed', 'moved', 'moved']) await add(name);
   const { id } = await gilt.overlays.start('box');
+  // A training loop that keeps trying must not use up what these need.
+  for (let attempt = 0; attempt < 5; attempt++) {
+    await leave(0);
+    await spendReserve(store.paths, { sparingly: true });
+  }
   for (const args of [
     ['image', 'delete', 'doomed', '--force'],
     ['overlay', 'remove', id],

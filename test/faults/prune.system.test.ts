@@ -55,7 +55,10 @@ it("trims caches by age and to a budget, but not under a build, and never the us
   for (const path of users) plant(path, 400);
   {
     using _build = await useCaches(paths);
-    expect(await gilt.prune()).toMatchObject({ items: [], skipped: [expect.stringContaining('a build is using')] });
+    expect(await gilt.prune()).toMatchObject({
+      items: [],
+      skipped: [expect.stringContaining('a build or a download is using')],
+    });
   }
   expect(namesOf(await gilt.prune(), 'cache')).toEqual([cached[0]]);
   expect((await cli(['prune', '--cache-size', '1.5M'])).stdout).toMatch(/Cached files +2 +2M\s+Freed 2M$/);
@@ -98,4 +101,27 @@ describe.each(['podman', 'docker'])('on %s', (engine) => {
     await alive.reset();
     expect(await sh(alive, 'cat /srv/task/state')).toBe('pristine');
   });
+});
+
+it('leaves an overlay that has an owner, was shut down or has a damaged record', async () => {
+  const store = await openLoneStore('prune podman');
+  const { gilt, paths } = store;
+  await lendHello(store, 'box');
+  const kill = async ({ id }, signal) => {
+    const name = `gilt-${(await machineOf(store, id)).id}`;
+    await askEngine(store, (docker) => docker.getContainer(name).kill({ signal }));
+    await expect.poll(async () => (await (await gilt.overlays.get(id)).info()).status).not.toBe('running');
+  };
+  await using owned = await gilt.overlays.start('box', { ephemeral: true });
+  await using _damaged = await gilt.overlays.start('box', { name: 'damaged' });
+  await kill(owned, 'SIGKILL');
+  await kill(await gilt.overlays.start('box', { name: 'off' }), 'SIGTERM');
+  writeFileSync(join(paths.data, 'overlays/damaged/overlay.json'), '');
+  const first = await gilt.prune();
+  expect([namesOf(first, 'overlay'), first.skipped[0]]).toEqual([
+    [],
+    expect.stringContaining('overlay remove damaged'),
+  ]);
+  expect(namesOf(await gilt.prune({ olderThanMs: 0 }), 'overlay')).toEqual(['off']);
+  await owned.reset();
 });

@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { delimiter, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { execa } from 'execa';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
@@ -8,6 +10,7 @@ import { Gilt } from '../../index.js';
 import { Cluster } from '../../overlays/kubernetes/cluster.js';
 import { stateOf } from '../../overlays/kubernetes/pod-state.js';
 import { objectName } from '../../overlays/kubernetes/records.js';
+import { Machine } from '../../overlays/machine.js';
 import { storeEnv } from '../../scripts/scratch-stores.js';
 import { scratch } from '../support/files.js';
 import { freePort } from '../support/http.js';
@@ -60,6 +63,35 @@ it('says that a cluster cannot be reached, and tries a busy one again', async ()
     response.writeHead(++count === 1 ? 429 : 200, { 'content-type': 'application/json' }).end('{"items":[]}'),
   );
   expect([await (await overlaysAt(url)).list(), count]).toEqual([[], 3]);
+});
+
+it('sends a request again after a passing fault, but a creation only when it had no effect', async () => {
+  const replies = [[503], [200], [409, 'Conflict'], [201], [409, 'AlreadyExists'], [500]];
+  const { url, requests } = await serve((_request, response) => {
+    const [status, reason] = replies.shift();
+    response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify({ reason, items: [] }));
+  });
+  const folder = scratch({ config: kubeconfig('a', url, 'current-context: a') });
+  const cluster = new Cluster({ KUBECONFIG: join(folder, 'config') }, {});
+  await cluster.request('list', (core, namespace) => core.listNamespacedPod({ namespace }));
+  const create = () => cluster.create('create', (core, namespace) => core.createNamespacedPod({ namespace, body: {} }));
+  await create();
+  for (const code of ['conflict', 'cluster']) await expect(create()).rejects.toMatchObject({ code });
+  expect(requests).toHaveLength(6);
+});
+
+it('kills a command that reaches its machine only after its timeout', async () => {
+  const seen = [];
+  const run = async ({ argv, signal }) => {
+    if (argv[0] !== 'work') return seen.push('kill') && 0;
+    await sleep(200);
+    seen.push('work');
+    await once(signal, 'abort');
+  };
+  expect(await new Machine({ run }, { user: 'root' }).exec(['work'], { timeoutMs: 10 })).toMatchObject({
+    timedOut: true,
+  });
+  expect(seen).toEqual(['kill', 'work', 'kill']);
 });
 
 it('gives each id a name of its own that Kubernetes takes', () => {

@@ -46,7 +46,7 @@ async function install(name, source) {
 
 async function expectBuildsAndResets(place) {
   const script = `
-    gilt image create linux-docker --force >&2
+    gilt image create linux-docker >&2
     gilt overlay start linux-docker --name task >&2
     gilt overlay exec task -- touch scribble
     gilt overlay reset task >&2
@@ -117,6 +117,12 @@ it('works from a git URL, on Node 24', async () => {
   const conda = ['--quiet', '--yes', '--override-channels', '--channel', 'conda-forge'];
   await execa('micromamba', ['create', ...conda, '--prefix', join(root, 'node-24'), 'nodejs=24']);
   const place = { project: await install('cloned', `git+file://${repository}`), node: 'node-24' };
+  // Most of the built-in image is cached by now, so this is what downloads and writes a layer on that Node.
+  writeFileSync(join(root, 'more.yaml'), 'from: {image: linux-docker}\nsteps: [packages: tree]\ntest: tree --version');
+  await asUser(
+    place,
+    `gilt image delete linux-docker --force; gilt image create ${root}/more.yaml; gilt image delete more --force`,
+  );
   await expectBuildsAndResets(place);
   expect(await expectImportsWithTypes(place)).toBe('24 linux-docker PNG not-found');
 });
@@ -124,8 +130,8 @@ it('works from a git URL, on Node 24', async () => {
 it('runs the steps of the GitHub Actions example that use gilt', async () => {
   const workflow = parse(readFileSync(join(packed.project, 'node_modules/gilt/examples/github-actions.yml'), 'utf8'));
   const GOLDEN = `${(await realRegistry()).host}/team/desktop:1`;
-  await asUser(packed, `gilt image push linux-docker ${GOLDEN}`);
+  await asUser(packed, `gilt image push linux-docker ${GOLDEN}; gilt image delete linux-docker --force`);
   const steps = workflow.jobs.task.steps.filter(({ id }) => ['pull', 'task'].includes(id)).map(({ run }) => run);
-  const list = 'cat .local/share/gilt/runs/*/outputs/*';
+  const list = 'find .local/share/gilt/runs -name result.txt -exec cat {} +';
   expect(await asUser(packed, [...steps, list].join('\n'), { GOLDEN })).toMatch(/\d+ \d+$/);
 });

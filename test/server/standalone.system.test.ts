@@ -5,6 +5,7 @@ import { PNG } from 'pngjs';
 import { beforeAll, expect, inject, it, onTestFinished } from 'vitest';
 import { packageFile } from '../../host/package-files.js';
 import { findProgram } from '../../host/programs.js';
+import { STANDALONE } from '../../registry/settings.js';
 import { must, rawRequest } from '../support/http.js';
 import { relayInto } from '../support/namespace-relay.js';
 import { openStore, sh } from '../support/system.js';
@@ -88,6 +89,12 @@ it('wants no token when told so, and then only the host names that it was given'
   const { api } = await dockerRun('-e', 'GILT_AUTH=off', '-e', 'GILT_ALLOWED_HOSTS=desk.example');
   const statusAs = async (host) => (await rawRequest(`${api}/status`, { headers: { host } })).status;
   expect(await Promise.all(['localhost', 'desk.example', 'other.example'].map(statusAs))).toEqual([200, 200, 403]);
+});
+
+it('ends with the reason when a warm command fails', async () => {
+  const spoil = `sed -i 's/"warm": *\\[/&"echo no route; false"/' ${STANDALONE.settingsFile}; exec /usr/lib/gilt/init`;
+  const run = docker('run', '--rm', '--entrypoint', 'sh', 'standalone:1', '-c', spoil);
+  await expect(run).rejects.toMatchObject({ exitCode: 1, stdout: expect.stringContaining('no route\n') });
 });
 
 it('is still an ordinary overlay under gilt', async () => {

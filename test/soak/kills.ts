@@ -5,7 +5,7 @@ import fc from 'fast-check';
 import { expect } from 'vitest';
 import { MiB } from '../../host/units.js';
 import { processesOf } from '../../scripts/scratch-stores.js';
-import { askEngine, contextOf, expectAllSound, lendHello, unfinishedFiles } from '../support/faults.js';
+import { askEngine, contextOf, expectAllSound, lendHello, machineOf, unfinishedFiles } from '../support/faults.js';
 import { addDisks, emptyStore, realRegistry } from '../support/registry.js';
 import { openLoneStore, recipeFile, sh } from '../support/system.js';
 
@@ -71,7 +71,12 @@ async function scenarios(store, overlays) {
     },
     async prune() {
       for (const _ of [1, 2]) await addNoise('moved');
-      const check = async () => expect(await gilt.images.history('moved')).toHaveLength(1);
+      const { id } = await machineOf(store, (await gilt.overlays.start('box')).id);
+      await askEngine(store, (docker) => docker.getContainer(`gilt-${id}`).remove({ force: true }));
+      const check = async () => {
+        expect(await gilt.images.history('moved')).toHaveLength(1);
+        expect(await gilt.overlays.list()).toHaveLength(overlays.length);
+      };
       return { args: ['prune', '--older-than', '0'], check };
     },
     ...Object.assign({}, ...overlays.map(onOverlay)),
