@@ -1,5 +1,5 @@
 import { mkdir, readFile, rm, symlink, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { GiltError } from './errors.js';
 import { ifExists, readTail } from './files.js';
 import type { Host } from './host.js';
@@ -16,13 +16,14 @@ export function podmanSocket({ paths }: Host): string {
   return join(paths.runtimeFolder(), 'podman.sock');
 }
 
-/** Starts a Podman API service that shares nothing with the user's own Podman. */
+/** Starts a Podman API service that shares no images or containers with the user's own Podman. */
 export async function startPodmanService(host: Host, answers: () => Promise<boolean>): Promise<void> {
   const podman = requireProgram('podman', host.env);
-  using _lock = await lock(host.paths.lock('podman'), START);
+  const runtime = host.paths.runtimeFolder();
+  // One lock for all stores: a user's first Podman after a boot makes a table in /dev/shm, and fails if another does too.
+  using _lock = await lock(join(dirname(runtime), 'podman.lock'), START);
   if (await answers()) return;
 
-  const runtime = host.paths.runtimeFolder();
   // Podman's database records its own path, so a store that moved needs a new one.
   const home = join(host.paths.data, 'podman', host.paths.storeId);
   const temporary = join(home, 'tmp');
