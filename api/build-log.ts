@@ -44,6 +44,8 @@ export class BuildLog {
     const { code = 'step-failed', hint, output } = detailsOf(cause);
     const message = this.#failedStep ? `The step "${this.#failedStep}" failed. ${messageOf(cause)}` : messageOf(cause);
     this.#append(message);
+    // A step's own output is in the log already.
+    if (output && !this.#failedStep) this.#append(output);
     // The advice to reset an overlay does not fit a build.
     const advice = [code !== 'machine-died' && hint, more, `The whole log is in ${this.file}`]
       .filter(Boolean)

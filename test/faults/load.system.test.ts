@@ -1,5 +1,8 @@
+import { chmodSync } from 'node:fs';
+import { join } from 'node:path';
 import { beforeAll, expect, it } from 'vitest';
-import { expectAllSound, lendHello } from '../support/faults.js';
+import { askEngine, expectAllSound, lendHello } from '../support/faults.js';
+import { scratch } from '../support/files.js';
 import { jsonOf, openLoneStore, recipeFile, sh } from '../support/system.js';
 
 const store = await openLoneStore('load');
@@ -36,6 +39,17 @@ it('runs a step once for two builds of one recipe', async () => {
   expect(builds.map(({ exitCode }) => exitCode)).toEqual([0, 0]);
   expect(builds[0].stdout).toBe(builds[1].stdout);
   expect(builds.filter(({ stderr }) => stderr.includes('step-has-2-run'))).toHaveLength(1);
+});
+
+it('starts one Podman at a time, since the first two after a boot can collide', async () => {
+  const script =
+    '#!/bin/sh -e\nmkdir "$0.busy"; sleep 2; rmdir "$0.busy"\nPATH=$(echo "$PATH" | cut -d: -f2-) exec podman "$@"';
+  const bin = scratch({ podman: script });
+  chmodSync(join(bin, 'podman'), 0o755);
+  const env = { PATH: `${bin}:${process.env.PATH}` };
+  const stores = await Promise.all(['first', 'second'].map((name) => openLoneStore(`${name} podman`, { env })));
+  const lists = await Promise.all(stores.map((each) => askEngine(each, (docker) => docker.listContainers())));
+  expect(lists).toEqual([[], []]);
 });
 
 it('gives each of 50 overlays that start at once a port of its own', async () => {
