@@ -24,11 +24,9 @@ export function processesOf(env: NodeJS.ProcessEnv | undefined, ...texts: string
       return '';
     }
   };
+  const storeOf = (pid: string): string | undefined => /(?:^|\0)XDG_DATA_HOME=([^\0]*)/.exec(read(pid, 'environ'))?.[1];
   return readdirSync('/proc')
-    .filter(
-      (pid) =>
-        /^\d+$/.test(pid) && (!env || read(pid, 'environ').split('\0').includes(`XDG_DATA_HOME=${env.XDG_DATA_HOME}`)),
-    )
+    .filter((pid) => /^\d+$/.test(pid) && (!env || storeOf(pid) === env.XDG_DATA_HOME))
     .filter((pid) => texts.every((text) => read(pid, 'cmdline').includes(text)))
     .map(Number);
 }
@@ -37,7 +35,7 @@ export function processesOf(env: NodeJS.ProcessEnv | undefined, ...texts: string
 export function stopServices(env: NodeJS.ProcessEnv): Promise<boolean> {
   const runtime = new Paths(env).runtimeFolder();
   return poll({ what: "the store's services to stop", timeoutMs: 120_000 }, async () => {
-    const services = [...processesOf(env, 'serve', '--exit-when-idle'), ...processesOf(env, 'system\0service')];
+    const services = [...processesOf(env, 'serve', '--exit-when-idle'), ...processesOf(env, 'libpod\0system\0service')];
     await execa('kill', services.map(String), { reject: false });
     // Podman's monitors have other variables, and mount its storage once more as they end.
     return processesOf(undefined, runtime).length + services.length === 0;
