@@ -1,7 +1,7 @@
 import { mkdirSync, rmSync, statfsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { execa } from 'execa';
-import { afterAll, afterEach, beforeAll, expect, inject, it } from 'vitest';
+import { afterAll, afterEach, beforeAll, expect, inject, it, vi } from 'vitest';
 import { spendReserve } from '../../host/reserve.js';
 import { MiB } from '../../host/units.js';
 import { asRoot } from '../../scripts/private-docker.js';
@@ -32,10 +32,14 @@ afterEach(async () => {
 
 afterAll(() => deleteStore(folder).finally(() => execa(...asRoot('umount', '--lazy', disk))));
 
-async function leave(bytes) {
-  rmSync(filler, { force: true });
-  const { bavail, bsize } = statfsSync(disk);
-  await execa('fallocate', ['--length', `${bavail * bsize - bytes}`, filler]);
+/** It tries again when a running container's write takes some of the room first. */
+function leave(bytes) {
+  const fill = async () => {
+    rmSync(filler, { force: true });
+    const { bavail, bsize } = statfsSync(disk);
+    await execa('fallocate', ['--length', `${bavail * bsize - bytes}`, filler]);
+  };
+  return vi.waitFor(fill, { timeout: 60_000 });
 }
 
 it('fails a build with the cause, and builds it once there is room', async () => {

@@ -4,7 +4,6 @@ import { Ajv2020 } from 'ajv/dist/2020.js';
 import { afterEach, beforeAll, expect, it } from 'vitest';
 import { packageFile } from '../../host/package-files.js';
 import { processesOf, stopServices } from '../../scripts/scratch-stores.js';
-import { scratch } from '../support/files.js';
 import { freePort, must, rawRequest, runOn, send, startControlApi } from '../support/http.js';
 import { HELLO, openStore, recipeFile } from '../support/system.js';
 
@@ -143,8 +142,8 @@ it('takes up its overlays after being killed, at the same addresses', async () =
 
 it('takes its token from GILT_TOKEN, and answers to the names that it is given', async () => {
   const token = 'a-token-of-my-own';
-  const env = { ...store.env, GILT_TOKEN: token, XDG_STATE_HOME: scratch({}) };
-  const { url } = await runOn(store, ['serve', '--port', '0', '--allow-host', 'gilt.example'], { env });
+  const other = await openStore({ name: 'own token', env: { GILT_TOKEN: token } });
+  const { url } = await runOn(other, ['serve', '--port', '0', '--allow-host', 'gilt.example']);
   const statusAs = async (Host) => (await rawRequest(`${url}/v1/images`, { headers: { Host } })).status;
   expect([new URL(url).pathname, await statusAs('gilt.example'), await statusAs('b.example')]).toEqual([
     `/${token}`,

@@ -58,8 +58,10 @@ export function addGolden({ context }, name, files, settings = {}) {
     medium: 'disks',
     settings: { ...DEFAULT_SETTINGS, resources, ...settings },
   };
+  // A file with no path is in the store already.
+  const placed = files.map(({ digest, path = context.store.blobPath(digest) }) => ({ digest, path }));
   return context.withLease(async (lease) =>
-    context.store.setName(name, await context.store.add(content, files, lease), { description: 'A disk' }),
+    context.store.setName(name, await context.store.add(content, placed, lease), { description: 'A disk' }),
   );
 }
 
