@@ -107,7 +107,7 @@ END
 
 start_node() {
   mkdir cni "hosts" "hosts/$NODE_ADDRESS:5000"
-  echo "[host.\"http://$NODE_ADDRESS:5000\"]" >"hosts/$NODE_ADDRESS:5000/hosts.toml"
+  printf 'server = "%s"\n[host."%s"]\n' "http://$NODE_ADDRESS:5000" "http://$NODE_ADDRESS:5000" >"hosts/$NODE_ADDRESS:5000/hosts.toml"
   cat >cni/pods.conflist <<END
 {"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "bridge", "bridge": "pods",
  "ipam": {"type": "host-local", "subnet": "10.207.0.0/24", "routes": [{"dst": "0.0.0.0/0", "gw": "$NODE_ADDRESS"}]}}]}
