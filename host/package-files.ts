@@ -11,5 +11,5 @@ export function packageFile(...segments: string[]): string {
   return join(packageRoot, ...segments);
 }
 
-/** The command line, bundled into one file: loading its modules one by one takes as long as starting Node. */
+/** The command line, as `scripts/bundle-cli.ts` bundles it. */
 export const CLI_FILE: string = packageFile('dist/gilt.cjs');
