@@ -128,8 +128,8 @@ async function sustainResets(client: Client, image: string): Promise<Sample> {
 /** Nearly every pixel changes before each one, so that nothing is gained from the screenshot before. */
 async function timeScreenshots(gilt: Gilt, info: OverlayInfo): Promise<Pick<Comparison, 'gilt' | 'baseline'>> {
   const overlay = await gilt.overlays.get(info.id);
-  const open = 'setsid -f xfce4-terminal --maximize >/dev/null 2>&1; xdotool search --sync --onlyvisible --name user@';
-  await mustRun(overlay, 'sh', '-c', open);
+  await mustRun(overlay, 'sh', '-c', 'setsid -f xfce4-terminal --maximize >/dev/null 2>&1');
+  await mustRun(overlay, 'sh', '-c', 'until xdotool search --onlyvisible --name user@; do sleep 0.5; done');
   const values: number[] = [];
   const seen: string[] = [];
   const changeScreen = async (): Promise<void> => {

@@ -5,6 +5,7 @@ import { GiltError, messageOf } from '../../host/errors.js';
 import { lastLines } from '../../host/output-lines.js';
 import { formatDuration, MiB } from '../../host/units.js';
 import { argument } from '../argument.js';
+import { despiteClosingWindows } from '../closing-windows.js';
 import { LINUX } from '../linux-system.js';
 import type { ExecOptions, ExecResult, Machine } from '../machine.js';
 import { guestScript, shell } from '../transport.js';
@@ -65,8 +66,10 @@ export class Osworld {
     const flags = [...(by_class ? ['-x'] : []), ...(strict ? ['-F'] : []), action === 'close' ? '-c' : '-a'];
     // OSWorld's tasks name windows as its own disk's programs do.
     const onDebian = window_name.replace(' - LibreOffice', ' — LibreOffice').replace('Google Chrome', 'Chromium');
-    for (const name of new Set([window_name, onDebian]))
-      if ((await this.execute({ command: ['wmctrl', ...flags, name], shell: false })).exitCode === 0) return true;
+    for (const name of new Set([window_name, onDebian])) {
+      const command = ['wmctrl', ...flags, name];
+      if ((await despiteClosingWindows(() => this.execute({ command, shell: false }))).exitCode === 0) return true;
+    }
     return false;
   }
 

@@ -2,6 +2,7 @@ import { GiltError, messageOf } from '../../host/errors.js';
 import { lastLines } from '../../host/output-lines.js';
 import { formatDuration, MiB } from '../../host/units.js';
 import { type Action, logAction } from '../../overlays/actions.js';
+import { despiteClosingWindows } from '../../overlays/closing-windows.js';
 import type { Frame } from '../../overlays/display/client.js';
 import type { Input } from '../../overlays/display/input.js';
 import type { Verb } from '../../overlays/guest-system.js';
@@ -65,7 +66,8 @@ export class Desktop {
 
   /** The output of a verb that must succeed. */
   async read(verb: Verb, args: (string | number)[] = [], stdin?: Buffer | string): Promise<Buffer> {
-    const { exitCode, timedOut, stdout, stderr } = await this.exec(verb, args, { stdin, timeoutMs: VERB_TIMEOUT_MS });
+    const run = (): Promise<ExecResult> => this.exec(verb, args, { stdin, timeoutMs: VERB_TIMEOUT_MS });
+    const { exitCode, timedOut, stdout, stderr } = await (verb === 'windows' ? despiteClosingWindows(run) : run());
     if (exitCode === 0) return stdout;
     const how = timedOut ? `timed out after ${formatDuration(VERB_TIMEOUT_MS)}` : `exited with code ${exitCode}`;
     throw new GiltError('guest-failed', lastLines(`${stderr}`).trim() || `The guest's program ${how}`);

@@ -22,7 +22,8 @@ const post = (path, body) =>
     body: body instanceof FormData || body instanceof URLSearchParams ? body : JSON.stringify(body),
   });
 const json = async (path, body) => (await (body ? post(path, body) : fetch(`${api}${path}`))).json();
-const windows = () => sh(overlay, 'wmctrl -l');
+// wmctrl dies if a window closes while it lists them.
+const windows = () => sh(overlay, 'until list=$(wmctrl -l); do sleep 0.5; done; echo "$list"');
 const pyautogui = (code) =>
   json('/execute', { command: ['python', '-c', `import pyautogui; pyautogui.FAILSAFE = False; ${code}`] });
 const steps = (...pairs) => ({ id: 'made-up', config: pairs.map(([type, parameters]) => ({ type, parameters })) });

@@ -3,9 +3,7 @@ import { PNG } from 'pngjs';
 import { describe, expect, it } from 'vitest';
 import { DisplayClient } from '../../overlays/display/client.js';
 import { EDITOR, openStore, recipeFile, recorder, sh } from '../support/system.js';
-
-const WINDOWS =
-  'for w in $(xdotool search --onlyvisible --name .); do xdotool getwindowname $w; done | grep -v Xfwm4 | sort -u';
+import { untilWindow, windowNames } from '../support/x11.js';
 
 function looksOf(png) {
   const { width, height, data } = PNG.sync.read(png);
@@ -27,9 +25,10 @@ describe.each([
     expect(looksOf(first)).toEqual({ width: 1024, height: 768, hasPanel: true, hasWallpaper: true });
     await sleep(3000);
     expect((await overlay.screenshot()).equals(first)).toBe(true);
-    expect(await sh(overlay, WINDOWS)).toBe('Desktop\nxfce4-panel');
+    const windows = (await windowNames(overlay)).filter((name) => name !== 'Xfwm4');
+    expect(new Set(windows)).toEqual(new Set(['Desktop', 'xfce4-panel']));
 
-    await sh(overlay, 'setsid -f thunar >/dev/null 2>&1; xdotool search --sync --onlyvisible --name Thunar');
+    await sh(overlay, `setsid -f thunar >/dev/null 2>&1; ${untilWindow('Thunar')}`);
     await expect.poll(async () => (await overlay.screenshot()).equals(first)).toBe(false);
     // A container's second reset takes another path, through its spare.
     for (let count = 0; count < 2; count++) {
@@ -51,7 +50,7 @@ describe.each([
       display.pointer(122, 15, buttons);
       await sleep(500);
     }
-    await sh(overlay, 'xdotool search --sync --onlyvisible --name user@gilt');
+    await sh(overlay, untilWindow('user@gilt'));
     for (const keysym of [...Buffer.from('touch typed'), 0xff0d]) {
       for (const down of [true, false]) display.key(keysym, down);
       await sleep(100);
@@ -103,7 +102,7 @@ it('wakes the editor image with its document open', async () => {
   await sh(overlay, 'pkill mousepad; echo gone >/srv/task/notes.txt');
   await overlay.reset(seen);
   expect(seen.steps).toEqual([]);
-  expect(await sh(overlay, WINDOWS)).toContain('notes.txt - Mousepad');
+  expect(await windowNames(overlay)).toContainEqual(expect.stringContaining('notes.txt - Mousepad'));
   expect(await sh(overlay, 'stat -c %a /srv/task/notes.txt; cat /srv/task/notes.txt')).toBe(
     '666\nQuarterly figures go here.',
   );

@@ -1,6 +1,7 @@
 import { PNG } from 'pngjs';
 import { describe, expect, it } from 'vitest';
 import { openStore, recipeFile, sh } from '../support/system.js';
+import { windowNames } from '../support/x11.js';
 
 const APPS = `
   name: apps
@@ -23,8 +24,7 @@ async function start(recipe) {
 }
 
 async function windowsOf(overlay) {
-  const names = await sh(overlay, 'xdotool search --onlyvisible --name . getwindowname %@');
-  return names.split('\n').filter((name) => !DESKTOP_WINDOWS.includes(name));
+  return (await windowNames(overlay)).filter((name) => !DESKTOP_WINDOWS.includes(name));
 }
 
 /** Starts an app, expects its main window and no other, and returns the id of its process session. */

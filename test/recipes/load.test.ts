@@ -45,7 +45,10 @@ test('loads a recipe that starts from a golden', async () => {
       { name: 'packages: mousepad', kind: 'packages', packages: ['mousepad'] },
       { name: `copy: ${to}`, kind: 'copy', from: fixture('notes.txt'), to, mode: 0o666 },
     ],
-    warm: [`setsid -f mousepad ${to} >/dev/null 2>&1`, 'xdotool search --sync --onlyvisible --name notes.txt'],
+    warm: [
+      `setsid -f mousepad ${to} >/dev/null 2>&1`,
+      'until xdotool search --onlyvisible --name notes.txt; do sleep 0.5; done',
+    ],
     test: [`grep -q Quarterly ${to}`],
   });
 });

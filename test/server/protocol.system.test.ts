@@ -3,18 +3,13 @@ import sharp from 'sharp';
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { must, send } from '../support/http.js';
 import { openStore, sh } from '../support/system.js';
+import { CONNECT_TO_X } from '../support/x11.js';
 
 process.env.CUA_TELEMETRY = 'off';
 const { Computer, OSType } = await import('@trycua/computer');
 
 /** Logs the pointer and key events that reach X, as `button 1 at 10,20` or `key 38`. */
-const RECORDER = String.raw`
-  use Socket;
-  socket X, AF_UNIX, SOCK_STREAM, 0; connect X, pack_sockaddr_un("/tmp/.X11-unix/X0") or die;
-  syswrite X, pack "a x v v x6", "l", 11, 0;
-  read X, $head, 8; read X, $setup, 4 * unpack "x6 v", $head;
-  ($id, $vendor, $formats) = unpack "x4 V x8 v x3 C", $setup;
-  $root = unpack "V", substr $setup, 32 + (($vendor + 3) & ~3) + 8 * $formats;
+const RECORDER = String.raw`${CONNECT_TO_X}
   # A window over the whole screen that the window manager leaves alone, with the focus.
   syswrite X, pack("C C v V V v6 V V V V", 1, 0, 10, $id, $root, 0, 0, 1024, 768, 0, 1, 0, 0xa00, 1, 0xd)
     . pack("C x v V", 8, 2, $id) . pack("C C v V V", 42, 1, 3, $id, 0) . pack("C x v", 43, 1);

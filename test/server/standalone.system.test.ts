@@ -9,6 +9,7 @@ import { STANDALONE } from '../../registry/settings.js';
 import { must, rawRequest } from '../support/http.js';
 import { relayInto } from '../support/namespace-relay.js';
 import { openStore, sh } from '../support/system.js';
+import { untilWindow } from '../support/x11.js';
 
 const TOKEN = 'a-token-that-the-user-chose';
 const { gilt } = await openStore();
@@ -56,8 +57,7 @@ it('serves its desktop and API under plain Docker, with a token of its own', asy
   expect(await must(url, 'run_command', { command: 'id -un' })).toMatchObject({ stdout: 'user\n' });
 
   await must(url, 'run_command', {
-    command:
-      'setsid -f mousepad notes.txt >/dev/null 2>&1; xdotool search --sync --onlyvisible --name notes.txt windowactivate --sync',
+    command: `setsid -f mousepad notes.txt >/dev/null 2>&1; ${untilWindow('notes.txt', 'windowactivate --sync')}`,
   });
   await must(url, 'type_text', { text: 'Grüße' });
   await must(url, 'hotkey', { keys: ['ctrl', 's'] });
