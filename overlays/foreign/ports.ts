@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
-import { GiltError } from '../../host/errors.js';
+import { GiltError, hasCode } from '../../host/errors.js';
 import { lock } from '../../host/locks.js';
 import { poll } from '../../host/waiting.js';
 import { LOOPBACK } from '../addresses.js';
@@ -9,12 +9,22 @@ import type { Vm } from '../qemu/vm.js';
 
 const ANSWER_TIMEOUT_MS = 3000;
 const STOPPED_TIMEOUT_MS = 120_000;
+/** A guest now and then misses a connection. Nothing has been sent by then, so another try is safe. */
+const TRIES = 3;
 
-/**
- * Connects to a port on the network card of a guest that has no agent. QEMU forwards a free port of the host for only
- * as long as that takes, since any user of the host could use it.
- */
+/** Connects to a port on the network card of a guest that has no agent. */
 export async function connectOverNetwork(vm: Vm, guestPort: number): Promise<Socket> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await connectOnce(vm, guestPort);
+    } catch (error) {
+      if (tries === TRIES || !hasCode(error, 'guest-failed')) throw error;
+    }
+  }
+}
+
+/** QEMU forwards a free port of the host for only as long as this takes, since any user of the host could use it. */
+async function connectOnce(vm: Vm, guestPort: number): Promise<Socket> {
   await vm.failIfDead();
   using _turn = await lock(vm.socketPath(`${PORTS_MONITOR}.lock`), { what: "QEMU's monitor", timeoutMs: 120_000 });
   using qmp = await vm.qmp(PORTS_MONITOR);

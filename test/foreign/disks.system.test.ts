@@ -81,6 +81,19 @@ describe('control: osworld', () => {
     expect(output).toBe('late');
   });
 
+  it('connects to a guest that misses a connection', async () => {
+    await using overlay = await overlays.start('osworld');
+    const script = 'ip route add blackhole 10.0.2.0/25; sleep 4; ip route del blackhole 10.0.2.0/25';
+    let isOver = false;
+    const connectMeanwhile = async () => {
+      while (!isOver) (await overlay.connect(5000)).destroy();
+    };
+    const silence = sh(overlay, script, { user: 'root' }).finally(() => {
+      isOver = true;
+    });
+    await expect(Promise.all([silence, connectMeanwhile()])).resolves.toEqual(['', undefined]);
+  });
+
   it('sends nothing twice during a snapshot', async () => {
     expect(await inTestNetwork(store, 'snapshot-network.js', 'osworld')).toEqual(['0 came twice', 'the fork sends']);
   });
