@@ -86,7 +86,8 @@ describe('control: osworld', () => {
     const script = 'ip route add blackhole 10.0.2.0/25; sleep 4; ip route del blackhole 10.0.2.0/25';
     let isOver = false;
     const connectMeanwhile = async () => {
-      while (!isOver) (await overlay.connect(5000)).destroy();
+      // The pause gives the command its turns at the monitor.
+      for (; !isOver; await sleep(100)) (await overlay.connect(5000)).destroy();
     };
     const silence = sh(overlay, script, { user: 'root' }).finally(() => {
       isOver = true;
