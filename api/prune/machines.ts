@@ -28,11 +28,11 @@ async function isDead(context: Context, records: Records, id: string, cutoff: nu
   // Its owner may yet reset it, or it ends by itself. A writable shell's disk holds work by hand.
   if (record.owner || record.expires_at || record.commit_to) return false;
   if (record.phase !== 'ready') return true;
-  const folder = records.machineFolder(record);
-  if (await (await context.drivers.of(folder))?.isAlive(folder)) return false;
+  if (!(await readMachineRecord(records.machineFolder(record)))) return true;
+  // Not the listed status, which is also `failed` when the engine gives no answer.
+  const status = await (await (await context.manager()).attach(record)).status();
   // One that was shut down may be waiting for a commit.
-  const { status } = await (await context.manager()).info(id);
-  return status === 'failed' || (await stat(records.folder(id))).mtimeMs <= cutoff;
+  return status === 'stopped' ? (await stat(records.folder(id))).mtimeMs <= cutoff : status === 'failed';
 }
 
 /** Those of `found` that no machine has. A machine's record is written before anything is made for it. */

@@ -62,7 +62,9 @@ export class ContainerTransport implements Transport {
       )
     )?.State;
     if (state?.Running) return 'running';
-    return state?.Status === 'exited' && state.ExitCode === 0 ? 'stopped' : 'failed';
+    // Podman says `stopped` until it has tidied up after the container.
+    const hasEnded = state?.Status === 'exited' || state?.Status === 'stopped';
+    return hasEnded && state.ExitCode === 0 ? 'stopped' : 'failed';
   }
 
   async logs(): Promise<string> {
