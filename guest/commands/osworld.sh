@@ -60,7 +60,8 @@ case $verb in
     stem=${name%.*}
     while :; do
       window=$(wmctrl -l 2>/dev/null | while read -r id _ _ title; do case $title in *"${stem:-$name}"*) echo "$id" ;; esac; done | tail -n 1)
-      [ -z "$window" ] || exec wmctrl -i -a "$window"
+      # The window may be a splash screen that has closed by now.
+      if [ -n "$window" ] && wmctrl -i -a "$window" 2>/dev/null; then exit 0; fi
       # One that has failed will bring no window.
       if [ -n "$opener" ] && ! kill -0 "$opener" 2>/dev/null; then
         wait "$opener" || { echo "No program opens $name" >&2; exit 1; }

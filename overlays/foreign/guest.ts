@@ -1,5 +1,7 @@
+import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { GiltError } from '../../host/errors.js';
+import { poll } from '../../host/waiting.js';
 import { DEFAULT_SERVER, type Settings } from '../../registry/settings.js';
 import { whileRefused } from '../guest-http.js';
 import { LINUX } from '../linux-system.js';
@@ -45,7 +47,9 @@ function served(
   vm: Vm,
   { control, user, is_windows, server: { port, password } = DEFAULT_SERVER }: Settings,
 ): Pick<VmAgent, 'run' | 'wake'> {
-  const client = SERVER_CLIENTS[control as keyof typeof SERVER_CLIENTS](() => connectOverNetwork(vm, port));
+  let misses = 0;
+  const connect = (): Promise<Socket> => connectOverNetwork(vm, port, () => misses++);
+  const client = SERVER_CLIENTS[control as keyof typeof SERVER_CLIENTS](connect);
   const guest = is_windows ? new ServedWindows(client, user) : new ServedLinux(client, password);
   return {
     run: (command) => guest.run(command),
@@ -54,7 +58,12 @@ function served(
       await whileRefused({ what: `the guest's ${control} server on port ${port}`, ...deadline }, () =>
         client.shell('echo', deadline.signal),
       );
-      await guest.wake(deadline.signal);
+      // A missed connection delivers the time late.
+      await poll({ what: "the guest's clock to be set", ...deadline }, async () => {
+        const before = misses;
+        await guest.wake(deadline.signal);
+        return misses === before;
+      });
     },
   };
 }

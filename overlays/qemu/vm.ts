@@ -25,6 +25,8 @@ interface VmRecord extends MachineRecord {
   isQuiet?: boolean;
 }
 
+const BAD_END = /Kernel panic|qemu-system\S*: (?!warning)/;
+
 /** One QEMU process, with its sockets and its log. */
 export class Vm {
   /** The layer between the golden and the task's, in a machine that woke from a warm state. */
@@ -99,8 +101,12 @@ export class Vm {
   async status(): Promise<MachineStatus> {
     if (this.isRunning) return 'running';
     // QEMU deletes this file unless it is killed.
-    if (this.#record.isQuiet) return existsSync(this.socketPath('pid')) ? 'failed' : 'stopped';
-    return (await readTail(this.#logFile, 4096)).includes('reboot: Power down') ? 'stopped' : 'failed';
+    const wasKilled = existsSync(this.socketPath('pid'));
+    if (this.#record.isQuiet) return wasKilled ? 'failed' : 'stopped';
+    const log = await readTail(this.#logFile, 16_384);
+    if (log.includes('reboot: Power down')) return 'stopped';
+    // An adopted disk may have no serial console. Without the sockets' folder, nothing tells how it ended.
+    return wasKilled || !existsSync(this.#sockets) || BAD_END.test(log) ? 'failed' : 'stopped';
   }
 
   async logs(): Promise<string> {

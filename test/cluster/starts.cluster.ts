@@ -58,7 +58,8 @@ it('has the node end a pod at its time to live, which a reset does not put off',
   await expect
     .poll(() => kubectl('get', 'pods', '--output', 'jsonpath={.items[0].status.reason}'))
     .toBe('DeadlineExceeded');
-  expect(await gilt.overlays.list()).toEqual([]);
+  // The node counts in whole seconds, and so may be first.
+  await expect.poll(() => gilt.overlays.list()).toEqual([]);
 });
 
 it.each(['SIGINT', 'SIGKILL'])('leaves nothing of a start that gets %s', async (signal) => {

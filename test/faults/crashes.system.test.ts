@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, expect, it, onTestFinished } from 'vitest';
 import { identify, isRunning, kill } from '../../host/processes.js';
@@ -62,6 +62,8 @@ it.each([
   await lendHello(store, 'box');
   await using overlay = await store.gilt.overlays.start('box');
   await overlay.reset();
+  // The service removes the container that the reset left.
+  await expect.poll(() => readdirSync(store.paths.dataFolder('trash'))).toEqual([]);
   await askEngine(store, async (engine) => {
     // Other tests share this Docker.
     const options = { all: true, filters: { label: [`gilt.store=${store.paths.storeId}`] } };

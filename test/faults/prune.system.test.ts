@@ -4,7 +4,7 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { useCaches } from '../../host/caches.js';
 import { createStaging } from '../../host/staging.js';
 import { MiB } from '../../host/units.js';
-import { askEngine, contextOf, expectAllSound, lendHello, machineOf } from '../support/faults.js';
+import { askEngine, contextOf, expectAllSound, lendHello, machineOf, signalInit } from '../support/faults.js';
 import { addDisks } from '../support/registry.js';
 import { jsonOf, openLoneStore, recipeFile, sh } from '../support/system.js';
 
@@ -107,10 +107,9 @@ it('leaves an overlay that has an owner, was shut down or has a damaged record',
   const store = await openLoneStore('prune podman');
   const { gilt, paths } = store;
   await lendHello(store, 'box');
-  const kill = async ({ id }, signal) => {
-    const name = `gilt-${(await machineOf(store, id)).id}`;
-    await askEngine(store, (docker) => docker.getContainer(name).kill({ signal }));
-    await expect.poll(async () => (await (await gilt.overlays.get(id)).info()).status).not.toBe('running');
+  const kill = async (overlay, signal) => {
+    await signalInit(store, overlay, signal);
+    await expect.poll(async () => (await overlay.info()).status).not.toBe('running');
   };
   await using owned = await gilt.overlays.start('box', { ephemeral: true });
   await using _damaged = await gilt.overlays.start('box', { name: 'damaged' });

@@ -2,16 +2,9 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { describe, expect, inject, it, onTestFinished } from 'vitest';
-import { askEngine, lendHello, machineOf } from '../support/faults.js';
+import { lendHello, signalInit } from '../support/faults.js';
 import { scratch } from '../support/files.js';
 import { openLoneStore } from '../support/system.js';
-
-async function withContainer(store, { id }, work) {
-  const name = `gilt-${(await machineOf(store, id)).id}`;
-  await askEngine(store, (docker) => work(docker.getContainer(name)));
-}
-
-const shutDown = (container) => container.kill({ signal: 'SIGTERM' });
 
 /** Docker, behind a socket that hangs up at one question about a container's state. */
 async function unsteadyDocker() {
@@ -49,7 +42,7 @@ describe.each(['podman', 'docker'])('on %s', (engine) => {
     };
     // The moment between a container's end and its engine's tidying up is short, so look often.
     for (let round = 0; round < 4; round++) {
-      const [seen] = await Promise.all([Promise.all([watch(), watch()]), withContainer(store, overlay, shutDown)]);
+      const [seen] = await Promise.all([Promise.all([watch(), watch()]), signalInit(store, overlay, 'SIGTERM')]);
       expect(seen).toEqual(['stopped', 'stopped']);
       await overlay.reset();
     }
@@ -61,7 +54,7 @@ it('does not prune an overlay that was shut down because its engine misses a que
   const store = await openLoneStore('shutdown unsteady', { engine: 'docker', env: { DOCKER_HOST: address } });
   await lendHello(store, 'box');
   await using overlay = await store.gilt.overlays.start('box');
-  await withContainer(store, overlay, shutDown);
+  await signalInit(store, overlay, 'SIGTERM');
   await expect.poll(async () => (await overlay.info()).status).toBe('stopped');
   const skipped = [];
   for (const question of [1, 2]) {

@@ -3,12 +3,15 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { PNG } from 'pngjs';
-import { beforeAll, describe, expect, inject, it } from 'vitest';
+import { beforeAll, describe, expect, inject, it, vi } from 'vitest';
+import { GiltError } from '../../host/errors.js';
 import { packageFile } from '../../host/package-files.js';
 import { MiB } from '../../host/units.js';
+import { foreignGuest } from '../../overlays/foreign/guest.js';
 import { Vm } from '../../overlays/qemu/vm.js';
 import { Records } from '../../overlays/records.js';
 import { portableContract } from '../real/contract.js';
+import { contextOf, machineOf } from '../support/faults.js';
 import { must, send } from '../support/http.js';
 import { inTestNetwork } from '../support/network.js';
 import { serve } from '../support/servers.js';
@@ -93,6 +96,24 @@ describe('control: osworld', () => {
       isOver = true;
     });
     await expect(Promise.all([silence, connectMeanwhile()])).resolves.toEqual(['', undefined]);
+  });
+
+  it('sets the right time though the connection that brings it is missed', async () => {
+    await using overlay = await overlays.start('osworld');
+    const context = contextOf(store);
+    const vm = await Vm.find(context.host, (await machineOf(store, overlay.id)).folder);
+    // Each try opens the monitor. The first connection only greets the guest.
+    const qmp = vm.qmp.bind(vm);
+    vi.spyOn(vm, 'qmp')
+      .mockImplementationOnce(qmp)
+      .mockImplementationOnce(async () => {
+        await sleep(6000);
+        throw new GiltError('guest-failed', 'Missed');
+      });
+    const { settings } = await context.findGolden('osworld');
+    await foreignGuest(settings).agent(vm).wake({ timeoutMs: 300_000 });
+    const before = Date.now();
+    expect(Number(await sh(overlay, 'date +%s%3N'))).toBeGreaterThan(before - 2500);
   });
 
   it('sends nothing twice during a snapshot', async () => {

@@ -52,8 +52,11 @@ describe.each([
 
     const first = await machineOf(overlay);
     await sh(overlay, 'touch /dirty');
+    await expect.poll(standbys).toHaveLength(2);
+    const refilled = await standbys();
     await overlay.reset();
-    expect([first, await machineOf(overlay)].sort()).toEqual(waiting.sort());
+    expect([waiting.includes(first), refilled.includes(first)]).toEqual([true, false]);
+    expect(refilled).toContain(await machineOf(overlay));
     expect(await sh(overlay, 'ls /dirty 2>/dev/null || echo clean')).toBe('clean');
     await expect.poll(() => jsonOf(store, ['pool', 'list'])).toMatchObject([{ ready: 2 }]);
     await expect.poll(() => readdir(store.paths.dataFolder('trash'))).toEqual([]);
@@ -106,6 +109,7 @@ describe('any pool', async () => {
     await overlay.reset();
     expect(await sh(overlay, 'cat /srv/task/state')).toBe('pristine');
     expect(await sh(await gilt.overlays.start('moving'), 'cat /srv/task/state')).toBe('moved');
+    await expect.poll(digests).toEqual([digest, digest]);
 
     expect(await gilt.pools.set('moving', 1)).toMatchObject({ ready: 1 });
     const { id } = await readMachineRecord(join(store.folder, (await standbys())[0]));

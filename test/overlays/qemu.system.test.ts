@@ -92,6 +92,20 @@ it('reports a kernel panic at once', async () => {
   ]);
 });
 
+it('reports a power-off as stopped though the guest has no serial console, and an ended QEMU as failed', async () => {
+  await using overlay = await store.gilt.overlays.start(IMAGE);
+  const ending = async () => {
+    await expect.poll(async () => (await overlay.info()).status).not.toBe('running');
+    return (await overlay.info()).status;
+  };
+  await sh(overlay, 'echo N >/sys/class/tty/ttyS0/console');
+  await overlay.exec(['systemctl', 'poweroff', '-ff']).catch(() => {});
+  expect([await ending(), await overlay.logs()]).toEqual(['stopped', expect.not.stringContaining('Power down')]);
+  await overlay.reset();
+  process.kill((await machineOf(overlay)).process.pid, 'SIGTERM');
+  expect(await ending()).toBe('failed');
+});
+
 it('reports a killed QEMU as failed, and leaves no process, socket or file after a reset and a removal', async () => {
   const overlay = await store.gilt.overlays.start(IMAGE);
   const machines = [await machineOf(overlay)];

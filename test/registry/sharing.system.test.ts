@@ -111,7 +111,7 @@ it("takes anybody's image in each form, runs its own program, and builds on it a
   await copy(`oci:${cwd}/layout`, `docker://${host}/zstd`, '--preserve-digests');
   expect(await skopeo('inspect', '--raw', '--tls-verify=false', `docker://${host}/zstd`)).toContain('tar+zstd');
 
-  const { gilt: user, cli } = await openStore({ name: 'foreign', engine: 'docker' });
+  const { gilt: user, cli } = await openStore({ name: 'foreign images', engine: 'docker' });
   await user.images.pull(`${host}/zstd`);
   const zstd = await user.images.info('zstd');
   await user.images.delete('zstd');

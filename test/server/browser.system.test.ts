@@ -133,7 +133,10 @@ it('lists images and overlays with live thumbnails, and starts, opens, resets an
 });
 
 it('runs both examples', async () => {
-  const { url } = await startControlApi(store);
+  // A server takes over the ports of its store's overlays, and other files use the shared one.
+  const own = await openStore({ name: 'examples' });
+  await own.gilt.images.create('linux-docker');
+  const { url } = await startControlApi(own);
   const outfile = join(scratch({}), 'gym-loop.mjs');
   await build({ entryPoints: [packageFile('examples/gym-loop.ts')], outfile, format: 'esm' });
   for (const [program, file] of [

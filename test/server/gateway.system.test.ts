@@ -86,11 +86,12 @@ it('runs no more commands of a WebSocket that has gone, and declines an offer of
   await using overlay = await served();
   const socket = new WebSocket(`${overlay.api}/ws`);
   await once(socket, 'open');
-  for (const command of ['touch begun; sleep 1; touch first', 'touch second'])
+  for (const command of ['touch begun; until [ -e go ]; do sleep 0.1; done; touch first', 'touch second'])
     socket.send(JSON.stringify({ command: 'run_command', params: { command } }));
   const exists = async (path) => (await must(overlay.api, 'file_exists', { path })).exists;
   await expect.poll(() => exists('begun')).toBe(true);
   socket.terminate();
+  await must(overlay.api, 'write_text', { path: 'go', content: '' });
   await expect.poll(() => exists('first')).toBe(true);
 
   const body = JSON.stringify({ command: 'run_command', params: { command: 'sleep 1; ls first second' } });

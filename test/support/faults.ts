@@ -4,7 +4,7 @@ import { expect } from 'vitest';
 import { Context } from '../../api/context.js';
 import { readMachineRecord } from '../../overlays/driver.js';
 import { Records } from '../../overlays/records.js';
-import { HELLO, openStore } from './system.js';
+import { HELLO, openStore, sh } from './system.js';
 
 export const contextOf = ({ env }) => new Context({ ...process.env, ...env });
 
@@ -45,6 +45,13 @@ export async function machineOf({ paths }, id) {
   const records = new Records(paths);
   const folder = records.machineFolder(await records.read(id));
   return { folder, ...(await readMachineRecord(folder)) };
+}
+
+/** Signals a container's first process, once that has set its handlers and no longer ignores it. */
+export async function signalInit(store, overlay, signal) {
+  await sh(overlay, 'until [ -p /run/gilt-idle ]; do sleep 0.05; done');
+  const name = `gilt-${(await machineOf(store, overlay.id)).id}`;
+  await askEngine(store, (docker) => docker.getContainer(name).kill({ signal }));
 }
 
 /** Calls the store's engine as another program of the user's would. */
