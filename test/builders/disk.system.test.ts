@@ -7,7 +7,7 @@ import { MAX_DISKS } from '../../builders/qemu/chain.js';
 import { openHost } from '../../host/host.js';
 import { GiB, MiB } from '../../host/units.js';
 import { mergeLayers } from '../../overlays/qemu/disks.js';
-import { hashFile } from '../../registry/digest.js';
+import { hashFile, hexOf } from '../../registry/digest.js';
 import { inspectDisk } from '../../registry/formats/disks.js';
 import { unpackDisk } from '../../registry/formats/packed-disks.js';
 import { scratch } from '../support/files.js';
@@ -87,11 +87,11 @@ describe('a foreign disk', () => {
 
   it('gets its user and agent from cloud-init, grows, takes packages, reboots and resets', async () => {
     const folder = scratch();
-    await run(folder, 'qemu-img convert -O vmdk "$1" cloud.vmdk; xz -0 -T2 cloud.vmdk', await foreignDisk());
+    await run(folder, 'qemu-img convert -O vmdk "$1" cloud.vmdk', await foreignDisk());
     const { url } = await serveFiles((path) => join(folder, path));
     const recipe = recipeFile(`
 name: adopted
-from: { disk: ${url}/cloud.vmdk.xz }
+from: { disk: ${url}/cloud.vmdk }
 user: ada
 resources: { memory: 768M, cpus: 1, disk: 3G }
 steps:
@@ -106,7 +106,7 @@ steps:
 `);
     await images.create(recipe, { secrets: { TOKEN: 'only for the step' } });
     const { base } = JSON.parse(readFileSync(join(dirname(recipe), 'recipe.lock.json'))).builds['linux-qemu/amd64'];
-    expect(base.digest).toBe((await hashFile(join(folder, 'cloud.vmdk.xz'))).digest);
+    expect(base.digest).toBe((await hashFile(join(folder, 'cloud.vmdk'))).digest);
     expect((await images.info('adopted')).promise).toBe('pinned-inputs');
 
     await using overlay = await overlays.start('adopted');
@@ -178,7 +178,12 @@ steps:
     await expect(images.create(recipe(''), { platform: 'linux-docker' })).rejects.toThrow(
       'cannot be built from a disk',
     );
-    await expect(images.create(recipe(''), recorder())).rejects.toMatchObject({
+    // Packed, so this also shows that a build checks the file as it came, and then unpacks it.
+    const folder = scratch({ empty });
+    await run(folder, 'xz empty');
+    const packed = join(folder, 'empty.xz');
+    const unbootable = recipeFile(`from: { disk: ${packed}, sha256: ${hexOf((await hashFile(packed)).digest)} }`);
+    await expect(images.create(unbootable, recorder())).rejects.toMatchObject({
       message: expect.stringContaining('The disk did not boot'),
       hint: expect.stringContaining('"hardware"'),
     });

@@ -5,7 +5,8 @@ import { afterEach, expect, it, onTestFinished } from 'vitest';
 import { identify, isRunning, kill } from '../../host/processes.js';
 import { startPrivateDocker } from '../../scripts/private-docker.js';
 import { processesOf } from '../../scripts/scratch-stores.js';
-import { askEngine, contextOf, expectAllSound, expectClearFailure, lendHello, machineOf } from '../support/faults.js';
+import { askEngine, contextOf, expectAllSound, expectClearFailure, machineOf } from '../support/faults.js';
+import { lendHello } from '../support/lending.js';
 import { addDisks } from '../support/registry.js';
 import { jsonOf, openLoneStore, sh } from '../support/system.js';
 

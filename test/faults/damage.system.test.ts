@@ -2,7 +2,8 @@ import { chmodSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { MiB } from '../../host/units.js';
-import { contextOf, expectAllSound, expectClearFailure, lendHello } from '../support/faults.js';
+import { contextOf, expectAllSound, expectClearFailure } from '../support/faults.js';
+import { lendHello } from '../support/lending.js';
 import { addDisks, emptyStore, realRegistry } from '../support/registry.js';
 import { jsonOf, openLoneStore, recipeFile } from '../support/system.js';
 

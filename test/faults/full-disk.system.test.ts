@@ -6,7 +6,8 @@ import { spendReserve } from '../../host/reserve.js';
 import { MiB } from '../../host/units.js';
 import { asRoot } from '../../scripts/private-docker.js';
 import { deleteStore, storeEnv } from '../../scripts/scratch-stores.js';
-import { contextOf, expectAllSound, expectClearFailure, lendHello, unfinishedFiles } from '../support/faults.js';
+import { contextOf, expectAllSound, expectClearFailure, unfinishedFiles } from '../support/faults.js';
+import { lendHello } from '../support/lending.js';
 import { addDisks, emptyStore, realRegistry } from '../support/registry.js';
 import { jsonOf, openStore, recipeFile, sh } from '../support/system.js';
 

@@ -1,8 +1,9 @@
 import { chmodSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, it } from 'vitest';
-import { askEngine, expectAllSound, lendHello } from '../support/faults.js';
+import { askEngine, expectAllSound } from '../support/faults.js';
 import { scratch } from '../support/files.js';
+import { lendHello } from '../support/lending.js';
 import { jsonOf, openLoneStore, recipeFile, sh } from '../support/system.js';
 
 const store = await openLoneStore('load');

@@ -4,7 +4,8 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { useCaches } from '../../host/caches.js';
 import { createStaging } from '../../host/staging.js';
 import { MiB } from '../../host/units.js';
-import { askEngine, contextOf, expectAllSound, lendHello, machineOf, signalInit } from '../support/faults.js';
+import { askEngine, contextOf, expectAllSound, machineOf, signalInit } from '../support/faults.js';
+import { lendHello } from '../support/lending.js';
 import { addDisks } from '../support/registry.js';
 import { jsonOf, openLoneStore, recipeFile, sh } from '../support/system.js';
 

@@ -2,8 +2,9 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { describe, expect, inject, it, onTestFinished } from 'vitest';
-import { lendHello, signalInit } from '../support/faults.js';
+import { signalInit } from '../support/faults.js';
 import { scratch } from '../support/files.js';
+import { lendHello } from '../support/lending.js';
 import { openLoneStore } from '../support/system.js';
 
 /** Docker, behind a socket that hangs up at one question about a container's state. */

@@ -9,6 +9,7 @@ import { packageFile } from '../../host/package-files.js';
 import { listSnapshots } from '../../overlays/snapshots/records.js';
 import { processesOf } from '../../scripts/scratch-stores.js';
 import { must, send, startControlApi } from '../support/http.js';
+import { lendHello } from '../support/lending.js';
 import { inTestNetwork } from '../support/network.js';
 import { HELLO, jsonOf, openStore, sh, startEcho } from '../support/system.js';
 
@@ -19,7 +20,7 @@ const saved = () => readdirSync(join(store.paths.data, 'warm')).filter((name) =>
 const echoOf = async (overlay) => text(connect((await overlay.info()).ports[7000], '127.0.0.1').end('echo'));
 
 beforeAll(async () => {
-  await images.create(HELLO, { platform: 'linux-qemu', name: 'vm' });
+  await lendHello(store, 'vm', 'linux-qemu');
   await images.create(HELLO, { name: 'box' });
 });
 afterEach(async () => {

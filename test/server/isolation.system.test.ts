@@ -3,12 +3,14 @@ import { expect, it } from 'vitest';
 import { packageFile } from '../../host/package-files.js';
 import { asRoot } from '../../scripts/private-docker.js';
 import { stopServices } from '../../scripts/scratch-stores.js';
-import { CLI, HELLO, openStore } from '../support/system.js';
+import { lendHello } from '../support/lending.js';
+import { CLI, openStore } from '../support/system.js';
 
 it("keeps a guest's root from the control API, another overlay's forwarded port and a gateway without a token", async () => {
-  const { gilt, env } = await openStore({ name: 'neighbours' });
+  const store = await openStore({ name: 'neighbours' });
+  const { env } = store;
   const platforms = ['linux-docker', 'linux-qemu'];
-  for (const platform of platforms) await gilt.images.create(HELLO, { platform, name: platform });
+  for (const platform of platforms) await lendHello(store, platform, platform);
   // They must run in the namespace, with the guests.
   await stopServices(env);
 

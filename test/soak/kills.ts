@@ -5,7 +5,8 @@ import fc from 'fast-check';
 import { expect } from 'vitest';
 import { MiB } from '../../host/units.js';
 import { processesOf } from '../../scripts/scratch-stores.js';
-import { askEngine, contextOf, expectAllSound, lendHello, machineOf, unfinishedFiles } from '../support/faults.js';
+import { askEngine, contextOf, expectAllSound, machineOf, unfinishedFiles } from '../support/faults.js';
+import { lendHello } from '../support/lending.js';
 import { addDisks, emptyStore, realRegistry } from '../support/registry.js';
 import { openLoneStore, recipeFile, sh } from '../support/system.js';
 

@@ -1,24 +1,12 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { Context } from '../../api/context.js';
 import { readMachineRecord } from '../../overlays/driver.js';
 import { Records } from '../../overlays/records.js';
-import { HELLO, openStore, sh } from './system.js';
+import { sh } from './system.js';
 
 export const contextOf = ({ env }) => new Context({ ...process.env, ...env });
-
-/** Names the hello image in a store that has its own cache, without building Debian again. */
-export async function lendHello(store, name, platform = 'linux-docker') {
-  const [lender, own] = [await openStore(), `hello-${platform}`];
-  await lender.gilt.images.create(HELLO, { platform, name: own });
-  const [from, to] = [contextOf(lender), contextOf(store)];
-  const golden = await from.findGolden(own);
-  await to.withLease(async (lease) => {
-    await to.store.addDocument(readFileSync(from.store.blobPath(golden.digest)), from.store.filesOf(golden), lease);
-    await to.store.setName(name, golden, { description: '' });
-  });
-}
 
 export async function expectAllSound({ gilt }) {
   const byDigest = new Map(Object.entries(await gilt.images.list()).map(([name, { digest }]) => [digest, name]));

@@ -1,0 +1,33 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { execa } from 'execa';
+import { createStaging } from '../../host/staging.js';
+import { findWarmState, publishWarmState } from '../../overlays/qemu/warm-states.js';
+import { contextOf, machineOf } from './faults.js';
+import { HELLO, openStore } from './system.js';
+
+/** Names the shared store's hello image in `store`, which saves a build, and for a VM also a boot. */
+export async function lendHello(store, name, platform = 'linux-docker') {
+  const [lender, own] = [await openStore(), `hello-${platform}`];
+  await lender.gilt.images.create(HELLO, { platform, name: own });
+  const [from, to] = [contextOf(lender), contextOf(store)];
+  const golden = await from.findGolden(own);
+  await to.withLease(async (lease) => {
+    await to.store.addDocument(readFileSync(from.store.blobPath(golden.digest)), from.store.filesOf(golden), lease);
+    await to.store.setName(name, golden, { description: '' });
+  });
+  if (platform === 'linux-qemu') await lendWarmState(lender, store, own, golden.digest);
+}
+
+async function lendWarmState(lender, { paths }, image, digest) {
+  // The overlay tells which state is the usual one, and holds it during the copy.
+  await using overlay = await lender.gilt.overlays.start(image);
+  const { warm } = await machineOf(lender, overlay.id);
+  const key = warm.replace(/-\w+$/, '');
+  if (await findWarmState(paths, key)) return;
+  await using staging = await createStaging(paths);
+  const copy = join(staging.folder, 'warm');
+  // A hard link would move the change time by which the lender knows that its state is whole.
+  await execa('cp', ['-a', '--sparse=always', join(lender.paths.dataFolder('warm'), warm), copy]);
+  await publishWarmState(paths, key, digest, copy);
+}
