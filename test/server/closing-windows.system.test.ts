@@ -50,3 +50,18 @@ it("finds a window for OSWorld's routes while others close", () =>
     const reply = await fetch(`${api}/setup/activate_window`, { method: 'POST', body });
     expect(await reply.text()).toContain('successfully');
   }));
+
+it('goes on waiting for a program whose first window closes just before it is raised', async () => {
+  const wmctrl = `#!/bin/sh
+    if [ "$2" = -a ] && mkdir /tmp/missed; then set -- -i -a 0x7ffffff; fi
+    exec /usr/bin/wmctrl "$@"`;
+  await sh(overlay, 'cd /usr/local/bin; cat >wmctrl; echo true >staying; chmod +x wmctrl staying', {
+    user: 'root',
+    stdin: Buffer.from(wmctrl),
+  });
+  const reply = await fetch(`${api}/setup/open_file`, { method: 'POST', body: JSON.stringify({ path: 'staying' }) });
+  expect([await reply.text(), await sh(overlay, 'ls -d /tmp/missed')]).toEqual([
+    expect.stringContaining('successfully'),
+    '/tmp/missed',
+  ]);
+});
