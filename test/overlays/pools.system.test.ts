@@ -2,11 +2,11 @@ import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, beforeAll, beforeEach, describe, expect, it } from 'vitest';
-import { Context } from '../../api/context.js';
 import { MiB } from '../../host/units.js';
 import { readMachineRecord } from '../../overlays/driver.js';
 import { Records } from '../../overlays/records.js';
 import { processesOf } from '../../scripts/scratch-stores.js';
+import { contextOf } from '../support/faults.js';
 import { HELLO, jsonOf, openStore, recipeFile, sh } from '../support/system.js';
 
 // One store for both engines, so its service has the other engine's variables for one of them.
@@ -67,7 +67,7 @@ describe.each([
     await gilt.pools.set(image, 3);
     const [dead, ...alive] = await standbys();
     const folder = join(store.folder, dead);
-    await (await new Context({ ...process.env, ...store.env }).drivers.of(folder)).destroy(folder);
+    await (await contextOf(store).drivers.of(folder)).destroy(folder);
     const started = await Promise.all([1, 2, 3, 4].map(() => jsonOf(store, ['overlay', 'start', image])));
     const machines = await Promise.all(started.map(machineOf));
     expect([new Set(machines).size, machines.includes(dead)]).toEqual([4, false]);

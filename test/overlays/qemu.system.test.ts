@@ -5,10 +5,9 @@ import { execa } from 'execa';
 import { beforeAll, expect, it } from 'vitest';
 import { findQemu, guestRuns } from '../../host/qemu.js';
 import { MiB } from '../../host/units.js';
-import { readMachineRecord } from '../../overlays/driver.js';
-import { Records } from '../../overlays/records.js';
 import { hashFile } from '../../registry/digest.js';
 import { processesOf } from '../../scripts/scratch-stores.js';
+import { machineOf } from '../support/faults.js';
 import { scratch } from '../support/files.js';
 import { inTestNetwork } from '../support/network.js';
 import { HELLO, openStore, recipeFile, recorder, sh } from '../support/system.js';
@@ -32,17 +31,12 @@ driverContract('the contract', {
   offline: OTHER_HARDWARE,
 });
 
-async function machineOf(overlay) {
-  const records = new Records(store.paths);
-  return readMachineRecord(records.machineFolder(await records.read(overlay.id)));
-}
-
 it('wakes each overlay with the right clock and a random stream of its own, and leaves the saved memory alone', async () => {
   // Long enough for a clock that stood still since the save to show.
   await sleep(3000);
   const seen = recorder();
   const overlays = await store.gilt.overlays.startMany(IMAGE, 4, seen);
-  const ram = join(store.paths.data, 'warm', (await machineOf(overlays[0])).warm, 'ram');
+  const ram = join(store.paths.data, 'warm', (await machineOf(store, overlays[0].id)).warm, 'ram');
   const saved = await hashFile(ram);
   const randoms = new Set();
   for (const overlay of [...overlays, overlays[0]]) {
@@ -65,8 +59,8 @@ it('gives other resources their own warm state, and makes a damaged one again, o
   await using overlay = await store.gilt.overlays.start(IMAGE, OTHER_HARDWARE);
   expect(await sh(overlay, 'nproc')).toBe('2');
   expect(Number(await sh(overlay, 'getconf _PHYS_PAGES')) * 4096).toBeLessThan(384 * MiB);
-  const first = (await machineOf(overlay)).warm;
-  expect(first).not.toBe((await machineOf(usual)).warm);
+  const first = (await machineOf(store, overlay.id)).warm;
+  expect(first).not.toBe((await machineOf(store, usual.id)).warm);
 
   const ram = await open(join(store.paths.data, 'warm', first, 'ram'), 'r+');
   await ram.write('x', 200 * MiB).finally(() => ram.close());
@@ -77,7 +71,7 @@ it('gives other resources their own warm state, and makes a damaged one again, o
   ]);
   await other.remove();
   expect(seen.steps).toEqual([WARM_STEP]);
-  expect((await machineOf(overlay)).warm).not.toBe(first);
+  expect((await machineOf(store, overlay.id)).warm).not.toBe(first);
   expect(await sh(overlay, 'cat /srv/task/state')).toBe('pristine');
 });
 
@@ -102,15 +96,15 @@ it('reports a power-off as stopped though the guest has no serial console, and a
   await overlay.exec(['systemctl', 'poweroff', '-ff']).catch(() => {});
   expect([await ending(), await overlay.logs()]).toEqual(['stopped', expect.not.stringContaining('Power down')]);
   await overlay.reset();
-  process.kill((await machineOf(overlay)).process.pid, 'SIGTERM');
+  process.kill((await machineOf(store, overlay.id)).process.pid, 'SIGTERM');
   expect(await ending()).toBe('failed');
 });
 
 it('reports a killed QEMU as failed, and leaves no process, socket or file after a reset and a removal', async () => {
   const overlay = await store.gilt.overlays.start(IMAGE);
-  const machines = [await machineOf(overlay)];
+  const machines = [await machineOf(store, overlay.id)];
   await overlay.reset();
-  machines.push(await machineOf(overlay));
+  machines.push(await machineOf(store, overlay.id));
   const waiting = expect(overlay.exec(['sleep', '7000'])).rejects.toMatchObject({ code: 'machine-died' });
   await sh(overlay, 'true');
   process.kill(machines[1].process.pid, 'SIGKILL');
@@ -175,7 +169,7 @@ ready: grep -qs 7001 /proc/[0-9]*/cmdline
   await execa('/sbin/e2fsck', ['-fn', `${raw}?offset=${MiB}`]);
 
   await using overlay = await store.gilt.overlays.start('child', { cold: true });
-  expect((await machineOf(overlay)).warm).toBeUndefined();
+  expect((await machineOf(store, overlay.id)).warm).toBeUndefined();
   const facts =
     'cat /built-in; ls /last; stat -c "%U %a" /home/tester/new /home/tester/new/note; echo $(($(stat -fc "%b * %S" /) / 1000000000))';
   expect(await sh(overlay, facts)).toBe('gilt-build\n/last\ntester 755\ntester 600\n21');

@@ -3,14 +3,13 @@ import { dirname, join } from 'node:path';
 import { PNG } from 'pngjs';
 import { beforeAll, expect, inject, it } from 'vitest';
 import { createWebSocketStream, WebSocket } from 'ws';
-import { Context } from '../../api/context.js';
 import { DisplayClient } from '../../overlays/display/client.js';
 import { Vm } from '../../overlays/qemu/vm.js';
-import { Records } from '../../overlays/records.js';
 import { lockPathOf } from '../../recipes/lock.js';
 import { hashFile } from '../../registry/digest.js';
 import { processesOf } from '../../scripts/scratch-stores.js';
 import { portableContract } from '../real/contract.js';
+import { contextOf, machineOf } from '../support/faults.js';
 import { scratch } from '../support/files.js';
 import { realRegistry } from '../support/registry.js';
 import { serveFiles } from '../support/servers.js';
@@ -97,8 +96,7 @@ it('has the account, the settings and no answer file, and private UEFI variables
   expect(await entries(one)).not.toContain('Mine');
 
   // As a commit that was killed leaves it.
-  const [records, { host }] = [new Records(store.paths), new Context({ ...process.env, ...store.env })];
-  const { qemuAgent } = await Vm.find(host, records.machineFolder(await records.read(one.id)));
+  const { qemuAgent } = await Vm.find(contextOf(store).host, (await machineOf(store, one.id)).folder);
   await qemuAgent.call('guest-fsfreeze-freeze');
   expect(await qemuAgent.call('guest-fsfreeze-status')).toBe('frozen');
 
