@@ -124,6 +124,7 @@ export function commandLine(
       '-pidfile',
       socketPath('pid'),
     ],
+    ...(hasAgent ? ['-trace', 'qemu_system_shutdown_request'] : []),
     ...[...listener('qmp', 'qmp'), '-mon', 'chardev=qmp,mode=control'],
     ...(hasAgent ? [] : [...listener('ports', PORTS_MONITOR), '-mon', 'chardev=ports,mode=control']),
     ...Array.from({ length: hasAgent ? LANE_COUNT : 0 }, (_, lane) => listener(`lane${lane}`, `${lane}`)).flat(),

@@ -25,7 +25,9 @@ interface VmRecord extends MachineRecord {
   isQuiet?: boolean;
 }
 
-const BAD_END = /Kernel panic|qemu-system\S*: (?!warning)/;
+// An adopted disk may have no serial console, so QEMU logs its reason to end: 6 is a power-off, and 8 a panic.
+const POWER_OFF = /reboot: Power down|shutdown_request reason=6\b/;
+const BAD_END = /Kernel panic|shutdown_request reason=8\b|qemu-system\S*: (?!warning)/;
 
 /** One QEMU process, with its sockets and its log. */
 export class Vm {
@@ -104,8 +106,8 @@ export class Vm {
     const wasKilled = existsSync(this.socketPath('pid'));
     if (this.#record.isQuiet) return wasKilled ? 'failed' : 'stopped';
     const log = await readTail(this.#logFile, 16_384);
-    if (log.includes('reboot: Power down')) return 'stopped';
-    // An adopted disk may have no serial console. Without the sockets' folder, nothing tells how it ended.
+    if (POWER_OFF.test(log)) return 'stopped';
+    // Without the sockets' folder, as after a reboot of the host, nothing else tells how it ended.
     return wasKilled || !existsSync(this.#sockets) || BAD_END.test(log) ? 'failed' : 'stopped';
   }
 

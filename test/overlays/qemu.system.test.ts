@@ -1,4 +1,4 @@
-import { open, readdir } from 'node:fs/promises';
+import { open, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { execa } from 'execa';
@@ -86,15 +86,23 @@ it('reports a kernel panic at once', async () => {
   ]);
 });
 
-it('reports a power-off as stopped though the guest has no serial console, and an ended QEMU as failed', async () => {
+it('tells a power-off from a panic and an ended QEMU though the guest has no serial console', async () => {
   await using overlay = await store.gilt.overlays.start(IMAGE);
   const ending = async () => {
     await expect.poll(async () => (await overlay.info()).status).not.toBe('running');
     return (await overlay.info()).status;
   };
-  await sh(overlay, 'echo N >/sys/class/tty/ttyS0/console');
-  await overlay.exec(['systemctl', 'poweroff', '-ff']).catch(() => {});
-  expect([await ending(), await overlay.logs()]).toEqual(['stopped', expect.not.stringContaining('Power down')]);
+  const endQuietly = async (script) => {
+    await sh(overlay, 'echo N >/sys/class/tty/ttyS0/console');
+    await overlay.exec(['sh', '-c', script]).catch(() => {});
+    return [await ending(), await overlay.logs()];
+  };
+  expect(await endQuietly('systemctl poweroff -ff')).toEqual(['stopped', expect.not.stringContaining('Power down')]);
+  // As a reboot of the host does.
+  await rm(join(store.paths.runtimeFolder(), (await machineOf(store, overlay.id)).id), { recursive: true });
+  expect(await ending()).toBe('stopped');
+  await overlay.reset();
+  expect(await endQuietly('echo c >/proc/sysrq-trigger')).toEqual(['failed', expect.not.stringContaining('panic')]);
   await overlay.reset();
   process.kill((await machineOf(store, overlay.id)).process.pid, 'SIGTERM');
   expect(await ending()).toBe('failed');
