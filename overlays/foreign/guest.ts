@@ -1,7 +1,6 @@
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { GiltError } from '../../host/errors.js';
-import { poll } from '../../host/waiting.js';
 import { DEFAULT_SERVER, type Settings } from '../../registry/settings.js';
 import { whileRefused } from '../guest-http.js';
 import { LINUX } from '../linux-system.js';
@@ -18,6 +17,8 @@ const [QUIET_SECONDS, BLIND_QUIET_SECONDS] = [4, 15];
 const MAX_SETTLE_SECONDS = 300;
 /** An idle system still writes its logs. */
 const IDLE_BYTES_A_SECOND = 256 * 1024;
+const SLOW_CONNECTION_MS = 2000;
+const CLOCK_TRIES = 3;
 
 /** A disk that gilt has added nothing to. It is reached over its network card. */
 export function foreignGuest(settings: Settings): VmGuest {
@@ -47,8 +48,13 @@ function served(
   vm: Vm,
   { control, user, is_windows, server: { port, password } = DEFAULT_SERVER }: Settings,
 ): Pick<VmAgent, 'run' | 'wake'> {
-  let misses = 0;
-  const connect = (): Promise<Socket> => connectOverNetwork(vm, port, () => misses++);
+  let slowConnections = 0;
+  const connect = async (): Promise<Socket> => {
+    const start = performance.now();
+    const socket = await connectOverNetwork(vm, port);
+    if (performance.now() - start > SLOW_CONNECTION_MS) slowConnections++;
+    return socket;
+  };
   const client = SERVER_CLIENTS[control as keyof typeof SERVER_CLIENTS](connect);
   const guest = is_windows ? new ServedWindows(client, user) : new ServedLinux(client, password);
   return {
@@ -58,12 +64,12 @@ function served(
       await whileRefused({ what: `the guest's ${control} server on port ${port}`, ...deadline }, () =>
         client.shell('echo', deadline.signal),
       );
-      // A missed connection delivers the time late.
-      await poll({ what: "the guest's clock to be set", ...deadline }, async () => {
-        const before = misses;
+      // A connection that is missed, or waits its turn, delivers the time late.
+      for (let tries = 0; tries < CLOCK_TRIES; tries++) {
+        const before = slowConnections;
         await guest.wake(deadline.signal);
-        return misses === before;
-      });
+        if (slowConnections === before) return;
+      }
     },
   };
 }

@@ -13,13 +13,12 @@ const STOPPED_TIMEOUT_MS = 120_000;
 const TRIES = 3;
 
 /** Connects to a port on the network card of a guest that has no agent. */
-export async function connectOverNetwork(vm: Vm, guestPort: number, onMiss?: () => void): Promise<Socket> {
+export async function connectOverNetwork(vm: Vm, guestPort: number): Promise<Socket> {
   for (let tries = 1; ; tries++) {
     try {
       return await connectOnce(vm, guestPort);
     } catch (error) {
       if (tries === TRIES || !hasCode(error, 'guest-failed')) throw error;
-      onMiss?.();
     }
   }
 }

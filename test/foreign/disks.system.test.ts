@@ -98,7 +98,7 @@ describe('control: osworld', () => {
     await expect(Promise.all([silence, connectMeanwhile()])).resolves.toEqual(['', undefined]);
   });
 
-  it('sets the right time though the connection that brings it is missed', async () => {
+  it.each(['is missed', 'has to wait'])('sets the right time though the connection that brings it %s', async (fate) => {
     await using overlay = await overlays.start('osworld');
     const context = contextOf(store);
     const vm = await Vm.find(context.host, (await machineOf(store, overlay.id)).folder);
@@ -106,9 +106,10 @@ describe('control: osworld', () => {
     const qmp = vm.qmp.bind(vm);
     vi.spyOn(vm, 'qmp')
       .mockImplementationOnce(qmp)
-      .mockImplementationOnce(async () => {
+      .mockImplementationOnce(async (monitor) => {
         await sleep(6000);
-        throw new GiltError('guest-failed', 'Missed');
+        if (fate === 'is missed') throw new GiltError('guest-failed', 'Missed');
+        return qmp(monitor);
       });
     const { settings } = await context.findGolden('osworld');
     await foreignGuest(settings).agent(vm).wake({ timeoutMs: 300_000 });
