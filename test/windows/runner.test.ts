@@ -23,7 +23,7 @@ vi.setConfig({ testTimeout: 180_000 });
 
 const TASKKILL = 'children=$(pgrep -P "$4"); kill -KILL "$4"; for c in $children; do taskkill.exe /T /F /PID $c; done';
 
-/** The real runner in this host's PowerShell. Its files come and go directly: install.system.test.ts has QEMU's agent. */
+/** The real runner in this host's PowerShell. Its files come and go directly: install.slow.ts has QEMU's agent. */
 async function openRunner(programs = {}) {
   const shims = { 'powershell.exe': `exec '${POWERSHELL}' "$@"`, 'taskkill.exe': TASKKILL, ...programs };
   const root = scratch(

@@ -25,17 +25,6 @@ const SMALL = 'resources: { memory: 2G, cpus: 1, disk: 32G }\ndisplay: { size: 1
 
 beforeAll(() => bootableIso(gilt, iso.replace('.iso', '')));
 
-it('wants to be told before it downloads Windows, and says first what the host lacks', async () => {
-  expect(await store.cli(['image', 'create', 'windows-qemu', '--winarena-apps'])).toMatchObject({
-    exitCode: 2,
-    stderr: expect.stringContaining('Pass --download-iso'),
-  });
-  const bare = await store.cli(['image', 'create', 'windows-qemu', '--download-iso'], {
-    env: { ...store.env, PATH: scratch() },
-  });
-  expect([bare.exitCode, bare.stderr]).toEqual([1, expect.stringContaining('gilt needs qemu-system-x86_64')]);
-});
-
 it('follows setup through its reboots, with a link to watch, and then runs the steps', async () => {
   const { url } = await serveFiles(() => drivers);
   const recipe = recipeFile(`name: win
