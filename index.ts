@@ -1,54 +1,49 @@
-export type { CreateOptions, CreateResult, LockOptions, LockResult } from './api/create.js';
-export type { Adoption } from './api/cua-bench.js';
-export type { DiffOptions } from './api/diff.js';
 export type { Check, PlatformInfo } from './api/doctor.js';
-export type { ExportFormat, ExportOptions, ExportResult } from './api/export.js';
 export { Gilt, type OpenOptions } from './api/gilt.js';
 export type { ImageInfo, ImageSummary, Images } from './api/images.js';
-export type { ImportOptions, ImportResult } from './api/import.js';
-export type { PruneResult, StorePruneOptions } from './api/prune/prune.js';
-export type { Pruned, PrunedKind } from './api/prune/sweep.js';
 export type { Recipes } from './api/recipes.js';
 export type { Registries } from './api/registries.js';
-export type { RunInfo, RunOptions } from './api/runs.js';
-export type { PullOptions, PullResult, PushOptions, Transfer } from './api/share.js';
-export type { Rebuild, VerifyOptions, VerifyResult } from './api/verify.js';
+export type { Overlay, Overlays, ResetOptions, ResetResult } from './api/types.js';
+export type { Differences, FileChange, PackageChange } from './builders/diff/differences.js';
 export { type ErrorCode, GiltError } from './host/errors.js';
 export type { CallOptions, OnProgress, ProgressEvent } from './host/progress.js';
-export type { Network } from './overlays/driver.js';
-export type { TransferOptions } from './overlays/files/transfer.js';
+export type { Pruned, PrunedKind } from './host/sweep.js';
+export type { CommitOptions, CommitResult } from './images/commit.js';
+export type { CreateOptions, CreateResult, LockOptions, LockResult } from './images/create/options.js';
+export type { Adoption } from './images/cua-bench.js';
+export type { DiffOptions } from './images/diff.js';
+export type { ExportOptions, ExportResult } from './images/export.js';
+export type { ImportOptions, ImportResult } from './images/import.js';
+export type { PruneResult, StorePruneOptions } from './images/prune/prune.js';
+export type { PullOptions, PullResult, PushOptions, Transfer } from './images/share.js';
+export type { Rebuild, VerifyOptions, VerifyResult } from './images/verify.js';
+export type { Network } from './machine/driver.js';
+export type { ExecOptions, ExecResult } from './machine/exec.js';
+export type { TransferOptions } from './machine/files/transfer.js';
+export type { MachineStatus } from './machine/transport.js';
 export type { KubernetesOptions, Toleration } from './overlays/kubernetes/types.js';
-export type { ExecOptions, ExecResult } from './overlays/machine.js';
-export type { MachineStatus } from './overlays/transport.js';
 export type {
-  CommitOptions,
-  CommitResult,
-  Differences,
-  FileChange,
   ForkOptions,
-  Overlay,
   OverlayInfo,
   OverlayStatus,
-  Overlays,
-  PackageChange,
   PoolInfo,
   PoolOptions,
   Pools,
   PortRequest,
   PruneOptions,
-  ResetOptions,
-  ResetResult,
   ServeOptions,
-  SetupOptions,
   SnapshotInfo,
   Snapshots,
   StartOptions,
 } from './overlays/types.js';
-export type { LockEntry, PackageFile } from './recipes/lock.js';
+export type { LockEntry, PackageFile } from './recipes/lock-entry.js';
 export { type Mistake, RecipeError } from './recipes/mistakes.js';
 export type { Recipe, Step } from './recipes/recipe.js';
 export type { GoldenPromise } from './registry/attachments.js';
 export type { Digest } from './registry/digest.js';
+export type { ExportFormat } from './registry/formats/names.js';
 export type { Recovery } from './registry/local/names.js';
-export type { ConnectOptions } from './registry/remote/connection.js';
+export type { ConnectOptions } from './registry/remote/options.js';
 export type { Display, Hardware, PlatformName, Resources, Settings } from './registry/settings.js';
+export type { SetupOptions } from './tasks/osworld/setup.js';
+export type { RunInfo, RunOptions } from './tasks/runs.js';

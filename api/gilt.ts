@@ -1,14 +1,17 @@
 import { GiltError } from '../host/errors.js';
+import type { PruneResult, StorePruneOptions } from '../images/prune/prune.js';
+import { type Context, openContext } from '../overlays/context.js';
 import type { KubernetesOptions } from '../overlays/kubernetes/types.js';
-import type { Overlays, Pools, Snapshots } from '../overlays/types.js';
+import type { OverlayManager } from '../overlays/manager.js';
+import type { Pools, Snapshots } from '../overlays/types.js';
 import type { PlatformName } from '../registry/settings.js';
-import { Context } from './context.js';
+import type { RunInfo, RunOptions } from '../tasks/runs.js';
 import type { Check, PlatformInfo } from './doctor.js';
 import { Images } from './images.js';
-import type { PruneResult, StorePruneOptions } from './prune/prune.js';
+import { overlaysOf } from './overlays.js';
 import { Recipes } from './recipes.js';
 import { Registries } from './registries.js';
-import type { RunInfo, RunOptions } from './runs.js';
+import type { Overlays } from './types.js';
 
 export interface OpenOptions {
   /** Laid over `process.env`: the XDG folders choose the store, and DOCKER_HOST or GILT_ENGINE the engine. */
@@ -27,56 +30,51 @@ export class Gilt {
   readonly recipes: Recipes;
   readonly registries: Registries;
   readonly #context: Context;
+  readonly #cluster: KubernetesOptions | undefined;
+  #manager: Promise<OverlayManager> | undefined;
 
-  private constructor(context: Context) {
+  private constructor(context: Context, cluster: KubernetesOptions | undefined) {
     this.#context = context;
+    this.#cluster = cluster;
     this.images = new Images(context);
     this.recipes = new Recipes(context);
     this.registries = new Registries(context);
-    this.overlays = {
-      start: async (...args) => (await context.place()).start(...args),
-      startMany: async (...args) => (await context.place()).startMany(...args),
-      fork: async (...args) => (await context.place()).fork(...args),
-      forkMany: async (...args) => (await context.place()).forkMany(...args),
-      get: async (id) => (await context.place()).get(id),
-      list: async () => (await context.place()).list(),
-      remove: async (id) => (await context.place()).remove(id),
-      removeAll: async () => (await context.place()).removeAll(),
-    };
+    this.overlays = overlaysOf(context, () => this.#overlayManager());
     const local = (what: string): Context => {
-      if (!context.kubernetes) return context;
+      if (!cluster) return context;
       throw new GiltError('unsupported', `There are no ${what} on Kubernetes`);
     };
-    const snapshots = async (): Promise<Snapshots> => (await local('snapshots').manager()).snapshots();
+    const snapshots = async (): Promise<Snapshots> =>
+      new (await import('../overlays/snapshots/snapshots.js')).SnapshotStore(local('snapshots'));
     this.snapshots = {
       list: async () => (await snapshots()).list(),
       delete: async (name) => (await snapshots()).delete(name),
       prune: async (options) => (await snapshots()).prune(options),
     };
-    this.pools = {
-      set: async (...args) => (await local('pools').pools()).set(...args),
-      list: async () => (await local('pools').pools()).list(),
-    };
+    const pools = async (): Promise<Pools> =>
+      new (await import('../overlays/pools/pools.js')).PoolSettings(local('pools'));
+    this.pools = { set: async (...args) => (await pools()).set(...args), list: async () => (await pools()).list() };
   }
 
   static async open({ env, on = 'local', kubernetes }: OpenOptions = {}): Promise<Gilt> {
     if (on !== 'local' && on !== 'kubernetes')
       throw new GiltError('usage', `Overlays run on local or kubernetes, not on ${JSON.stringify(on)}`);
-    return new Gilt(new Context({ ...process.env, ...env }, on === 'kubernetes' ? (kubernetes ?? {}) : undefined));
+    return new Gilt(openContext({ ...process.env, ...env }), on === 'kubernetes' ? (kubernetes ?? {}) : undefined);
   }
 
   /** One task: starts an overlay, runs the command, records it and removes the overlay. */
   async run(image: string, command: string[], options: RunOptions = {}): Promise<RunInfo> {
-    return (await import('./runs.js')).runTask(this.#context, image, command, options);
+    const { runTask } = await import('../tasks/runs.js');
+    return runTask(this.#context, await this.#overlayManager(), image, command, options);
   }
 
   async runs(): Promise<RunInfo[]> {
-    return (await import('./runs.js')).listRuns(this.#context);
+    return (await import('../tasks/runs.js')).listRuns(this.#context);
   }
 
   /** Frees what nothing uses on this computer. */
   async prune(options: StorePruneOptions = {}): Promise<PruneResult> {
-    return (await import('./prune/prune.js')).prune(this.#context, options);
+    return (await import('../images/prune/prune.js')).prune(this.#context, options);
   }
 
   /** Each platform, and whether this host can build and run it. */
@@ -86,5 +84,14 @@ export class Gilt {
 
   async doctor(): Promise<Check[]> {
     return (await import('./doctor.js')).runChecks(this.#context);
+  }
+
+  /** Loaded on first use, like all that a listing of images does not need. */
+  #overlayManager(): Promise<OverlayManager> {
+    const [context, cluster] = [this.#context, this.#cluster];
+    this.#manager ??= cluster
+      ? import('../overlays/kubernetes/manager.js').then(({ ClusterManager }) => new ClusterManager(context, cluster))
+      : import('../overlays/local-manager.js').then(({ LocalManager }) => new LocalManager(context));
+    return this.#manager;
   }
 }

@@ -1,23 +1,25 @@
 import { existsSync } from 'node:fs';
+import type { Differences } from '../builders/diff/differences.js';
 import { GiltError } from '../host/errors.js';
 import type { Architecture } from '../host/host.js';
 import { checkName } from '../host/names.js';
 import type { CallOptions } from '../host/progress.js';
 import { keepReserve, spendReserve } from '../host/reserve.js';
 import { GiB, MiB } from '../host/units.js';
-import type { Differences } from '../overlays/types.js';
+import type { CreateOptions, CreateResult } from '../images/create/options.js';
+import type { Adoption } from '../images/cua-bench.js';
+import type { DiffOptions } from '../images/diff.js';
+import type { ExportOptions, ExportResult } from '../images/export.js';
+import type { ImportOptions, ImportResult } from '../images/import.js';
+import { withLease } from '../images/leases.js';
+import type { PullOptions, PullResult, PushOptions, Transfer } from '../images/share.js';
+import type { VerifyOptions, VerifyResult } from '../images/verify.js';
+import type { Context } from '../overlays/context.js';
+import { findGolden, noSuchImage } from '../overlays/goldens.js';
 import type { GoldenPromise } from '../registry/attachments.js';
 import { type Digest, hexOf } from '../registry/digest.js';
 import { type PastEntry, type Recovery, recoverNames } from '../registry/local/names.js';
 import type { PlatformName, Settings } from '../registry/settings.js';
-import type { Context } from './context.js';
-import type { CreateOptions, CreateResult } from './create.js';
-import type { Adoption } from './cua-bench.js';
-import type { DiffOptions } from './diff.js';
-import type { ExportOptions, ExportResult } from './export.js';
-import type { ImportOptions, ImportResult } from './import.js';
-import type { PullOptions, PullResult, PushOptions, Transfer } from './share.js';
-import type { VerifyOptions, VerifyResult } from './verify.js';
 
 export interface ImageSummary {
   digest: Digest;
@@ -55,7 +57,7 @@ export class Images {
 
   /** Builds a recipe, given as a file or a built-in name, and names the result once its tests pass. */
   async create(recipe: string, options: CreateOptions = {}): Promise<CreateResult> {
-    const { createImage } = await import('./create.js');
+    const { createImage } = await import('../images/create/create.js');
     return createImage(this.#context, recipe, options);
   }
 
@@ -66,7 +68,7 @@ export class Images {
 
   async info(image: string): Promise<ImageInfo> {
     const { store } = this.#context;
-    const golden = await this.#context.findGolden(image);
+    const golden = await findGolden(this.#context, image);
     const names = await store.names();
     const name = names.has(image) ? image : [...names].find(([, { digest }]) => digest === golden.digest)?.[0];
     const entry = (await store.entryOf(image, golden.digest)) ?? (await store.describe(golden, { description: '' }));
@@ -78,8 +80,8 @@ export class Images {
     checkName('image name', target);
     if (source === target) throw new GiltError('usage', `"${source}" cannot be cloned onto itself`);
     const { store } = this.#context;
-    return this.#context.withLease(async (lease) => {
-      const golden = await this.#context.findGolden(source, lease);
+    return withLease(this.#context, async (lease) => {
+      const golden = await findGolden(this.#context, source, lease);
       store.checkWhole(golden);
       const { promise, committed_from, source: attached } = (await store.entryOf(source, golden.digest)) ?? {};
       if (attached) await lease.add(attached);
@@ -93,7 +95,7 @@ export class Images {
   /** What the name stands for now, and then what it stood for before, newest first. */
   async history(name: string): Promise<ImageSummary[]> {
     const entry = (await this.#context.store.names()).get(name);
-    if (!entry) throw await this.#context.noSuchImage(name);
+    if (!entry) throw await noSuchImage(this.#context.store, name);
     return [entry, ...entry.history].map((past) => this.#summarise(past));
   }
 
@@ -106,7 +108,7 @@ export class Images {
     if (digest && current && matches.length === 0 && isMeant(current)) return current;
     const [target] = matches;
     if (target && matches.length === 1) {
-      store.checkWhole(await this.#context.findGolden(target.digest));
+      store.checkWhole(await findGolden(this.#context, target.digest));
       const entry = await store.rollBack(name, target.digest);
       if (entry) return this.#summarise(entry);
     }
@@ -120,42 +122,42 @@ export class Images {
 
   /** The files and packages that differ, going from the first image to the second. VMs are booted for this. */
   async diff(first: string, second: string, options: DiffOptions = {}): Promise<Differences> {
-    return (await import('./diff.js')).diffImages(this.#context, first, second, options);
+    return (await import('../images/diff.js')).diffImages(this.#context, first, second, options);
   }
 
   /** A golden that fails the check is a result, not an error. */
   async verify(image: string, options: VerifyOptions = {}): Promise<VerifyResult> {
-    return (await import('./verify.js')).verifyImage(this.#context, image, options);
+    return (await import('../images/verify.js')).verifyImage(this.#context, image, options);
   }
 
   /** Sends only what the registry lacks. The same image always gives the same manifest. */
   async push(image: string, reference: string, options: PushOptions = {}): Promise<Transfer> {
-    return (await import('./share.js')).pushImage(this.#context, image, reference, options);
+    return (await import('../images/share.js')).pushImage(this.#context, image, reference, options);
   }
 
   /** Takes gilt's images, anybody's container images, containerDisks and Lume's images. */
   async pull(reference: string, options: PullOptions = {}): Promise<PullResult> {
-    return (await import('./share.js')).pullImage(this.#context, reference, options);
+    return (await import('../images/share.js')).pullImage(this.#context, reference, options);
   }
 
   async export(image: string, path: string, options: ExportOptions = {}): Promise<ExportResult> {
-    return (await import('./export.js')).exportImage(this.#context, image, path, options);
+    return (await import('../images/export.js')).exportImage(this.#context, image, path, options);
   }
 
   async import(path: string, options: ImportOptions = {}): Promise<ImportResult> {
-    return (await import('./import.js')).importImage(this.#context, path, options);
+    return (await import('../images/import.js')).importImage(this.#context, path, options);
   }
 
   /** Copies the images of cua-bench, and leaves its folders as they are. `force` replaces names that are taken. */
   async importCuaBench(options: CallOptions & { force?: boolean } = {}): Promise<Adoption[]> {
-    return (await import('./cua-bench.js')).adoptCuaImages(this.#context, options);
+    return (await import('../images/cua-bench.js')).importCuaImages(this.#context, options);
   }
 
   /** Removes a name and its history. Files stay for as long as another name or an overlay uses them. */
   async delete(name: string): Promise<void> {
     await spendReserve(this.#context.host.paths);
-    if (!(await this.#context.store.deleteName(name))) throw await this.#context.noSuchImage(name);
-    await this.#context.freeUnused();
+    if (!(await this.#context.store.deleteName(name))) throw await noSuchImage(this.#context.store, name);
+    await (await import('../overlays/collect.js')).freeUnused(this.#context);
     await keepReserve(this.#context.host.paths);
   }
 
@@ -168,11 +170,7 @@ export class Images {
     const { digest, platform, size, created_at, description, main_file, resources, parent, committed_from } = entry;
     const config = { memory: exactSize(resources.memory), cpus: `${resources.cpus}`, disk: exactSize(resources.disk) };
     return {
-      digest,
-      platform,
-      size,
-      created_at,
-      description,
+      ...{ digest, platform, size, created_at, description },
       path: this.#context.store.blobPath(main_file),
       config,
       parent,

@@ -1,8 +1,9 @@
+import type { LockOptions, LockResult } from '../images/create/options.js';
+import type { Context } from '../overlays/context.js';
+import { DEFAULT_PLATFORM } from '../platforms/table.js';
 import type { Builtin } from '../recipes/builtins.js';
 import type { LoadOptions } from '../recipes/load.js';
 import type { Recipe } from '../recipes/recipe.js';
-import type { Context } from './context.js';
-import type { LockOptions, LockResult } from './create.js';
 
 export class Recipes {
   readonly #context: Context;
@@ -13,8 +14,8 @@ export class Recipes {
 
   /** The recipe with its fragments and variables resolved. A `RecipeError` lists all of its mistakes. */
   async check(source: string, options: LoadOptions = {}): Promise<Recipe> {
-    const [{ loadRecipe }, { isBuiltinRecipe }] = await Promise.all([
-      import('../recipes/load.js'),
+    const [{ loadRecipe, checkFit }, { isBuiltinRecipe }] = await Promise.all([
+      import('../platforms/fit.js'),
       import('../recipes/builtins.js'),
     ]);
     const recipe = await loadRecipe(source, options);
@@ -22,17 +23,17 @@ export class Recipes {
     const { image } = recipe.from;
     const base =
       (await this.#context.store.find(image)) ?? ((await isBuiltinRecipe(image)) ? await loadRecipe(image) : undefined);
-    if (base?.platform) (await import('../recipes/platform-fit.js')).checkFit(recipe, base.platform);
+    if (base?.platform) checkFit(recipe, base.platform);
     return { ...recipe, platform: base?.platform };
   }
 
   /** Completes the recipe's lock, or with `update` moves it on. It runs the steps, but not the tests. */
   async lock(source: string, options: LockOptions = {}): Promise<LockResult> {
-    return (await import('./create.js')).lockRecipe(this.#context, source, options);
+    return (await import('../images/create/create.js')).lockRecipe(this.#context, source, options);
   }
 
   /** Writes a recipe to start from, on top of the image `from`. */
-  async init(path: string, { from = 'linux-docker' }: { from?: string } = {}): Promise<void> {
+  async init(path: string, { from = DEFAULT_PLATFORM }: { from?: string } = {}): Promise<void> {
     await (await import('../recipes/template.js')).writeTemplate(path, from);
   }
 

@@ -1,6 +1,6 @@
-import type { ConnectOptions } from '../registry/remote/connection.js';
+import type { Context } from '../overlays/context.js';
 import type { Login } from '../registry/remote/credentials.js';
-import type { Context } from './context.js';
+import type { ConnectOptions } from '../registry/remote/options.js';
 
 export class Registries {
   readonly #context: Context;

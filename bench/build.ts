@@ -1,7 +1,10 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { CLI_FILE } from '../host/package-files.js';
-import { ensureImage } from '../overlays/container/images.js';
+import { provenanceOf } from '../images/provenance.js';
+import { findGolden } from '../overlays/goldens.js';
+import { ContainerDriver } from '../platforms/container/driver.js';
+import { ensureImage } from '../platforms/container/images.js';
 import { startPrivateDocker } from '../scripts/private-docker.js';
 import { Desktop } from './desktop.js';
 import { type Comparison, ROUNDS, time } from './measure.js';
@@ -52,7 +55,7 @@ export async function benchFirstVm(): Promise<Comparison[]> {
   await using desktop = await Desktop.open('linux-qemu', docker.address);
   const gilt = await time('the first build of linux-qemu', 1, () => desktop.build());
 
-  const locked = (await desktop.context.sourceOf('linux-qemu'))?.lock.packages ?? [];
+  const locked = (await provenanceOf(desktop.context.store, 'linux-qemu'))?.lock.packages ?? [];
   // mkosi boots by UEFI, and takes the loader from the image.
   const packages = [...locked.flatMap(({ files }) => files.map(({ name }) => name)), 'systemd-boot-efi'];
   await writeFile(join(desktop.folder, 'mkosi.yaml'), MKOSI);
@@ -76,6 +79,6 @@ export async function benchFirstVm(): Promise<Comparison[]> {
 
 /** The engine's tag for an image's first `count` layers. */
 async function tagOf({ context }: Desktop, image: string, count?: number): Promise<string> {
-  const layers = context.store.filesOf(await context.findGolden(image)).slice(0, count);
-  return ensureImage(context.host, await (await context.drivers.container()).engine({}), layers);
+  const layers = context.store.filesOf(await findGolden(context, image)).slice(0, count);
+  return ensureImage(context.host, await context.drivers.get(ContainerDriver).engine({}), layers);
 }

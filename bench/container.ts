@@ -1,10 +1,11 @@
 import { execa } from 'execa';
-import { Context } from '../api/context.js';
-import { OWN_PODMAN } from '../host/engine.js';
 import { randomId } from '../host/files.js';
-import { podmanSocket } from '../host/podman-service.js';
 import { Gilt } from '../index.js';
-import { imageTag } from '../overlays/container/images.js';
+import { type Context, openContext } from '../overlays/context.js';
+import { ContainerDriver } from '../platforms/container/driver.js';
+import { OWN_PODMAN } from '../platforms/container/engine.js';
+import { imageTag } from '../platforms/container/images.js';
+import { podmanSocket } from '../platforms/container/podman-service.js';
 import { envList, INIT_PATH } from '../registry/golden.js';
 import { type Comparison, ROUNDS, type Sample, time, timeResets } from './measure.js';
 
@@ -12,7 +13,7 @@ const IMAGE = 'linux-docker';
 
 export async function benchContainer(engine: string, env: Record<string, string>): Promise<Comparison[]> {
   const { small, large } = await timeResets(await Gilt.open({ env }), IMAGE);
-  const plain = await timePlainDocker(new Context({ ...process.env, ...env }));
+  const plain = await timePlainDocker(openContext({ ...process.env, ...env }));
   return [
     {
       measure: `${engine} reset, against docker rm -f and docker run`,
@@ -35,7 +36,7 @@ export async function benchContainer(engine: string, env: Record<string, string>
 async function timePlainDocker({ host, store, drivers }: Context): Promise<Sample> {
   const golden = await store.find(IMAGE);
   if (!golden) throw new Error(`${IMAGE} is not built`);
-  const engine = await (await drivers.container()).engine({});
+  const engine = await drivers.get(ContainerDriver).engine({});
   // Also wakes gilt's Podman service.
   await engine.facts();
   const isPodman = engine.address === OWN_PODMAN;

@@ -2,9 +2,9 @@ import { cp, mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { stringify } from 'yaml';
-import { Context } from '../api/context.js';
 import { CLI_FILE } from '../host/package-files.js';
-import { loadRecipe } from '../recipes/load.js';
+import { type Context, openContext } from '../overlays/context.js';
+import { loadRecipe } from '../platforms/fit.js';
 import type { Recipe, Step } from '../recipes/recipe.js';
 
 /** A built-in desktop written out as one recipe without its tests, and an empty store and cache to build it in. */
@@ -19,7 +19,7 @@ export class Desktop implements AsyncDisposable {
     this.folder = folder;
     this.recipe = recipe;
     // Reading extra certificates would add to every start of Node what no build needs.
-    this.context = new Context({
+    this.context = openContext({
       ...process.env,
       ...store,
       DOCKER_HOST: dockerHost,

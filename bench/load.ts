@@ -2,10 +2,11 @@ import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { execa } from 'execa';
-import type { Context } from '../api/context.js';
 import { CLI_FILE } from '../host/package-files.js';
 import { poll } from '../host/waiting.js';
 import type { Gilt, OverlayInfo } from '../index.js';
+import type { Context } from '../overlays/context.js';
+import { ContainerDriver } from '../platforms/container/driver.js';
 import { lockStore } from '../registry/local/leases.js';
 import { type NameEntry, writeNames } from '../registry/local/names.js';
 import { processesOf, stopServices } from '../scripts/scratch-stores.js';
@@ -95,7 +96,7 @@ export async function benchEndurance(context: Context): Promise<Comparison[]> {
 
 /** The processes, containers, volumes, sockets and files of a store. */
 async function inventory({ host: { paths }, drivers }: Context): Promise<string[]> {
-  const engine = await (await drivers.container()).engine({});
+  const engine = await drivers.get(ContainerDriver).engine({});
   const containers = await engine.request('list its containers', (docker) => docker.listContainers({ all: true }));
   const { Volumes } = await engine.request('list its volumes', (docker) => docker.listVolumes());
   const folders = [paths.data, paths.state, paths.runtimeFolder()];

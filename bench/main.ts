@@ -1,13 +1,14 @@
 // Usage: npm run bench [-- store vm docker podman pools forks screenshots share cluster names resets crowd rebuild mkosi]. docs/benchmarks.md has the method.
+
 import { mkdir, writeFile } from 'node:fs/promises';
 import { cpus, totalmem } from 'node:os';
-import { Context } from '../api/context.js';
 import { Progress } from '../cli/progress.js';
 import { table } from '../cli/text.js';
-import { findQemu } from '../host/qemu.js';
 import { formatSize } from '../host/units.js';
 import { Gilt } from '../index.js';
-import { emptyTrash } from '../overlays/trash.js';
+import { emptyTrash } from '../machine/trash.js';
+import { openContext } from '../overlays/context.js';
+import { findQemu } from '../platforms/qemu/program.js';
 import { startPrivateDocker } from '../scripts/private-docker.js';
 import { benchFirstVm, benchRebuild } from './build.js';
 import { benchCluster } from './cluster.js';
@@ -23,7 +24,7 @@ import { benchVm } from './vm.js';
 const RESULT_FILE = 'out/bench.json';
 
 const gilt = await Gilt.open();
-const context = new Context(process.env);
+const context = openContext();
 const parts: Record<string, () => Promise<Comparison[]>> = {
   store: () => benchStore(gilt, context),
   vm: () => benchVm(gilt, context),

@@ -1,10 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
-import type { Context } from '../api/context.js';
 import { randomId } from '../host/files.js';
 import { CLI_FILE } from '../host/package-files.js';
 import { MiB } from '../host/units.js';
 import type { Gilt } from '../index.js';
+import type { Context } from '../overlays/context.js';
 import { type Comparison, sampleOf } from './measure.js';
 
 const IMAGE = 'linux-qemu';

@@ -1,14 +1,16 @@
 import { copyFile, readdir, readFile, readlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Context } from '../api/context.js';
+import { DisplayClient } from '../desktop/display-client.js';
+import { encodeFrame } from '../desktop/pictures.js';
 import { randomId } from '../host/files.js';
 import { createStaging } from '../host/staging.js';
 import type { Gilt } from '../index.js';
-import { DisplayClient } from '../overlays/display/client.js';
-import { encodeFrame } from '../overlays/display/pictures.js';
-import type { Machine } from '../overlays/machine.js';
-import type { RunningVm } from '../overlays/qemu/driver.js';
+import type { Machine } from '../machine/machine.js';
+import type { Context } from '../overlays/context.js';
+import { findGolden } from '../overlays/goldens.js';
+import type { RunningVm } from '../platforms/qemu/driver.js';
+import { QemuDriver } from '../platforms/qemu/driver.js';
 import {
   type Comparison,
   checkClean,
@@ -66,8 +68,8 @@ async function afterBoots<T>(
   finish: (machine: Machine) => Promise<unknown>,
   useLast: (boot: Sample, folder: string, last: RunningVm) => Promise<T>,
 ): Promise<T> {
-  const driver = await context.drivers.qemu();
-  const golden = await context.findGolden(IMAGE);
+  const driver = context.drivers.get(QemuDriver);
+  const golden = await findGolden(context, IMAGE);
   await using staging = await createStaging(context.host.paths);
   let folder = join(staging.folder, randomId());
   const copyAndBoot = async (): Promise<void> => {

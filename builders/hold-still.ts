@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { PassThrough } from 'node:stream';
 import { within } from '../host/waiting.js';
-import type { Machine } from '../overlays/machine.js';
-import { guestScript, shell } from '../overlays/transport.js';
+import type { Machine } from '../machine/machine.js';
+import { guestScript, shell } from '../machine/transport.js';
 import { DEFAULT_PATH } from '../registry/settings.js';
 import { STEP_TIMEOUT_MS } from './operations.js';
 

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import { ifExists } from '../host/files.js';
-import { type GuestFile, listHostFiles } from '../overlays/files/host-files.js';
+import { type GuestFile, listHostFiles } from '../machine/files/host-files.js';
 import type { Recipe } from '../recipes/recipe.js';
 import { portable, withDigests } from './operations.js';
 

@@ -1,6 +1,6 @@
 import { packageFile } from '../host/package-files.js';
-import { type GuestFile, listHostFiles } from '../overlays/files/host-files.js';
-import type { MachineSettings } from '../overlays/machine.js';
+import { type GuestFile, listHostFiles } from '../machine/files/host-files.js';
+import type { MachineSettings } from '../machine/machine.js';
 import { type Digest, digestOf, hashFile } from '../registry/digest.js';
 import { DEFAULT_PATH } from '../registry/settings.js';
 
@@ -47,6 +47,8 @@ export interface RebootOperation extends Common {
 
 export const STEP_TIMEOUT_MS = 3_600_000;
 export const ROOT_SETTINGS: MachineSettings = { user: 'root', env: { PATH: DEFAULT_PATH } };
+
+export const SHUT_DOWN: RebootOperation = { ...asStep('Shut down'), kind: 'reboot' };
 
 export function asStep(title: string): Common {
   return { title, user: 'root', timeoutMs: STEP_TIMEOUT_MS };

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { GiltError } from '../host/errors.js';
 import { VERSION } from '../host/package-files.js';
-import type { LockEntry, LockedBase, PackageFile, PackageSet } from '../recipes/lock.js';
+import type { LockEntry, LockedBase, PackageFile, PackageSet } from '../recipes/lock-entry.js';
 import type { Digest } from '../registry/digest.js';
-import type { SdkPin } from '../registry/formats/avd.js';
+import type { SdkPin } from '../registry/golden.js';
 
 /** `fill` keeps what a lock has and chooses the rest, `exact` chooses nothing, and `update` chooses everything. */
 export type LockMode = 'fill' | 'exact' | 'update';
@@ -42,7 +42,7 @@ export class Pins {
   readonly packages: PackagePins;
   readonly tools: PackagePins;
   readonly locked: LockEntry | undefined;
-  /** The packages of Android's SDK that this build used, by their paths. */
+  /** The packages of an SDK that this build used, by their paths. */
   readonly sdk = new Map<string, SdkPin>();
   readonly #downloads = new Map<string, Digest>();
   #base: LockedBase = {};

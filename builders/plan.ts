@@ -1,6 +1,6 @@
 import { GiltError } from '../host/errors.js';
 import { formatSize } from '../host/units.js';
-import { type GuestFile, textFile } from '../overlays/files/host-files.js';
+import { type GuestFile, textFile } from '../machine/files/host-files.js';
 import type { Recipe, Step } from '../recipes/recipe.js';
 import { DEFAULT_DISPLAY, DEFAULT_HARDWARE, DEFAULT_SETTINGS, type Settings } from '../registry/settings.js';
 import type { Base } from './build.js';
@@ -24,13 +24,15 @@ export interface Dialect {
   installPackages(step: Step & { kind: 'packages' }, env: Record<string, string>): Operation;
   /** Absent where there are no services. */
   serviceFiles?(name: string, command: string, user: string): GuestFile[];
+  /** What a recipe inherits from its base, where that is not all of the base's settings. */
+  inherit?(base: Base): Settings;
   /** Adds what the system needs to the settings that the recipe and its base give. */
   complete(settings: Settings): Settings;
   runtimeFiles(settings: Settings): Promise<GuestFile[]>;
 }
 
 export async function planBuild(recipe: Recipe, base: Base, { copied }: HostInputs, dialect: Dialect): Promise<Plan> {
-  const inherited = base.settings;
+  const inherited = dialect.inherit?.(base) ?? base.settings;
   const display = (recipe.display ?? inherited.display) && {
     ...DEFAULT_DISPLAY,
     ...inherited.display,

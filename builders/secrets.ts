@@ -2,8 +2,8 @@ import { createReadStream } from 'node:fs';
 import { GiltError } from '../host/errors.js';
 import type { OnProgress } from '../host/progress.js';
 import { formatSize } from '../host/units.js';
-import type { Machine } from '../overlays/machine.js';
-import { shell } from '../overlays/transport.js';
+import type { Machine } from '../machine/machine.js';
+import { shell } from '../machine/transport.js';
 
 /** Linux takes no variable over 128 KiB. */
 export const MAX_SECRET_BYTES = 64 * 1024;

@@ -5,7 +5,7 @@ import { readDocument, writeDocument } from '../host/documents.js';
 import { ifExists, publishFile } from '../host/files.js';
 import { lock } from '../host/locks.js';
 import type { Paths } from '../host/paths.js';
-import { type CallOptions, inStep, reportCached } from '../host/progress.js';
+import { type CallOptions, inStep, notify, reportCached } from '../host/progress.js';
 import { type Digest, type HashedFile, hexOf, isDigest, keyOf } from '../registry/digest.js';
 import type { Extras } from '../registry/golden.js';
 import { explainMiss, type TitledInputs } from './cache-misses.js';
@@ -76,7 +76,7 @@ export class StepCache {
     else {
       const miss =
         this.reusesSteps && this.#lastBuild.length > 0 ? explainMiss({ title, inputs }, this.#lastBuild) : undefined;
-      if (miss?.isOwn) call.onProgress?.({ type: 'notice', message: `"${title}" is not cached: ${miss.reason}` });
+      if (miss?.isOwn) notify(call, `"${title}" is not cached: ${miss.reason}`);
       result = await inStep(title, call, async () => {
         if (miss && !miss.isOwn) call.onProgress?.({ type: 'output', line: `Not cached: ${miss.reason}` });
         return this.#keep(key, await make());

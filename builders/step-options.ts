@@ -1,4 +1,4 @@
-import type { CheckedOptions } from '../overlays/machine.js';
+import type { CheckedOptions } from '../machine/exec.js';
 import type { Build } from './build.js';
 
 /** These reach a step but no cache key and no golden. */

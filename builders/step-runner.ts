@@ -1,7 +1,7 @@
 import { stat } from 'node:fs/promises';
 import { GiltError } from '../host/errors.js';
 import { inStep } from '../host/progress.js';
-import type { Machine } from '../overlays/machine.js';
+import type { Machine } from '../machine/machine.js';
 import { type Digest, type HashedFile, keyOf } from '../registry/digest.js';
 import type { Build } from './build.js';
 import {
@@ -19,7 +19,7 @@ import { StepSecrets } from './secrets.js';
 import { stepOptions } from './step-options.js';
 
 /** Turns one piece of work into the next file of a stack: a layer, or a disk. */
-export interface Workbench {
+export interface Executor {
   /** Goes into cache keys. Change it when the same operation would give another file. */
   readonly format: string;
   /** `run` itself ends whatever the work left running. */
@@ -42,15 +42,15 @@ interface Task {
   make(): Promise<HashedFile>;
 }
 
-interface Place {
-  bench: Workbench;
+interface StepSite {
+  executor: Executor;
   stack: HashedFile[];
   build: Build;
 }
 
 /** Applies each operation to the result of the one before, or takes its result from the cache. */
 export async function runSteps(
-  bench: Workbench,
+  executor: Executor,
   base: HashedFile[],
   operations: Operation[],
   build: Build,
@@ -58,10 +58,10 @@ export async function runSteps(
 ): Promise<HashedFile[]> {
   let stack = base;
   for (const operation of operations) {
-    stack = (await bench.makeRoom?.(stack)) ?? stack;
-    const task = await taskFor(operation, { bench, stack, build }, pins);
+    stack = (await executor.makeRoom?.(stack)) ?? stack;
+    const task = await taskFor(operation, { executor, stack, build }, pins);
     if (!task) continue;
-    const inputs = { format: bench.format, on: keyOfStack(stack), epoch: build.epoch, ...task.inputs };
+    const inputs = { format: executor.format, on: keyOfStack(stack), epoch: build.epoch, ...task.inputs };
     stack = [...stack, await build.cache.step(operation.title, inputs, build, task.make)];
   }
   return stack;
@@ -79,32 +79,32 @@ export function pinDownload(url: string, declared: Digest | undefined, build: Bu
   );
 }
 
-async function taskFor(operation: Operation, place: Place, pins: PackagePins): Promise<Task | undefined> {
-  const { bench, stack } = place;
+async function taskFor(operation: Operation, site: StepSite, pins: PackagePins): Promise<Task | undefined> {
+  const { executor, stack } = site;
   switch (operation.kind) {
     case 'command':
-      return commandTask(operation, place);
+      return commandTask(operation, site);
     case 'files':
       return {
         inputs: { user: operation.user, files: summarise(operation.files) },
-        make: () => bench.add(stack, operation),
+        make: () => executor.add(stack, operation),
       };
     case 'packages':
-      return packagesTask(operation, place, pins);
+      return packagesTask(operation, site, pins);
     case 'download':
-      return downloadTask(operation, place);
+      return downloadTask(operation, site);
     case 'reboot': {
-      const reboot = bench.reboot?.bind(bench);
+      const reboot = executor.reboot?.bind(executor);
       return reboot && { inputs: { script: 'reboot' }, make: () => reboot(stack, operation.timeoutMs) };
     }
   }
 }
 
-function commandTask(operation: CommandOperation, { bench, stack, build }: Place): Task {
+function commandTask(operation: CommandOperation, { executor, stack, build }: StepSite): Task {
   const { script, user, env, secrets: names } = operation;
   const make = async (): Promise<HashedFile> => {
     const secrets = new StepSecrets(names, build.secrets);
-    const made = await bench.run(stack, (machine) =>
+    const made = await executor.run(stack, (machine) =>
       secrets.lend(
         machine,
         { argv: machine.system.script(script), user, onProgress: build.onProgress },
@@ -112,13 +112,13 @@ function commandTask(operation: CommandOperation, { bench, stack, build }: Place
           machine.mustRun('Its command', argv, {
             ...stepOptions(operation, build),
             onProgress,
-            killLeftovers: !bench.endsProcesses,
+            killLeftovers: !executor.endsProcesses,
           }),
       ),
     );
     const leak = await secrets.findIn(made.path);
     if (!leak) return made;
-    const where = (await bench.pathAt?.(made, leak.offset)) ?? 'the image';
+    const where = (await executor.pathAt?.(made, leak.offset)) ?? 'the image';
     throw new GiltError('guest-failed', `It left the secret ${leak.name} in ${where}`, {
       hint: 'Write a secret only under /run or /dev/shm, which no image keeps.',
     });
@@ -126,24 +126,24 @@ function commandTask(operation: CommandOperation, { bench, stack, build }: Place
   return { inputs: { user, script, variables: env, secrets: names }, make };
 }
 
-async function packagesTask(operation: PackagesOperation, place: Place, pins: PackagePins): Promise<Task> {
-  const { bench, stack, build } = place;
+async function packagesTask(operation: PackagesOperation, site: StepSite, pins: PackagePins): Promise<Task> {
+  const { executor, stack, build } = site;
   const request = requestOf(operation);
   const question = { request, on: keyOfStack(stack), mirror: build.host.env.GILT_DEBIAN_MIRROR };
   const files = await pins.next(request, () =>
     build.cache.choice(question, () =>
       inStep(`${operation.title} (choose and download)`, build, () =>
-        bench.inspect(stack, (machine) => choosePackages(machine, operation, build)),
+        executor.inspect(stack, (machine) => choosePackages(machine, operation, build)),
       ),
     ),
   );
   return {
     inputs: { ...packageInputs(files), request, variables: operation.env },
-    make: () => bench.run(stack, (machine) => installFiles(machine, operation, files, build)),
+    make: () => executor.run(stack, (machine) => installFiles(machine, operation, files, build)),
   };
 }
 
-async function downloadTask(operation: DownloadOperation, { bench, stack, build }: Place): Promise<Task> {
+async function downloadTask(operation: DownloadOperation, { executor, stack, build }: StepSite): Promise<Task> {
   const { title, url, path, mode, user, timeoutMs } = operation;
   const limited = (): Build => {
     const timeout = AbortSignal.timeout(timeoutMs);
@@ -154,7 +154,7 @@ async function downloadTask(operation: DownloadOperation, { bench, stack, build 
     const { path: hostPath } = await build.downloads.fetch(url, digest, limited());
     const { size } = await stat(hostPath);
     const file = { type: 'file', path, mode, size, source: { hostPath, digest } } as const;
-    return bench.add(stack, { ...addFiles(title, [file]), user, timeoutMs });
+    return executor.add(stack, { ...addFiles(title, [file]), user, timeoutMs });
   };
   return { inputs: { user, files: { [path]: `file ${mode} ${digest}` } }, make };
 }

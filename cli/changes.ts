@@ -1,6 +1,6 @@
-import type { VerifyResult } from '../api/verify.js';
-import type { Differences } from '../overlays/types.js';
-import type { LockEntry } from '../recipes/lock.js';
+import type { Differences } from '../builders/diff/differences.js';
+import type { VerifyResult } from '../images/verify.js';
+import type { LockEntry } from '../recipes/lock-entry.js';
 import type { GoldenPromise } from '../registry/attachments.js';
 import { HOW_TO_MEND } from '../registry/local/store.js';
 

@@ -64,22 +64,9 @@ export function placeOf(command: Command): Pick<OpenOptions, 'on' | 'kubernetes'
     return {};
   }
   const { context, namespace, workerImage, kvmResource, nodeSelector, plainHttp, caFile } = flags;
-  return {
-    on,
-    kubernetes: {
-      context,
-      namespace,
-      workerImage,
-      kvmResource,
-      nodeSelector,
-      plainHttp,
-      caFile,
-      pullSecrets: pullSecret,
-      patienceMs: patience,
-      requests: { memory: requestMemory, cpus: requestCpus },
-      tolerations: toleration,
-    },
-  };
+  const passed = { context, namespace, workerImage, kvmResource, nodeSelector, plainHttp, caFile };
+  const renamed = { pullSecrets: pullSecret, patienceMs: patience, tolerations: toleration };
+  return { on, kubernetes: { ...passed, ...renamed, requests: { memory: requestMemory, cpus: requestCpus } } };
 }
 
 function cores(text: string): number {

@@ -1,14 +1,13 @@
 import { readdir } from 'node:fs/promises';
 import type { Argument, Command, Option } from 'commander';
 import type { Gilt } from '../api/gilt.js';
-import { Paths } from '../host/paths.js';
-import { Records } from '../overlays/records.js';
+import { openContext } from '../overlays/context.js';
 
 type Lister = (gilt: Gilt) => Promise<string[]>;
 
 const images: Lister = async (gilt) => Object.keys(await gilt.images.list());
 /** From the records alone: asking each machine how it is would make the key slow. */
-const overlays: Lister = () => new Records(new Paths(process.env)).ids();
+const overlays: Lister = () => openContext().records.ids();
 const snapshots: Lister = async (gilt) => (await gilt.snapshots.list()).map(({ name }) => name);
 const builtins: Lister = async (gilt) => (await gilt.recipes.list()).map(({ name }) => name);
 const recipes: Lister = async (gilt) => [

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import type { CreateOptions } from '../api/create.js';
 import { parseDuration, parseSize } from '../host/units.js';
-import type { ExecOptions } from '../overlays/machine.js';
+import type { CreateOptions } from '../images/create/options.js';
+import type { ExecOptions } from '../machine/exec.js';
 import type { PortRequest, StartOptions } from '../overlays/types.js';
 import type { LoadOptions } from '../recipes/load.js';
 import { askForLicence } from './questions.js';

@@ -22,19 +22,16 @@ export function createProgram(): Command {
     .showHelpAfterError('Add --help to see how to call it.')
     .exitOverride();
 
-  for (const add of [
-    addImageCommands,
-    addOverlayCommands,
-    addSnapshotCommands,
-    addPoolCommands,
-    addRunCommands,
-    addServeCommand,
-    addRecipeCommands,
-    addLoginCommands,
-    addPruneCommand,
-    addHostCommands,
-    addCompletionCommand,
-  ])
-    add(program);
+  addImageCommands(program);
+  addOverlayCommands(program);
+  addSnapshotCommands(program);
+  addPoolCommands(program);
+  addRunCommands(program);
+  addServeCommand(program);
+  addRecipeCommands(program);
+  addLoginCommands(program);
+  addPruneCommand(program);
+  addHostCommands(program);
+  addCompletionCommand(program);
   return program;
 }

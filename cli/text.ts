@@ -12,6 +12,11 @@ export function table(rows: string[][]): string {
     .join('\n');
 }
 
+/** A row for each item. `headings` has one word for each column. */
+export function listing<T>(headings: string, items: T[], rowOf: (item: T, index: number) => string[]): string {
+  return table([headings.split(' '), ...items.map(rowOf)]);
+}
+
 /** One line for each field that has a value. */
 export function fields(values: Record<string, string | undefined>): string {
   return table(Object.entries(values).flatMap(([label, value]) => (value ? [[`${label}:`, value]] : [])));

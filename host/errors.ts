@@ -58,3 +58,8 @@ export function messageOf(error: unknown): string {
 export function detailsOf(error: unknown): Partial<Pick<GiltError, 'code' | 'hint' | 'output'>> {
   return error instanceof GiltError ? { code: error.code, hint: error.hint, output: error.output } : {};
 }
+
+/** Nothing when `work` fails with one of these codes. */
+export function unless<T>(work: Promise<T>, ...codes: string[]): Promise<T | undefined> {
+  return work.catch((error) => (hasCode(error, ...codes) ? undefined : Promise.reject(error)));
+}

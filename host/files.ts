@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { constants, copyFile, link, open, rename, rm, stat } from 'node:fs/promises';
-import { hasCode } from './errors.js';
+import { unless } from './errors.js';
 
 export function randomId(): string {
   return randomBytes(6).toString('hex');
@@ -11,13 +11,8 @@ export function randomToken(): string {
 }
 
 /** The result of a file operation, or nothing when the file is not there. */
-export async function ifExists<T>(operation: Promise<T>): Promise<T | undefined> {
-  try {
-    return await operation;
-  } catch (error) {
-    if (hasCode(error, 'ENOENT', 'ENOTDIR')) return undefined;
-    throw error;
-  }
+export function ifExists<T>(operation: Promise<T>): Promise<T | undefined> {
+  return unless(operation, 'ENOENT', 'ENOTDIR');
 }
 
 /** Makes a finished read-only file appear at `target`, whole or not at all. It copies only across file systems. */

@@ -1,14 +1,21 @@
 import { type ChildProcess, type StdioOptions, spawn } from 'node:child_process';
 import { accessSync, closeSync, constants, openSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
+import { basename, delimiter, join } from 'node:path';
 import { GiltError } from './errors.js';
 import { OutputLines } from './output-lines.js';
 import type { CallOptions } from './progress.js';
 
-const SEVEN_ZIP = { purpose: 'read a Windows ISO', apt: '7zip', brew: 'sevenzip' } as const;
+/** A program of the host, and how a user gets it. */
+export interface ProgramInfo {
+  name: string;
+  /** Completes "gilt needs NAME to …". */
+  purpose: string;
+  apt: string;
+  brew?: string;
+}
 
 const PROGRAMS = {
-  mmdebstrap: { purpose: 'make a Debian base', apt: 'mmdebstrap debian-archive-keyring', brew: undefined },
+  mmdebstrap: { purpose: 'make a Debian base', apt: 'mmdebstrap debian-archive-keyring' },
   'dpkg-deb': { purpose: 'make a Debian base', apt: 'dpkg', brew: 'dpkg' },
   xz: { purpose: 'unpack a disk', apt: 'xz-utils', brew: 'xz' },
   zstd: { purpose: 'pack and unpack images', apt: 'zstd', brew: 'zstd' },
@@ -16,21 +23,12 @@ const PROGRAMS = {
   'qemu-system-x86_64': { purpose: 'run VMs', apt: 'qemu-system-x86', brew: 'qemu' },
   'qemu-img': { purpose: 'make VM disks', apt: 'qemu-utils', brew: 'qemu' },
   perl: { purpose: "filter a VM's packets", apt: 'perl-base', brew: 'perl' },
-  xorriso: { purpose: "make the medium for Windows' setup", apt: 'xorriso', brew: 'xorriso' },
-  '7z': SEVEN_ZIP,
-  '7zz': SEVEN_ZIP,
-  'wimlib-imagex': { purpose: "list a Windows ISO's editions", apt: 'wimtools', brew: 'wimlib' },
   swtpm: { purpose: 'give a VM a TPM', apt: 'swtpm', brew: 'swtpm' },
-  ssh: { purpose: 'reach into macOS', apt: 'openssh-client', brew: 'openssh' },
-  adb: { purpose: 'reach into Android', apt: 'adb', brew: '--cask android-platform-tools' },
-  unshare: { purpose: 'give an emulator a network of its own', apt: 'util-linux', brew: undefined },
-  nsenter: { purpose: 'give an emulator a network of its own', apt: 'util-linux', brew: undefined },
-  ip: { purpose: 'give an emulator a network of its own', apt: 'iproute2', brew: undefined },
-  slirp4netns: { purpose: "connect an emulator's network to the outside", apt: 'slirp4netns', brew: undefined },
-  passt: { purpose: "give VMs a network that cannot reach the host's loopback", apt: 'passt', brew: undefined },
+  passt: { purpose: "give VMs a network that cannot reach the host's loopback", apt: 'passt' },
 } as const;
 
-export type Program = keyof typeof PROGRAMS;
+/** One that only a single platform needs is described in that platform's folder. */
+export type Program = keyof typeof PROGRAMS | ProgramInfo;
 
 export function findProgram(name: string, env: NodeJS.ProcessEnv): string | undefined {
   return (env.PATH ?? '')
@@ -40,10 +38,11 @@ export function findProgram(name: string, env: NodeJS.ProcessEnv): string | unde
     .find(isExecutable);
 }
 
-export function requireProgram(name: Program, env: NodeJS.ProcessEnv): string {
+export function requireProgram(program: Program, env: NodeJS.ProcessEnv): string {
+  const { name, purpose, apt, brew }: ProgramInfo =
+    typeof program === 'string' ? { name: program, ...PROGRAMS[program] } : program;
   const found = findProgram(name, env);
   if (found) return found;
-  const { purpose, apt, brew } = PROGRAMS[name];
   const onMac = brew ? `Run: brew install ${brew}` : 'It runs on Linux only.';
   throw new GiltError('missing-program', `gilt needs ${name} to ${purpose}, and it is not on PATH`, {
     hint: process.platform === 'darwin' ? onMac : `On Debian or Ubuntu, run: sudo apt-get install ${apt}`,
@@ -59,11 +58,12 @@ export interface RunOptions extends CallOptions {
 }
 
 /** Runs a program to its end and returns its standard output. Its standard error is reported as progress. */
-export async function runProgram(name: Program, args: string[], options: RunOptions): Promise<string> {
+export async function runProgram(program: Program, args: string[], options: RunOptions): Promise<string> {
   const { execa } = await import('execa');
   const errors = new OutputLines(options.onProgress);
   const output = options.stdoutFile === undefined ? undefined : openSync(options.stdoutFile, 'wx');
-  const running = execa(requireProgram(name, options.env), args, {
+  const file = requireProgram(program, options.env);
+  const running = execa(file, args, {
     env: options.env,
     extendEnv: false,
     cwd: options.cwd,
@@ -82,7 +82,7 @@ export async function runProgram(name: Program, args: string[], options: RunOpti
   options.signal?.throwIfAborted();
   if (!result.failed) return result.stdout;
   const how = result.timedOut ? 'timed out' : `failed (${result.signal ?? `exit code ${result.exitCode}`})`;
-  throw new GiltError('program-failed', `${name} ${how}`, { output: errors.tail() });
+  throw new GiltError('program-failed', `${basename(file)} ${how}`, { output: errors.tail() });
 }
 
 export interface DetachOptions {

@@ -32,6 +32,10 @@ export async function inStep<T>(
   }
 }
 
+export function notify({ onProgress }: CallOptions, message: string): void {
+  onProgress?.({ type: 'notice', message });
+}
+
 export function reportCached(title: string, { onProgress }: CallOptions): void {
   onProgress?.({ type: 'step-start', title });
   onProgress?.({ type: 'step-end', title, outcome: 'cached', elapsedMs: 0 });

@@ -1,17 +1,13 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
-import { hasCode } from './errors.js';
+import { unless } from './errors.js';
+
+export const LOOPBACK = '127.0.0.1';
 
 /** Connects to a Unix socket, or returns nothing when nobody listens there. */
 export async function tryConnect(path: string): Promise<Socket | undefined> {
   const socket = connect(path);
-  try {
-    await once(socket, 'connect');
-    return socket;
-  } catch (error) {
-    if (hasCode(error, 'ENOENT', 'ECONNREFUSED', 'ECONNRESET', 'EAGAIN')) return undefined;
-    throw error;
-  }
+  return (await unless(once(socket, 'connect'), 'ENOENT', 'ECONNREFUSED', 'ECONNRESET', 'EAGAIN')) && socket;
 }
 
 /** `host` is a name or an address, with or without a URL's brackets. */

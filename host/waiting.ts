@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { GiltError } from './errors.js';
+import type { ErrorDetails } from './errors.js';
+import { GiltError, hasCode } from './errors.js';
 import { formatDuration } from './units.js';
 
 export interface Deadline {
@@ -46,4 +47,11 @@ export async function within<T>(deadline: Deadline, work: Promise<T>): Promise<T
 
 function timedOut({ what, timeoutMs }: Deadline): GiltError {
   return new GiltError('timeout', `Timed out after ${formatDuration(timeoutMs)} waiting for ${what}`);
+}
+
+/** For `catch`: adds to a timeout what may explain it. */
+export function explainTimeout(details: () => Promise<ErrorDetails>): (error: GiltError) => Promise<never> {
+  return async (error) => {
+    throw hasCode(error, 'timeout') ? new GiltError('timeout', error.message, await details()) : error;
+  };
 }

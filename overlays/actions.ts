@@ -1,5 +1,6 @@
 import { appendFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { messageOf } from '../host/errors.js';
 
 /** In a machine's folder, so that it begins anew at each reset. */
 export const ACTIONS_FILE = 'actions.jsonl';
@@ -14,8 +15,24 @@ export interface Action {
   error?: string;
 }
 
-/** Notes what the gateway was asked to do. A file's content would swamp the log, so long values are cut. */
-export async function logAction(machineFolder: string, startedAt: Date, action: Action): Promise<void> {
+/** Does `work`, and notes it among the machine's actions. `errorOf` finds a failure in its result. */
+export async function logged<T>(
+  machineFolder: string,
+  action: Action,
+  work: () => Promise<T>,
+  errorOf?: (result: T) => unknown,
+): Promise<T> {
+  const [startedAt, working] = [new Date(), work()];
+  const error = await working.then(
+    (result) => errorOf?.(result),
+    (thrown) => thrown,
+  );
+  await logAction(machineFolder, startedAt, { ...action, error: error ? messageOf(error) : undefined });
+  return working;
+}
+
+/** A file's content would swamp the log, so long values are cut. */
+async function logAction(machineFolder: string, startedAt: Date, action: Action): Promise<void> {
   const entry = { at: startedAt.toISOString(), elapsed_ms: Date.now() - startedAt.getTime(), ...action };
   const line = JSON.stringify(entry, (_name, value) => {
     if (typeof value === 'string' && value.length > MAX_TEXT) return `${value.slice(0, MAX_TEXT)}…`;

@@ -1,10 +1,6 @@
 import { isIPv6 } from 'node:net';
 import { hostname } from 'node:os';
-import { hasListeners, type OverlayRecord } from './records.js';
-import type { ServiceClient } from './service-client.js';
-import type { OverlayInfo } from './types.js';
 
-export const LOOPBACK = '127.0.0.1';
 /** Among allowed hosts, it stands for every name. */
 export const ANY_HOST = '*';
 
@@ -28,15 +24,8 @@ export function baseUrl({ host, token }: Access, port: number): string {
   return `http://${isIPv6(name) ? `[${name}]` : name}:${port}${token ? `/${token}` : ''}`;
 }
 
-export function linksOf({ gateway }: OverlayRecord): Pick<OverlayInfo, 'api_url' | 'vnc_url'> {
+export function linksOf(gateway: GatewayRecord | undefined): { api_url?: string; vnc_url?: string } {
   if (!gateway?.ports.api) return {};
   const { api, vnc } = gateway.ports;
   return { api_url: baseUrl(gateway, api), vnc_url: vnc ? `${baseUrl(gateway, vnc)}/` : undefined };
-}
-
-/** Has the service listen as the record on disk says. Returns the record with the ports that it got. */
-export async function bindPorts(service: ServiceClient, record: OverlayRecord): Promise<OverlayRecord> {
-  if (!hasListeners(record)) return record;
-  const { ports, gateway } = await service.syncPorts(record.id);
-  return { ...record, ports, gateway };
 }

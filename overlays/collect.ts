@@ -1,16 +1,19 @@
-import { hasCode } from '../host/errors.js';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { unless } from '../host/errors.js';
 import type { Paths } from '../host/paths.js';
-import { moveToTrash } from '../host/staging.js';
+import { moveToTrash, trashAbandonedStaging } from '../host/staging.js';
+import { readMachineRecord } from '../machine/driver.js';
+import { emptyTrash } from '../machine/trash.js';
+import { listWarmStates, type WarmState } from '../machine/warm-states.js';
 import type { Digest } from '../registry/digest.js';
 import { unusedBlobs } from '../registry/local/collection.js';
 import { leasedDigests, lockStore } from '../registry/local/leases.js';
 import type { NameEntry, PastEntry } from '../registry/local/names.js';
-import type { Store } from '../registry/local/store.js';
-import { readMachineRecord } from './driver.js';
+import { sweepPartialFiles } from '../registry/transfer/partial-file.js';
+import type { Context } from './context.js';
 import { Standbys } from './pools/standbys.js';
-import { unusedWarmStates } from './qemu/warm-states.js';
-import { Records } from './records.js';
-import { listSnapshots } from './snapshots/records.js';
+import { listSnapshots, SNAPSHOT_PREFIX, SNAPSHOT_RECORD } from './snapshots/records.js';
 
 export interface Garbage {
   blobs: string[];
@@ -25,20 +28,27 @@ export interface Assumptions {
   removedOverlays?: string[];
 }
 
+/** Deletes what killed processes left, and the blobs and warm states that nothing uses. */
+export async function freeUnused(context: Context): Promise<void> {
+  const { paths } = context.host;
+  await trashAbandonedStaging(paths);
+  await sweepPartialFiles(paths);
+  await collectGarbage(context);
+  await emptyTrash(paths, context.drivers);
+}
+
 /** Moves the blobs and warm states that nothing uses to the trash. */
-export async function collectGarbage(paths: Paths, store: Store): Promise<void> {
+export async function collectGarbage(context: Context): Promise<void> {
+  const { paths } = context.host;
   using _store = await lockStore(paths);
   // While a record or a document is unreadable, nothing says what it uses. `prune` tells the user.
-  const garbage = await findGarbage(paths, store, await store.names()).catch((error) =>
-    hasCode(error, 'bad-store') ? undefined : Promise.reject(error),
-  );
+  const garbage = await unless(findGarbage(context, await context.store.names()), 'bad-store');
   for (const path of garbage ? [...garbage.blobs, ...garbage.warmStates] : []) await moveToTrash(paths, path);
 }
 
 /** Call under the store's lock. */
 export async function findGarbage(
-  paths: Paths,
-  store: Store,
+  { host: { paths }, store, records }: Context,
   names: Map<string, NameEntry>,
   { isKept = () => true, removedOverlays = [] }: Assumptions = {},
 ): Promise<Garbage> {
@@ -46,7 +56,6 @@ export async function findGarbage(
   const leased = await leasedDigests(paths);
   // Standbys next: they move into overlays, and never back.
   const standbys = await new Standbys(paths).all();
-  const records = new Records(paths);
   const ids = (await records.ids()).filter((id) => !removedOverlays.includes(id));
   const overlays = (await Promise.all(ids.map((id) => records.find(id)))).filter((record) => record !== undefined);
   const folders = await Promise.all(ids.map((id) => records.machineFolders(id)));
@@ -62,4 +71,15 @@ export async function findGarbage(
     warmStates: await unusedWarmStates(paths, inUse, pinned),
     inUse,
   };
+}
+
+/** `pinned` holds ids, and the keys of snapshots that have forks. */
+async function unusedWarmStates(paths: Paths, goldensInUse: Set<Digest>, pinned: Set<string>): Promise<string[]> {
+  const isWanted = ({ id, folder, golden }: WarmState & { golden?: Digest }): boolean =>
+    id.startsWith(SNAPSHOT_PREFIX)
+      ? pinned.has(id.replace(/-\w+$/, '')) || existsSync(join(folder, SNAPSHOT_RECORD))
+      : golden !== undefined && goldensInUse.has(golden);
+  return (await listWarmStates(paths)).flatMap((state) =>
+    pinned.has(state.id) || isWanted(state) ? [] : state.folder,
+  );
 }

@@ -1,15 +1,28 @@
+import { existsSync } from 'node:fs';
 import { unlessDamaged } from '../host/documents.js';
 import { keepReserve, spendReserve } from '../host/reserve.js';
 import { moveToTrash } from '../host/staging.js';
+import { deleteFromTrash, emptyTrash } from '../machine/trash.js';
 import { collectGarbage } from './collect.js';
-import type { Parts } from './parts.js';
-import { hasListeners, Records } from './records.js';
-import { deleteFromTrash, emptyTrash } from './trash.js';
+import type { Context } from './context.js';
+import { hasListeners, isExpired, noSuchOverlay } from './records.js';
+
+export async function removeOverlay(context: Context, id: string): Promise<void> {
+  using _lock = await context.records.lock(id);
+  if (!existsSync(context.records.folder(id))) throw noSuchOverlay(id);
+  await discardOverlay(context, id);
+}
+
+/** Removes the overlay if its TTL has expired or its owner is gone, unless somebody is working on it. */
+export async function expireOverlay(context: Context, id: string): Promise<void> {
+  using held = await context.records.tryLock(id);
+  if (held && isExpired(await context.records.find(id))) await discardOverlay(context, id);
+}
 
 /** Ends an overlay and frees what only it used. Call with its lock held. */
-export async function discardOverlay({ host, store, drivers, service }: Parts, id: string): Promise<void> {
+export async function discardOverlay(context: Context, id: string): Promise<void> {
+  const { host, store, drivers, records, service } = context;
   await spendReserve(host.paths);
-  const records = new Records(host.paths);
   // A damaged record must not make an overlay impossible to remove.
   const record = await records.find(id).catch(() => undefined);
   const entry = await moveToTrash(host.paths, records.folder(id));
@@ -18,7 +31,7 @@ export async function discardOverlay({ host, store, drivers, service }: Parts, i
   // Nor must damaged names.
   const names = await unlessDamaged(store.names());
   const isNamed = [...(names?.values() ?? [])].some(({ digest }) => digest === record?.digest);
-  if (names && (!isNamed || record?.options.snapshot)) await collectGarbage(host.paths, store);
+  if (names && (!isNamed || record?.options.snapshot)) await collectGarbage(context);
   // The machines from before its last resets may still wait there.
   await emptyTrash(host.paths, drivers);
   await keepReserve(host.paths);

@@ -2,15 +2,15 @@ import { mkdir, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { DamagedError, readDocument, writeDocument } from '../host/documents.js';
 import { GiltError } from '../host/errors.js';
-import { ifExists } from '../host/files.js';
+import { ifExists, randomId } from '../host/files.js';
 import { lock, tryLock } from '../host/locks.js';
 import { checkName, NAME_PATTERN } from '../host/names.js';
 import type { Paths } from '../host/paths.js';
 import { isRunning, type ProcessIdentity } from '../host/processes.js';
+import type { MachineOptions } from '../machine/driver.js';
 import type { Digest } from '../registry/digest.js';
 import type { PlatformName, Resources } from '../registry/settings.js';
 import type { GatewayRecord } from './addresses.js';
-import type { MachineOptions } from './driver.js';
 
 export interface OverlayRecord {
   version: 1;
@@ -43,10 +43,13 @@ export interface OverlayRecord {
   from_build?: true;
 }
 
+/** What a copy of an overlay, such as a snapshot or a kept machine, takes from it. */
+export type Lineage = Pick<OverlayRecord, 'image' | 'digest' | 'platform' | 'options' | 'resources'>;
+
 const RECORD = 'overlay.json';
 
-/** The overlays of a store, as they lie on disk. */
-export class Records {
+/** The overlays of a store, as they lie on disk. Nothing else reads or writes their records. */
+export class OverlayRecords {
   readonly #paths: Paths;
 
   constructor(paths: Paths) {
@@ -84,6 +87,14 @@ export class Records {
     throw noSuchOverlay(id);
   }
 
+  /** Its record, after any start or reset that is under way. */
+  async whenReady(id: string): Promise<OverlayRecord> {
+    const record = await this.read(id);
+    if (record.phase === 'ready') return record;
+    using _lock = await this.lock(id);
+    return checkReady(await this.read(id));
+  }
+
   async checkFree(id: string): Promise<void> {
     if (!(await this.find(id))) return;
     throw new GiltError('conflict', `The overlay "${id}" already exists`, {
@@ -96,6 +107,22 @@ export class Records {
     return records.filter((record) => record !== undefined);
   }
 
+  /** Every record begins here. Its machine gets a new folder unless `fields` names one. */
+  async create(
+    fields: Omit<OverlayRecord, 'version' | 'instance' | 'created_at' | 'machine'> & { machine?: string },
+  ): Promise<OverlayRecord> {
+    const made = { instance: randomId(), created_at: new Date().toISOString(), machine: randomId() };
+    const record: OverlayRecord = { version: 1, ...made, ...fields };
+    await this.write(record);
+    return record;
+  }
+
+  async change(id: string, changes: (record: OverlayRecord) => Partial<OverlayRecord>): Promise<void> {
+    using _lock = await this.lock(id);
+    const record = await this.read(id);
+    await this.write({ ...record, ...changes(record) });
+  }
+
   async write(record: OverlayRecord): Promise<void> {
     await mkdir(this.folder(record.id), { recursive: true });
     const durable = record.commit_to !== undefined;
@@ -104,11 +131,21 @@ export class Records {
 
   /** Held to start, reset or remove. */
   lock(id: string, signal?: AbortSignal): Promise<Disposable> {
-    return lock(this.#lockFile(id), {
-      what: `another process to finish with the overlay ${id}`,
-      timeoutMs: 3_600_000,
-      signal,
-    });
+    const what = `another process to finish with the overlay ${id}`;
+    return lock(this.#lockFile(id), { what, timeoutMs: 3_600_000, signal });
+  }
+
+  /** Nobody can renew a locked overlay, so a TTL that expires meanwhile starts again. */
+  async lockForLong(id: string, signal?: AbortSignal): Promise<AsyncDisposable> {
+    const [held, lockedAt] = [await this.lock(id, signal), Date.now()];
+    const release = async (): Promise<void> => {
+      using _lock = held;
+      const record = await this.find(id);
+      const expiry = Date.parse(record?.expires_at ?? '');
+      if (record?.ttl_ms && lockedAt < expiry && expiry <= Date.now())
+        await this.write({ ...record, ...expiryAfter(record.ttl_ms) });
+    };
+    return { [Symbol.asyncDispose]: release };
   }
 
   tryLock(id: string): Promise<Disposable | undefined> {
@@ -138,6 +175,10 @@ export function checkHasGolden(record: OverlayRecord): OverlayRecord {
   throw new GiltError('unsupported', `${record.id} is the machine of a failed step, with no finished image below it`, {
     hint: 'You can run commands in it, copy files and remove it.',
   });
+}
+
+export function lineageOf({ image, digest, platform, options, resources }: OverlayRecord): Lineage {
+  return { image, digest, platform, options, resources };
 }
 
 export function hasListeners({ ports, gateway }: OverlayRecord): boolean {

@@ -1,26 +1,34 @@
 import { basename, join } from 'node:path';
+import { explainFullDisk } from '../host/disk-space.js';
 import { randomId } from '../host/files.js';
-import type { Paths } from '../host/paths.js';
 import type { CallOptions } from '../host/progress.js';
 import { spendReserve } from '../host/reserve.js';
 import { moveToTrash } from '../host/staging.js';
-import type { Driver, MachineSpec } from './driver.js';
+import type { Context } from './context.js';
+import type { HeldOverlay } from './manager.js';
 import { Standbys } from './pools/standbys.js';
-import { type OverlayRecord, Records } from './records.js';
+import type { OverlayRecord } from './records.js';
+import { infoOf } from './status.js';
+import type { OverlayInfo } from './types.js';
 
-/** Gives an overlay a new machine and moves its old ones to the trash. Call with the overlay's lock held. */
-export async function replaceMachine(
-  paths: Paths,
-  old: OverlayRecord,
-  driver: Driver,
-  spec: MachineSpec,
-  call: CallOptions,
-): Promise<void> {
-  const records = new Records(paths);
+/** Gives an overlay a new machine and moves its old ones to the trash. */
+export async function replaceMachine(context: Context, held: HeldOverlay, call: CallOptions): Promise<OverlayInfo> {
+  try {
+    if (!(await takeStandby(context, held))) await startAnew(context, held, call);
+    return infoOf(held.record, 'running');
+  } catch (error) {
+    throw explainFullDisk(context.host.paths, error);
+  } finally {
+    await context.service.ensureRunning();
+  }
+}
+
+async function takeStandby({ host, records }: Context, { record: old, driver, spec }: HeldOverlay): Promise<boolean> {
+  const { paths } = host;
   await spendReserve(paths, { sparingly: true });
   await records.write({ ...old, phase: 'resetting' });
   const standby = await new Standbys(paths).take(driver, spec, records.folder(old.id));
-  if (!standby) return startAnew(paths, old, driver, spec, call);
+  if (!standby) return false;
 
   await records.write({ ...old, machine: standby, phase: 'ready' });
   for (const folder of await records.machineFolders(old.id)) {
@@ -28,16 +36,11 @@ export async function replaceMachine(
     // Nobody waits for this: if it fails or this process ends first, the service frees the machine in a moment.
     driver.halt(await moveToTrash(paths, folder)).catch(() => {});
   }
+  return true;
 }
 
-async function startAnew(
-  paths: Paths,
-  old: OverlayRecord,
-  driver: Driver,
-  spec: MachineSpec,
-  call: CallOptions,
-): Promise<void> {
-  const records = new Records(paths);
+async function startAnew({ host, records }: Context, held: HeldOverlay, call: CallOptions): Promise<void> {
+  const { record: old, driver, spec } = held;
   const record: OverlayRecord = { ...old, machine: old.spare ?? randomId(), spare: undefined, phase: 'resetting' };
   const folder = records.machineFolder(record);
   const discarded = (await records.machineFolders(old.id)).filter((other) => other !== folder);
@@ -62,6 +65,6 @@ async function startAnew(
     throw error;
   } finally {
     await Promise.all([halting, staging]);
-    for (const other of discarded) await moveToTrash(paths, other);
+    for (const other of discarded) await moveToTrash(host.paths, other);
   }
 }

@@ -1,16 +1,17 @@
 import { once } from 'node:events';
-import { request } from 'node:http';
 import { dirname, join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { type ErrorCode, GiltError } from '../host/errors.js';
 import { readTail } from '../host/files.js';
 import type { Host } from '../host/host.js';
 import { lastLines } from '../host/output-lines.js';
+import { CLI_FILE } from '../host/package-files.js';
 import type { Paths } from '../host/paths.js';
 import { startDetached } from '../host/programs.js';
 import { tryConnect } from '../host/sockets.js';
 import { poll } from '../host/waiting.js';
 import type { OverlayRecord } from './records.js';
+import { hasListeners } from './records.js';
 
 export type BoundPorts = Pick<OverlayRecord, 'ports' | 'gateway'>;
 export type ServiceReply = BoundPorts | { error: { code: ErrorCode; message: string; hint?: string } };
@@ -23,16 +24,13 @@ export function serviceSocket(paths: Paths): string {
   return join(paths.runtimeFolder(), 'service.sock');
 }
 
-/** Starts the store's background service when it is needed, and asks it for ports. */
+/** Starts the store's background service, which also clears up after a killed process, and asks it for ports. */
 export class ServiceClient {
   readonly #host: Host;
-  readonly #command: string[];
   #spawnedAt = -Infinity;
 
-  /** `command` holds Node's arguments for running the service. */
-  constructor(host: Host, command: string[]) {
+  constructor(host: Host) {
     this.#host = host;
-    this.#command = command;
   }
 
   /** Returns whether it was running. It does not wait for a new one, which finds its work on disk. */
@@ -48,11 +46,18 @@ export class ServiceClient {
       XDG_STATE_HOME: dirname(paths.state),
     };
     // This process's NODE_OPTIONS may name a debugger port or a loader that the service cannot use.
-    startDetached(process.execPath, this.#command, {
+    startDetached(process.execPath, [CLI_FILE, 'serve', '--exit-when-idle'], {
       env: { ...env, ...folders, NODE_OPTIONS: '' },
       logFile: this.#logFile(),
     });
     return false;
+  }
+
+  /** Has the service listen as the record on disk says. Returns the record with the ports that it got. */
+  async bindPorts(record: OverlayRecord): Promise<OverlayRecord> {
+    if (!hasListeners(record)) return record;
+    const { ports, gateway } = await this.syncPorts(record.id);
+    return { ...record, ports, gateway };
   }
 
   /** Makes the service's listeners match the overlay's record, or its absence. Returns the ports that it holds. */
@@ -67,6 +72,7 @@ export class ServiceClient {
   }
 
   async #post(path: string): Promise<ServiceReply> {
+    const { request } = await import('node:http');
     const options = { socketPath: serviceSocket(this.#host.paths), method: 'POST', path, agent: false };
     const [response] = await once(request({ ...options, signal: AbortSignal.timeout(TIMEOUT_MS) }).end(), 'response');
     return (await json(response)) as ServiceReply;

@@ -1,11 +1,11 @@
 import { GiltError } from '../host/errors.js';
 import { randomToken } from '../host/files.js';
 import { checkName } from '../host/names.js';
-import { isLoopback } from '../host/sockets.js';
+import { isLoopback, LOOPBACK } from '../host/sockets.js';
 import { formatSize } from '../host/units.js';
+import type { MachineOptions } from '../machine/driver.js';
 import { RESOURCE_LIMITS, type Resources, type Settings } from '../registry/settings.js';
-import { type GatewayRecord, LOOPBACK } from './addresses.js';
-import type { MachineOptions } from './driver.js';
+import type { GatewayRecord } from './addresses.js';
 import type { OverlayRecord } from './records.js';
 import type { SnapshotRecord } from './snapshots/records.js';
 import type { ServeOptions, StartOptions } from './types.js';

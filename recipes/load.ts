@@ -9,7 +9,6 @@ import { type Part, readParts } from './includes.js';
 import { type InstallerChoice, withInstaller } from './installers.js';
 import { lastWins, mergeFragments } from './merge.js';
 import { quote, RecipeError } from './mistakes.js';
-import { checkFit, usualPlatform } from './platform-fit.js';
 import type { Control, Recipe } from './recipe.js';
 import { defaultName, fragmentSchema, recipeSchema } from './schema.js';
 import { paramsOf } from './shapes.js';
@@ -42,10 +41,6 @@ export interface RecipeFile {
 }
 
 /** Reads a built-in recipe or a file. A `RecipeError` lists every mistake in it and in its fragments. */
-export async function loadRecipe(source: string, options: LoadOptions = {}): Promise<Recipe> {
-  return (await readRecipeFile(source, options)).recipe;
-}
-
 export async function readRecipeFile(source: string, options: LoadOptions = {}): Promise<RecipeFile> {
   const platformOverride = options.platform === undefined ? undefined : checkPlatform(options.platform);
   const cloudImage = options.distro === undefined ? undefined : cloudImageOf(options.distro);
@@ -75,7 +70,7 @@ export async function readRecipeFile(source: string, options: LoadOptions = {}):
   }
 
   const from = cloudImage ?? (options.dockerImage ? { oci: options.dockerImage } : withInstaller(own.from, options));
-  const platform = platformOverride ?? own.platform ?? usualPlatform(from);
+  const platform = platformOverride ?? own.platform;
   const recipe: Recipe = {
     name: options.name ?? own.name ?? defaultName(path),
     ...(own.description && { description: own.description }),
@@ -85,9 +80,6 @@ export async function readRecipeFile(source: string, options: LoadOptions = {}):
     ...(own.control && { control: lastWins([own.control]) as Control }),
     ...mergeFragments([...fragments, own]),
   };
-  if (options.winarenaApps && platform && platform !== 'windows-qemu')
-    throw new GiltError('usage', `--winarena-apps is for windows-qemu, not ${platform}`);
-  if (platform) checkFit(recipe, platform);
   const isBuiltin = await isBuiltinRecipe(source);
   // A built-in's description names Debian.
   if (isBuiltin && cloudImage) recipe.description = `${source} on the ${options.distro} cloud image`;

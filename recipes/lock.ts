@@ -6,60 +6,11 @@ import { checkVersion } from '../host/documents.js';
 import { GiltError, messageOf } from '../host/errors.js';
 import { ifExists } from '../host/files.js';
 import { formatSize } from '../host/units.js';
-import { type GoldenPromise, PROMISES } from '../registry/attachments.js';
-import type { Digest } from '../registry/digest.js';
-import { type SdkPin, sdkPinSchema } from '../registry/formats/avd.js';
+import { PROMISES } from '../registry/attachments.js';
+import { sdkPinSchema } from '../registry/formats/avd.js';
 import { digestSchema as digest } from '../registry/oci.js';
 import { LIMITS } from './limits.js';
-
-export interface PackageFile {
-  name: string;
-  version: string;
-  arch: string;
-  /** Below a repository's root, so that any mirror will do. */
-  path: string;
-  size: number;
-  sha256: string;
-}
-
-/** The files that one step installs, given all that the sets before it installed. */
-export interface PackageSet {
-  request: string[];
-  files: PackageFile[];
-}
-
-export interface LockedBase {
-  debian?: string;
-  image?: string;
-  oci?: string;
-  /** The digest of the manifest that `oci` stood for. */
-  manifest?: Digest;
-  /** Of the golden, the disk file, the installer or the Dockerfile. */
-  digest?: Digest;
-  promise?: GoldenPromise;
-  /** What the golden was built from. */
-  lock?: LockEntry;
-  /** The disk's URL, or its file's name. */
-  disk?: string;
-  /** The same for an ISO or an IPSW, or the SDK's name for a system image of Android. */
-  installer?: string;
-  /** The images that a Dockerfile starts from: each a registry digest, or else a hash of its layers. */
-  dockerfile?: Record<string, string>;
-}
-
-/** All that one build took from outside its recipe. */
-export interface LockEntry {
-  /** The version of gilt, whose own files are part of every golden. */
-  gilt: string;
-  epoch: number;
-  base: LockedBase;
-  packages: PackageSet[];
-  /** The packages of the container that packs a disk. */
-  tools: PackageSet[];
-  downloads: Record<string, Digest>;
-  /** Android's system image and emulator. */
-  sdk?: SdkPin[];
-}
+import type { LockEntry, PackageFile } from './lock-entry.js';
 
 interface LockDocument {
   version: 1;

@@ -69,10 +69,11 @@ export function hostFilesOf(from: From): [key: string, path: string][] {
 }
 
 /** `apk` holds paths in the guest, where the steps before it have put the files. */
-export type PackageManager = 'dnf' | 'winget' | 'choco' | 'brew' | 'apk';
+export type PackageManager = 'apt' | 'dnf' | 'winget' | 'choco' | 'brew' | 'apk';
 
 /** A plain list is for the system's usual manager, and a step that names managers has none. */
 export function packagesFor(step: StepAction & { kind: 'packages' }, manager: PackageManager): string[] {
+  if (manager === 'apt') return step.packages;
   return step[manager] ?? (step.dnf || manager === 'choco' || manager === 'apk' ? [] : step.packages);
 }
 
@@ -90,7 +91,7 @@ export interface StepOptions {
 
 export type StepAction =
   /** `packages` is apt's list in a step that names its managers, which always has `dnf`. */
-  | ({ kind: 'packages'; packages: string[] } & Partial<Record<PackageManager, string[]>>)
+  | ({ kind: 'packages'; packages: string[] } & Partial<Record<Exclude<PackageManager, 'apt'>, string[]>>)
   | { kind: 'run'; script: string }
   | { kind: 'write'; path: string; content: string; mode?: number }
   /** `from` is an absolute host path. `to` is the full guest path of the copied file or folder. */

@@ -2,7 +2,7 @@ import { basename, dirname, extname } from 'node:path';
 import { z } from 'zod';
 import { NAME_PATTERN, NAME_RULE } from '../host/names.js';
 import { isDigest } from '../registry/digest.js';
-import { type Display, HARDWARE_CHOICES, isLinux, PLATFORM_NAMES, RESOURCE_LIMITS } from '../registry/settings.js';
+import { type Display, HARDWARE_CHOICES, PLATFORM_NAMES, RESOURCE_LIMITS } from '../registry/settings.js';
 import { jsonSchemaOf } from './json-schema.js';
 import { quote } from './mistakes.js';
 import { ANDROID_VARIANTS, CONTROL_TYPES, type Control, type From, type Recipe, WINDOWS_ISOS } from './recipe.js';
@@ -136,7 +136,7 @@ export function recipeSchema(
         if (isUnset(platform) && !platformGiven && kinds.join() === 'debian') {
           complain(
             'platform',
-            `a recipe that starts from Debian needs one of ${PLATFORM_NAMES.filter(isLinux).join(', ')}`,
+            `a recipe that starts from Debian needs one of ${PLATFORM_NAMES.filter((name) => name.startsWith('linux-')).join(', ')}`,
           );
         }
         if (isUnset(name) && !nameGiven && !NAME_PATTERN.test(defaultName(path))) {

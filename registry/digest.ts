@@ -21,10 +21,27 @@ export function digestOf(content: string | Uint8Array): Digest {
   return `sha256:${createHash('sha256').update(content).digest('hex')}`;
 }
 
+/** Takes the digest of a stream as it passes. */
+export class Hasher {
+  readonly #hash = createHash('sha256');
+
+  async *through(chunks: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
+    for await (const chunk of chunks) {
+      this.#hash.update(chunk);
+      yield chunk;
+    }
+  }
+
+  /** Call once, after the stream has ended. */
+  digest(): Digest {
+    return `sha256:${this.#hash.digest('hex')}`;
+  }
+}
+
 export async function hashFile(path: string, signal?: AbortSignal): Promise<HashedFile> {
-  const hash = createHash('sha256');
-  for await (const chunk of createReadStream(path, { highWaterMark: 1 << 20, signal })) hash.update(chunk);
-  return { path, digest: `sha256:${hash.digest('hex')}` };
+  const hasher = new Hasher();
+  for await (const _chunk of hasher.through(createReadStream(path, { highWaterMark: 1 << 20, signal })));
+  return { path, digest: hasher.digest() };
 }
 
 /** JSON with sorted keys and no spaces, so that equal values have equal bytes. */

@@ -164,3 +164,12 @@ function settingsIn(part: GiltPart): Settings {
   const rare = { licence_expires_at, server, is_windows };
   return { user, env, services, ports, resources, display, hardware, entrypoint, ready, warm, ...rare };
 }
+
+/** One package of Android's SDK. It may come from anyone, so it names no address and no folder. */
+export interface SdkPin {
+  /** As sdkmanager calls it. */
+  path: string;
+  revision: string;
+  /** A file beside the package's manifest. It is unknown for a package that something else installed. */
+  archive?: { file: string; sha256: Digest };
+}

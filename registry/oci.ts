@@ -126,15 +126,3 @@ export function toDocument(content: Manifest | Index): Document {
   const bytes = Buffer.from(canonicalJson({ schemaVersion: 2, mediaType, ...content }));
   return { mediaType, digest: digestOf(bytes), size: bytes.length, bytes };
 }
-
-/** All of a stream that must be small. */
-export async function readAtMost(chunks: AsyncIterable<Buffer>, limit: number, what: string): Promise<Buffer> {
-  const read: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of chunks) {
-    size += chunk.length;
-    if (size > limit) throw new GiltError('bad-image', `${what} is larger than ${limit} bytes`);
-    read.push(chunk);
-  }
-  return Buffer.concat(read);
-}

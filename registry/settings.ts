@@ -3,10 +3,6 @@ import { GiB, MiB } from '../host/units.js';
 export const PLATFORM_NAMES = ['linux-docker', 'linux-qemu', 'windows-qemu', 'android-qemu', 'macos-lume'] as const;
 export type PlatformName = (typeof PLATFORM_NAMES)[number];
 
-export function isLinux(platform: PlatformName): boolean {
-  return platform.startsWith('linux-');
-}
-
 /** Sizes are in bytes. */
 export interface Resources {
   memory: number;
@@ -86,7 +82,7 @@ export interface Settings {
 }
 
 /** Where a gateway listens inside a container or a pod. */
-export const RESIDENT_PORTS = { api: 8000, vnc: 6901 } as const;
+export const POD_PORTS = { api: 8000, vnc: 6901 } as const;
 
 /** What the `standalone` fragment's service and the rest of gilt agree on. */
 export const STANDALONE = {
@@ -109,15 +105,4 @@ export const DEFAULT_SETTINGS: Settings = {
   ports: [],
   resources: { memory: 2 * GiB, cpus: 2, disk: 16 * GiB },
   warm: [],
-};
-
-/** For a disk from elsewhere. Windows has drivers of its own for these devices. */
-export const WINDOWS_SETTINGS: Settings = {
-  ...DEFAULT_SETTINGS,
-  user: 'user',
-  env: {},
-  resources: { memory: 8 * GiB, cpus: 4, disk: 64 * GiB },
-  display: DEFAULT_DISPLAY,
-  hardware: { firmware: 'uefi', disk_bus: 'sata', nic: 'e1000e' },
-  is_windows: true,
 };

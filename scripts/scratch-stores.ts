@@ -2,9 +2,12 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { execa } from 'execa';
-import { Context } from '../api/context.js';
 import { Paths } from '../host/paths.js';
 import { poll } from '../host/waiting.js';
+import { freeUnused } from '../overlays/collect.js';
+import { openContext } from '../overlays/context.js';
+import { LocalManager } from '../overlays/local-manager.js';
+import { PoolSettings } from '../overlays/pools/pools.js';
 import { readPools } from '../overlays/pools/records.js';
 
 export function storeEnv(folder: string): Record<string, string> {
@@ -45,10 +48,10 @@ export function stopServices(env: NodeJS.ProcessEnv): Promise<boolean> {
 /** Ends what a store still runs, and deletes it. */
 export async function deleteStore(folder: string): Promise<void> {
   const env = storeEnv(folder);
-  const context = new Context({ ...process.env, ...env });
-  for (const { image } of await readPools(context.host.paths)) await (await context.pools()).set(image, 0);
-  await (await context.manager()).removeAll();
-  await context.freeUnused();
+  const context = openContext({ ...process.env, ...env });
+  for (const { image } of await readPools(context.host.paths)) await new PoolSettings(context).set(image, 0);
+  await new LocalManager(context).removeAll();
+  await freeUnused(context);
   const runtime = context.host.paths.runtimeFolder();
   await stopServices(env);
   const folders = [folder, runtime];

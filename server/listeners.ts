@@ -1,10 +1,12 @@
+import type { Screens } from '../desktop/screens.js';
 import { Queue } from '../host/parallel.js';
-import type { OverlayManager } from '../overlays/manager.js';
-import { type OverlayRecord, Records } from '../overlays/records.js';
+import type { MachineRef } from '../machine/machine.js';
+import type { Context } from '../overlays/context.js';
+import { LocalOverlay } from '../overlays/local-overlay.js';
+import type { OverlayRecord, OverlayRecords } from '../overlays/records.js';
 import type { BoundPorts } from '../overlays/service-client.js';
 import type { Gateway } from './gateway/gateway.js';
 import { PortForwarder } from './port-forwarder.js';
-import type { Screens } from './screens.js';
 
 interface Held {
   instance: string;
@@ -14,16 +16,16 @@ interface Held {
 
 /** Keeps the host's ports in step with the overlays' records. */
 export class Listeners {
-  readonly #manager: OverlayManager;
+  readonly #context: Context;
   readonly #screens: Screens;
-  readonly #records: Records;
+  readonly #records: OverlayRecords;
   readonly #held = new Map<string, Held>();
   readonly #queue = new Queue();
 
-  constructor(manager: OverlayManager, screens: Screens) {
-    this.#manager = manager;
+  constructor(context: Context, screens: Screens) {
+    this.#context = context;
     this.#screens = screens;
-    this.#records = new Records(manager.parts.host.paths);
+    this.#records = context.records;
   }
 
   ids(): string[] {
@@ -57,7 +59,9 @@ export class Listeners {
     if (held.forwarder?.serves(ports)) return held.forwarder.ports;
     held.forwarder?.close();
     held.forwarder = undefined;
-    const forwarder = new PortForwarder(async (port) => (await this.#manager.machine(id)).connect(port));
+    const forwarder = new PortForwarder(async (port) =>
+      (await new LocalOverlay(this.#context, id).machine()).connect(port),
+    );
     try {
       for (const [guest, host] of Object.entries(ports)) await forwarder.listen(Number(guest), host);
     } catch (error) {
@@ -75,7 +79,9 @@ export class Listeners {
       return;
     }
     const { Gateway } = await import('./gateway/gateway.js');
-    held.gateway ??= new Gateway(this.#manager, this.#screens, record);
+    const { id, image, platform } = record;
+    const current = (): Promise<MachineRef> => new LocalOverlay(this.#context, id).current();
+    held.gateway ??= new Gateway({ id, image, platform, current }, this.#screens);
     held.gateway.site.follow(record);
     await held.gateway.apply(record.gateway, () => this.#claimedPorts());
   }

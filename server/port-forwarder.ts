@@ -1,7 +1,7 @@
 import { createServer, type Server, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { LOOPBACK } from '../overlays/addresses.js';
+import { LOOPBACK } from '../host/sockets.js';
 import { listenOn } from './listen.js';
 
 /** The host ports of one overlay. Each connection goes to whichever machine the overlay has at that moment. */

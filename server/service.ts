@@ -3,19 +3,21 @@ import { existsSync } from 'node:fs';
 import { readdir, rm } from 'node:fs/promises';
 import { createServer, type IncomingMessage } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Screens } from '../desktop/screens.js';
 import { detailsOf, GiltError, messageOf } from '../host/errors.js';
 import { tryLock } from '../host/locks.js';
 import type { Paths } from '../host/paths.js';
 import type { CallOptions } from '../host/progress.js';
+import { notify } from '../host/progress.js';
 import { trashAbandonedStaging } from '../host/staging.js';
-import type { OverlayManager } from '../overlays/manager.js';
+import { emptyTrash } from '../machine/trash.js';
+import type { Context } from '../overlays/context.js';
+import { expireOverlay } from '../overlays/discard.js';
 import { PoolKeeper } from '../overlays/pools/keeper.js';
 import { readPools } from '../overlays/pools/records.js';
-import { isExpired, type OverlayRecord, Records } from '../overlays/records.js';
+import { isExpired, type OverlayRecord } from '../overlays/records.js';
 import { type ServiceReply, serviceSocket } from '../overlays/service-client.js';
-import { emptyTrash } from '../overlays/trash.js';
 import { Listeners } from './listeners.js';
-import type { Screens } from './screens.js';
 
 export const TICK_MS = 500;
 const IDLE_MS = 5000;
@@ -29,24 +31,22 @@ export interface ServiceOptions extends CallOptions {
 
 /** A store's background work: host ports, expiry, pools and the trash. All its state is on disk. */
 export class Service {
-  readonly #manager: OverlayManager;
+  readonly #context: Context;
   readonly #screens: Screens;
   readonly #options: ServiceOptions;
   readonly #paths: Paths;
-  readonly #records: Records;
   readonly #listeners: Listeners;
   readonly #pools: PoolKeeper;
-  readonly #expired = new Map<string, OverlayRecord>();
+  readonly #expired = new Set<string>();
   readonly #reported = new Set<string>();
 
-  constructor(manager: OverlayManager, screens: Screens, options: ServiceOptions) {
-    this.#manager = manager;
+  constructor(context: Context, screens: Screens, options: ServiceOptions) {
+    this.#context = context;
     this.#screens = screens;
     this.#options = options;
-    this.#paths = manager.parts.host.paths;
-    this.#records = new Records(this.#paths);
-    this.#listeners = new Listeners(manager, screens);
-    this.#pools = new PoolKeeper(manager.parts);
+    this.#paths = context.host.paths;
+    this.#listeners = new Listeners(context, screens);
+    this.#pools = new PoolKeeper(context);
   }
 
   /** Returns at once when another process does this work. */
@@ -103,7 +103,7 @@ export class Service {
 
   async #tidy(): Promise<void> {
     await trashAbandonedStaging(this.#paths);
-    const failures = await emptyTrash(this.#paths, this.#manager.parts.drivers, { minAgeMs: TRASH_DELAY_MS });
+    const failures = await emptyTrash(this.#paths, this.#context.drivers, { minAgeMs: TRASH_DELAY_MS });
     for (const failure of failures) this.#report(failure);
   }
 
@@ -118,16 +118,16 @@ export class Service {
   }
 
   async #superviseOverlays(): Promise<void> {
-    for (const id of new Set([...(await this.#records.ids()), ...this.#listeners.ids()])) {
-      const noteExpiry = (record: OverlayRecord): unknown => isExpired(record) && this.#expired.set(id, record);
+    for (const id of new Set([...(await this.#context.records.ids()), ...this.#listeners.ids()])) {
+      const noteExpiry = (record: OverlayRecord): unknown => isExpired(record) && this.#expired.add(id);
       await this.#listeners.sync(id, noteExpiry).catch((error) => this.#report(error));
     }
   }
 
   async #expire(): Promise<void> {
-    const records = [...this.#expired.values()];
+    const ids = [...this.#expired];
     this.#expired.clear();
-    for (const record of records) await this.#manager.expire(record).catch((error) => this.#report(error));
+    for (const id of ids) await expireOverlay(this.#context, id).catch((error) => this.#report(error));
   }
 
   /** A build or a first boot has only a staging folder, and leaves a machine there if it is killed. */
@@ -135,7 +135,7 @@ export class Service {
     const [staged, standbys] = [this.#paths.dataFolder('staging'), this.#paths.dataFolder('standbys')];
     // Pools whose file is damaged are reported by `#refill`.
     const pools = readPools(this.#paths).catch(() => []);
-    const work = await Promise.all([readdir(staged), readdir(standbys), this.#records.ids(), pools]);
+    const work = await Promise.all([readdir(staged), readdir(standbys), this.#context.records.ids(), pools]);
     return work.flat().length > 0;
   }
 
@@ -156,6 +156,6 @@ export class Service {
     if (this.#reported.has(message)) return;
     if (this.#reported.size >= 1000) this.#reported.clear();
     this.#reported.add(message);
-    this.#options.onProgress?.({ type: 'notice', message });
+    notify(this.#options, message);
   }
 }

@@ -1,9 +1,9 @@
 import type { Duplex } from 'node:stream';
 import { WebSocketServer } from 'ws';
-import { PLATFORMS } from '../api/platforms.js';
 import { randomToken } from '../host/files.js';
+import { LOOPBACK } from '../host/sockets.js';
 import { MiB } from '../host/units.js';
-import { type Access, baseUrl, LOOPBACK } from '../overlays/addresses.js';
+import { type Access, baseUrl } from '../overlays/addresses.js';
 import { addPage } from './http/pages.js';
 import { closeServer, createApp, guardedServer, type Site } from './http/server.js';
 import { showScreen } from './http/viewer.js';
@@ -12,6 +12,7 @@ import { listenFrom, listenOn } from './listen.js';
 /** The desktop page for an installer's machine, which is no overlay and so has no gateway. */
 export async function serveScreen(
   connect: () => Promise<Duplex>,
+  usualPort: number,
   port?: number,
 ): Promise<Disposable & { url: string }> {
   const access: Access = { host: LOOPBACK, allowed_hosts: [], token: randomToken() };
@@ -25,7 +26,7 @@ export async function serveScreen(
   const server = guardedServer(site, access);
   const bound = await (port
     ? listenOn(server, LOOPBACK, port, 'Name another with --vnc-port.')
-    : listenFrom(server, LOOPBACK, PLATFORMS['windows-qemu'].ports.vnc, new Set()));
+    : listenFrom(server, LOOPBACK, usualPort, new Set()));
   return {
     url: `${baseUrl(access, bound)}/`,
     [Symbol.dispose]() {

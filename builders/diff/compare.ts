@@ -1,5 +1,5 @@
 import { toText } from '../../host/tar.js';
-import type { Differences, FileChange, PackageChange } from '../../overlays/types.js';
+import type { Differences, FileChange, PackageChange } from './differences.js';
 import type { FileFacts, FileView } from './view.js';
 
 /** What it takes to get from `before` to `after`. Times do not count. */

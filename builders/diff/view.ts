@@ -1,6 +1,6 @@
 import type { ByteString } from '../../host/tar.js';
-import type { Machine } from '../../overlays/machine.js';
-import { guestScript, shell } from '../../overlays/transport.js';
+import type { Machine } from '../../machine/machine.js';
+import { guestScript, shell } from '../../machine/transport.js';
 import { isOfOneMachine } from '../layers/normalise.js';
 import { STEP_TIMEOUT_MS } from '../operations.js';
 

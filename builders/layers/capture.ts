@@ -2,9 +2,9 @@ import { createWriteStream } from 'node:fs';
 import { posix } from 'node:path';
 import { finished } from 'node:stream/promises';
 import type { ByteString } from '../../host/tar.js';
-import { foldersAbove } from '../../overlays/files/host-files.js';
-import type { Machine } from '../../overlays/machine.js';
-import { guestScript, shell } from '../../overlays/transport.js';
+import { foldersAbove } from '../../machine/files/host-files.js';
+import type { Machine } from '../../machine/machine.js';
+import { guestScript, shell } from '../../machine/transport.js';
 import type { Entry } from './entries.js';
 import { type FileTree, whiteoutOf } from './file-tree.js';
 

@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import { GiltError } from '../../host/errors.js';
 import { type ByteString, toBytes } from '../../host/tar.js';
-import { contentOf, foldersAbove, type GuestFile, withParents } from '../../overlays/files/host-files.js';
+import { contentOf, foldersAbove, type GuestFile, withParents } from '../../machine/files/host-files.js';
 import type { Entry } from './entries.js';
 import { type FileTree, WHITEOUT } from './file-tree.js';
 

@@ -1,6 +1,6 @@
 import { join, posix } from 'node:path';
 import { randomId } from '../../host/files.js';
-import { foldersAbove } from '../../overlays/files/host-files.js';
+import { foldersAbove } from '../../machine/files/host-files.js';
 import type { HashedFile } from '../../registry/digest.js';
 import type { Workspace } from '../build.js';
 import type { StepCache } from '../step-cache.js';

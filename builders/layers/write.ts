@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import { createWriteStream } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
 import type { Readable } from 'node:stream';
@@ -6,6 +5,7 @@ import { pipeline } from 'node:stream/promises';
 import { GiltError } from '../../host/errors.js';
 import { type ByteString, type TarHeader, type TarItem, tarStream } from '../../host/tar.js';
 import type { HashedFile } from '../../registry/digest.js';
+import { Hasher } from '../../registry/digest.js';
 import { BLOCK, type Entry, XATTR_PREFIX } from './entries.js';
 
 const READ_BYTES = 1 << 20;
@@ -18,10 +18,10 @@ export function layerStream(entries: Entry[]): Readable {
 }
 
 export async function writeLayer(entries: Entry[], path: string, signal?: AbortSignal): Promise<HashedFile> {
-  const hash = createHash('sha256');
-  const source = layerStream(entries).on('data', (chunk) => hash.update(chunk));
+  const hasher = new Hasher();
+  const source = hasher.through(layerStream(entries));
   await pipeline(source, createWriteStream(path, { highWaterMark: 4 * READ_BYTES }), { signal });
-  return { path, digest: `sha256:${hash.digest('hex')}` };
+  return { path, digest: hasher.digest() };
 }
 
 async function* toItems(entries: Entry[]): AsyncIterable<TarItem> {

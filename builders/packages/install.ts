@@ -1,7 +1,7 @@
 import { GiltError, hasCode } from '../../host/errors.js';
-import type { Machine } from '../../overlays/machine.js';
-import { guestScript, shell } from '../../overlays/transport.js';
-import type { PackageFile } from '../../recipes/lock.js';
+import type { Machine } from '../../machine/machine.js';
+import { guestScript, shell } from '../../machine/transport.js';
+import type { PackageFile } from '../../recipes/lock-entry.js';
 import { keyOf } from '../../registry/digest.js';
 import type { Build } from '../build.js';
 import type { PackagesOperation } from '../operations.js';

@@ -1,6 +1,7 @@
 import { unescape as unescapeUrl } from 'node:querystring';
 import { GiltError } from '../../host/errors.js';
-import { type PackageFile, packageFileSchema } from '../../recipes/lock.js';
+import { packageFileSchema } from '../../recipes/lock.js';
+import type { PackageFile } from '../../recipes/lock-entry.js';
 
 /** Reads what the `choose` of guest/commands/packages.sh prints. */
 export function parseListing(text: string): PackageFile[] {

@@ -1,6 +1,6 @@
 import { GiltError } from '../../host/errors.js';
-import type { Machine } from '../../overlays/machine.js';
-import { guestScript, shell } from '../../overlays/transport.js';
+import type { Machine } from '../../machine/machine.js';
+import { guestScript, shell } from '../../machine/transport.js';
 import type { Build } from '../build.js';
 import { ROOT_SETTINGS, STEP_TIMEOUT_MS } from '../operations.js';
 import { stepOptions } from '../step-options.js';

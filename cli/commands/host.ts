@@ -3,19 +3,17 @@ import type { Check } from '../../api/doctor.js';
 import { PLATFORM_NAMES, type PlatformName } from '../../registry/settings.js';
 import { EXIT_FAILURE } from '../exit.js';
 import { onRun } from '../session.js';
-import { fields, table } from '../text.js';
+import { fields, listing, table } from '../text.js';
 
 export function addHostCommands(program: Command): void {
   const platform = program.command('platform').description('see what this host can build and run');
 
   onRun(platform.command('list', { isDefault: true }).description('list the platforms'), async ({ gilt, report }) => {
     const platforms = await gilt.platforms();
-    const rows = Object.entries(platforms).map(([name, { status, description, untested }]) => [
-      name,
-      status,
-      [description, untested].filter(Boolean).join('. '),
-    ]);
-    await report(platforms, table([['PLATFORM', 'STATUS', 'DESCRIPTION'], ...rows]));
+    const text = listing('PLATFORM STATUS DESCRIPTION', Object.entries(platforms), ([name, found]) => {
+      return [name, found.status, [found.description, found.untested].filter(Boolean).join('. ')];
+    });
+    await report(platforms, text);
   });
 
   const info = platform
@@ -24,12 +22,8 @@ export function addHostCommands(program: Command): void {
     .addArgument(new Argument('<platform>').choices(PLATFORM_NAMES));
   onRun(info, async ({ gilt, report }, name: PlatformName) => {
     const found = (await gilt.platforms())[name];
-    const head = fields({
-      Platform: name,
-      Description: found.description,
-      Status: found.status,
-      Untested: found.untested,
-    });
+    const { description, status, untested } = found;
+    const head = fields({ Platform: name, Description: description, Status: status, Untested: untested });
     await report({ name, ...found }, `${head}\n\n${describeChecks(found.checks)}`);
   });
 

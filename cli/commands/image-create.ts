@@ -1,19 +1,16 @@
 import { type Command, Option } from 'commander';
-import type { CreateOptions } from '../../api/create.js';
 import { CLI_FILE } from '../../host/package-files.js';
+import { notify } from '../../host/progress.js';
+import type { CreateOptions } from '../../images/create/options.js';
+import { DEFAULT_PLATFORM } from '../../platforms/table.js';
 import { type BuildFlags, buildOptions, size, wholeNumber, withBuildFlags } from '../flags.js';
 import { onRun, type Session } from '../session.js';
 
-interface CreateFlags extends BuildFlags {
+interface CreateFlags
+  extends BuildFlags,
+    Pick<CreateOptions, 'cache' | 'warm' | 'force' | 'locked' | 'debug' | 'dockerImage' | 'skipPull'> {
   vncPort?: number;
-  cache: boolean;
-  warm: boolean;
-  force?: boolean;
-  locked?: boolean;
-  debug?: boolean;
   detach?: boolean;
-  dockerImage?: string;
-  skipPull?: boolean;
   memory?: number;
   cpus?: number;
   disk?: number;
@@ -33,8 +30,8 @@ export function addCreate(image: Command): void {
     .option('--no-cache', 'run every step again')
     .option('--no-warm', "leave a VM's warm state to its first start")
     .option('--force', 'build even when the recipe is unchanged')
-    .option('--docker-image <reference>', "take this image as linux-docker, or as another recipe's base")
-    .option('--skip-pull', 'with linux-docker and --docker-image, take the image from this computer')
+    .option('--docker-image <reference>', `take this image as ${DEFAULT_PLATFORM}, or as another recipe's base`)
+    .option('--skip-pull', `with ${DEFAULT_PLATFORM} and --docker-image, take the image from this computer`)
     .option('--debug', 'keep the machine of a failed step')
     .option('--vnc-port <port>', "where to show Windows' setup", wholeNumber)
     .option('-d, --detach', 'go on in the background')
@@ -45,26 +42,20 @@ export function addCreate(image: Command): void {
     if (flags.detach && !process.env[DETACHED]) return detach(session, recipe, flags);
 
     const { gilt, call, report } = session;
-    const { cache, warm, force, locked, debug, memory, cpus, disk } = flags;
+    const { cache, warm, force, locked, debug, dockerImage, skipPull, memory, cpus, disk } = flags;
+    const passed = { cache, warm, force, locked, debug, dockerImage, skipPull };
     const options = {
       ...(await buildOptions(flags, call.signal)),
-      cache,
-      warm,
-      force,
-      locked,
-      debug,
-      dockerImage: flags.dockerImage,
-      skipPull: flags.skipPull,
+      ...passed,
       resources: { memory, cpus, disk },
-      async watchScreen(connect) {
-        const page = await (await import('../../server/watch.js')).serveScreen(connect, flags.vncPort);
-        call.onProgress({ type: 'notice', message: `Watch it at ${page.url}` });
+      async watchScreen(connect, usualPort) {
+        const page = await (await import('../../server/watch.js')).serveScreen(connect, usualPort, flags.vncPort);
+        notify(call, `Watch it at ${page.url}`);
         return page;
       },
     } satisfies CreateOptions;
     const { name, digest, log } = await gilt.images.create(recipe, { ...options, ...call });
-    if (log || !flags.dockerImage)
-      call.onProgress({ type: 'notice', message: log ? `The log is in ${log}` : `${name} is up to date.` });
+    if (log || !flags.dockerImage) notify(call, log ? `The log is in ${log}` : `${name} is up to date.`);
     await report({ name, digest }, `${name} ${digest}`);
   });
 }
@@ -72,7 +63,7 @@ export function addCreate(image: Command): void {
 /** Mistakes in the recipe and the flags are still reported here. */
 async function detach({ gilt, call, report }: Session, recipe: string, flags: CreateFlags): Promise<void> {
   const [{ newLogFile }, { Paths }, { startDetached }] = await Promise.all([
-    import('../../api/build-log.js'),
+    import('../../images/create/log.js'),
     import('../../host/paths.js'),
     import('../../host/programs.js'),
   ]);

@@ -1,14 +1,15 @@
 import { type Command, Option } from 'commander';
-import type { ImageInfo } from '../../api/images.js';
+import type { ImageInfo, ImageSummary } from '../../api/images.js';
 import { formatSize } from '../../host/units.js';
 import { PLATFORM_NAMES } from '../../registry/settings.js';
 import { describeDifferences, describeVerdict, PROMISE_WORDS } from '../changes.js';
 import { EXIT_FAILURE } from '../exit.js';
+import type { BuildFlags } from '../flags.js';
 import { withKvmFlag, withSecretFlag } from '../flags.js';
 import { ask } from '../questions.js';
 import { readSecrets } from '../secrets.js';
 import { onRun, type Session } from '../session.js';
-import { fields, localTime, shortDigest, table } from '../text.js';
+import { fields, listing, localTime, shortDigest } from '../text.js';
 import { addCreate } from './image-create.js';
 import { addSharing } from './share.js';
 import { addShell } from './shell.js';
@@ -24,17 +25,12 @@ export function addImageCommands(program: Command): void {
   const list = image.command('list', { isDefault: true }).description('list the named images');
   list.addOption(new Option('--platform <platform>', 'only this platform').choices(PLATFORM_NAMES));
   onRun(list, async ({ gilt, report }, { platform }: { platform?: string }) => {
-    const images = Object.entries(await gilt.images.list()).filter(
-      ([, entry]) => !platform || entry.platform === platform,
-    );
-    const rows = images.map(([name, entry]) => {
-      const { digest, size, created_at, description } = entry;
-      return [name, entry.platform, shortDigest(digest), formatSize(size), localTime(created_at), description];
+    const all = Object.entries(await gilt.images.list());
+    const images = all.filter(([, entry]) => !platform || entry.platform === platform);
+    const text = listing('NAME PLATFORM DIGEST SIZE CREATED DESCRIPTION', images, ([name, entry]) => {
+      return [name, entry.platform, ...facts(entry), entry.description];
     });
-    await report(
-      Object.fromEntries(images),
-      table([['NAME', 'PLATFORM', 'DIGEST', 'SIZE', 'CREATED', 'DESCRIPTION'], ...rows]),
-    );
+    await report(Object.fromEntries(images), text);
   });
 
   onRun(image.command('info <image>').description('describe an image'), async ({ gilt, report }, name: string) => {
@@ -62,11 +58,10 @@ function addHistory(image: Command): void {
   const history = image.command('history <name>').description('list the goldens that a name has stood for');
   onRun(history, async ({ gilt, report }, name: string) => {
     const entries = await gilt.images.history(name);
-    const rows = entries.map(({ digest, size, created_at, promise, description }, index) => [
-      index === 0 ? '*' : '',
-      ...[shortDigest(digest), formatSize(size), localTime(created_at), PROMISE_WORDS[promise], description],
-    ]);
-    await report(entries, table([['', 'DIGEST', 'SIZE', 'CREATED', 'PROMISE', 'DESCRIPTION'], ...rows]));
+    const text = listing(' DIGEST SIZE CREATED PROMISE DESCRIPTION', entries, (entry, index) => {
+      return [index === 0 ? '*' : '', ...facts(entry), PROMISE_WORDS[entry.promise], entry.description];
+    });
+    await report(entries, text);
   });
 
   const rollback = image.command('rollback <name> [digest]').description('point a name at an earlier golden again');
@@ -78,12 +73,12 @@ function addHistory(image: Command): void {
   const recover = image.command('recover').description('go back to the last good copy of a damaged images.json');
   onRun(recover, async ({ gilt, report }) => {
     const result = await gilt.images.recover();
-    await report(
-      result,
-      fields({ Recovered: result.names.join(', ') || 'no names', 'The damaged file': result.set_aside }),
-    );
+    const names = result.names.join(', ') || 'no names';
+    await report(result, fields({ Recovered: names, 'The damaged file': result.set_aside }));
   });
 }
+
+type VerifyFlags = Pick<BuildFlags, 'kvm' | 'secret'> & { rebuild?: boolean };
 
 function addChecks(image: Command): void {
   const diff = withKvmFlag(
@@ -96,15 +91,16 @@ function addChecks(image: Command): void {
 
   const verify = withSecretFlag(withKvmFlag(image.command('verify <image>').description('hash its files')));
   verify.option('--rebuild', 'also build it again from its recipe and lock, and compare');
-  onRun(
-    verify,
-    async ({ gilt, call, report }, name: string, flags: { rebuild?: boolean; kvm: boolean; secret?: string[] }) => {
-      const options = { rebuild: flags.rebuild, emulate: !flags.kvm, secrets: await readSecrets(flags.secret) };
-      const result = await gilt.images.verify(name, { ...options, ...call });
-      await report(result, describeVerdict(name, result));
-      if (!result.ok) process.exitCode = EXIT_FAILURE;
-    },
-  );
+  onRun(verify, async ({ gilt, call, report }, name: string, flags: VerifyFlags) => {
+    const options = { rebuild: flags.rebuild, emulate: !flags.kvm, secrets: await readSecrets(flags.secret) };
+    const result = await gilt.images.verify(name, { ...options, ...call });
+    await report(result, describeVerdict(name, result));
+    if (!result.ok) process.exitCode = EXIT_FAILURE;
+  });
+}
+
+function facts({ digest, size, created_at }: ImageSummary): string[] {
+  return [shortDigest(digest), formatSize(size), localTime(created_at)];
 }
 
 function describe(info: ImageInfo): string {

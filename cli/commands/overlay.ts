@@ -3,8 +3,10 @@ import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { GiltError } from '../../host/errors.js';
 import { NAME_PATTERN } from '../../host/names.js';
+import { notify } from '../../host/progress.js';
 import { formatDuration } from '../../host/units.js';
-import type { OverlayInfo, SetupOptions } from '../../overlays/types.js';
+import type { OverlayInfo } from '../../overlays/types.js';
+import type { SetupOptions } from '../../tasks/osworld/setup.js';
 import { describeDifferences, howToUndo } from '../changes.js';
 import { withPatienceFlag, withPlaceFlags, withPodFlags } from '../cluster.js';
 import { EXIT_GILT_FAILED } from '../exit.js';
@@ -20,7 +22,7 @@ import {
 } from '../flags.js';
 import { describeLinks, type GatewayFlags, serveOptions, warnIfOpen, withGatewayFlags } from '../gateway.js';
 import { onRun, type Session } from '../session.js';
-import { localTime, table } from '../text.js';
+import { listing, localTime } from '../text.js';
 import { addOverlaySnapshot } from './snapshot.js';
 
 export function addOverlayCommands(program: Command): void {
@@ -51,10 +53,8 @@ export function addOverlayCommands(program: Command): void {
   onRun(command('list', 'list the overlays'), list);
   onRun(command('logs <id>', "print the machine's console and its services' output"), logs);
   onRun(command('screenshot <id> <file>', 'save the screen as a PNG'), screenshot);
-  onRun(
-    command('remove [ids...]', 'stop overlays and delete their layers').option('--all', 'remove every overlay'),
-    remove,
-  );
+  const removeCommand = command('remove [ids...]', 'stop overlays and delete their layers');
+  onRun(removeCommand.option('--all', 'remove every overlay'), remove);
   // All take the place, so that GILT_ON never leaves one of them acting on this computer.
   for (const each of overlay.commands)
     (each === startCommand ? withPodFlags : each === resetCommand ? withPatienceFlag : withPlaceFlags)(each);
@@ -81,8 +81,8 @@ async function start(
   const infos = await Promise.all(overlays.map((overlay) => overlay.info()));
   // Only the ids go to stdout, so that `id=$(gilt overlay start …)` works.
   for (const info of infos) {
-    if (portsOf(info)) call.onProgress({ type: 'notice', message: `${info.id}: ${portsOf(info)}` });
-    if (info.api_url) call.onProgress({ type: 'notice', message: describeLinks(info) });
+    if (portsOf(info)) notify(call, `${info.id}: ${portsOf(info)}`);
+    if (info.api_url) notify(call, describeLinks(info));
   }
   warnIfOpen(infos[0], call);
   await report(count === undefined ? infos[0] : infos, infos.map(({ id }) => id).join('\n'));
@@ -128,10 +128,8 @@ async function reset(
   const overlay = await gilt.overlays.get(id);
   const { elapsedMs, kept } = await overlay.reset({ ...call, keep });
   const aside = kept ? `\nThe old machine is the overlay ${kept.overlay}, and its record is in ${kept.path}` : '';
-  await report(
-    { ...(await overlay.info()), elapsed_ms: Math.round(elapsedMs), kept },
-    `Reset ${id} in ${formatDuration(elapsedMs)}${aside}`,
-  );
+  const result = { ...(await overlay.info()), elapsed_ms: Math.round(elapsedMs), kept };
+  await report(result, `Reset ${id} in ${formatDuration(elapsedMs)}${aside}`);
 }
 
 async function setup({ gilt, call, report }: Session, id: string, task: string, flags: SetupOptions): Promise<void> {
@@ -152,26 +150,21 @@ async function commit(
   { message }: { message?: string },
 ): Promise<void> {
   const result = await (await session.gilt.overlays.get(id)).commit(name, { ...session.call, description: message });
-  if (result.previous) session.call.onProgress({ type: 'notice', message: howToUndo(result) });
+  if (result.previous) notify(session.call, howToUndo(result));
   await session.report(result, `${result.name} ${result.digest}`);
 }
 
 async function list({ gilt, report }: Session): Promise<void> {
   const infos = await gilt.overlays.list();
   const isCluster = infos.some(({ pod }) => pod);
-  const rows = infos.map((info) => {
+  const headings = `ID IMAGE STATUS CREATED EXPIRES ${isCluster ? 'NODE REASON' : 'PORTS'}`;
+  const text = listing(headings, infos, (info) => {
     const { id, image, status, created_at, expires_at, node = '', reason = '' } = info;
     const times = [created_at, expires_at].map((time) => (time ? localTime(time) : ''));
-    return [
-      id,
-      image?.replace(/(:[^/]+)@.*/, '$1'),
-      status,
-      ...times,
-      ...(isCluster ? [node, reason] : [portsOf(info)]),
-    ];
+    const last = isCluster ? [node, reason] : [portsOf(info)];
+    return [id, image?.replace(/(:[^/]+)@.*/, '$1'), status, ...times, ...last];
   });
-  const last = isCluster ? ['NODE', 'REASON'] : ['PORTS'];
-  await report(infos, table([['ID', 'IMAGE', 'STATUS', 'CREATED', 'EXPIRES', ...last], ...rows]));
+  await report(infos, text);
 }
 
 async function logs({ gilt, report }: Session, id: string): Promise<void> {

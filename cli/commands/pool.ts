@@ -3,7 +3,7 @@ import { formatSize } from '../../host/units.js';
 import type { PoolInfo } from '../../overlays/types.js';
 import { type MachineFlags, startOptions, wholeNumber, withHardwareFlags } from '../flags.js';
 import { onRun } from '../session.js';
-import { shortDigest, table } from '../text.js';
+import { listing, shortDigest } from '../text.js';
 
 export function addPoolCommands(program: Command): void {
   const pool = program.command('pool').description('keep machines ready for starts and resets');
@@ -22,9 +22,8 @@ export function addPoolCommands(program: Command): void {
 }
 
 function describe(infos: PoolInfo[]): string {
-  const rows = infos.map(({ image, ready, size, digest = '', memory, cpus, network = '', error = '' }) => [
-    ...[image, `${ready}/${size}`, shortDigest(digest)],
-    ...[memory ? formatSize(memory) : '', `${cpus ?? ''}`, network, error],
+  return listing('IMAGE READY DIGEST MEMORY CPUS NETWORK PROBLEM', infos, ({ image, ready, size, ...pool }) => [
+    ...[image, `${ready}/${size}`, shortDigest(pool.digest ?? '')],
+    ...[pool.memory ? formatSize(pool.memory) : '', `${pool.cpus ?? ''}`, pool.network ?? '', pool.error ?? ''],
   ]);
-  return table([['IMAGE', 'READY', 'DIGEST', 'MEMORY', 'CPUS', 'NETWORK', 'PROBLEM'], ...rows]);
 }

@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
-import type { PruneResult } from '../../api/prune/prune.js';
-import type { PrunedKind } from '../../api/prune/sweep.js';
+import { notify } from '../../host/progress.js';
+import type { PrunedKind } from '../../host/sweep.js';
 import { formatSize } from '../../host/units.js';
+import type { PruneResult } from '../../images/prune/prune.js';
 import { age, sizeOrZero } from '../flags.js';
 import { onRun } from '../session.js';
 import { table } from '../text.js';
@@ -34,7 +35,7 @@ export function addPruneCommand(program: Command): void {
     .option('--dry-run', 'only say what would go');
   onRun(command, async ({ gilt, call, report }, { olderThan, cacheSize, dryRun }: Flags) => {
     const result = await gilt.prune({ olderThanMs: olderThan, cacheSize, dryRun, signal: call.signal });
-    for (const reason of result.skipped) call.onProgress({ type: 'notice', message: `Not pruned. ${reason}` });
+    for (const reason of result.skipped) notify(call, `Not pruned. ${reason}`);
     await report(result, describe(result, dryRun ? 'Would free' : 'Freed'));
   });
 }

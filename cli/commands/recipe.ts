@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { DEFAULT_PLATFORM } from '../../platforms/table.js';
 import { describeLockChanges } from '../changes.js';
 import {
   type BuildFlags,
@@ -9,7 +10,7 @@ import {
   withRecipeFlags,
 } from '../flags.js';
 import { onRun } from '../session.js';
-import { table } from '../text.js';
+import { listing } from '../text.js';
 
 export function addRecipeCommands(program: Command): void {
   const recipe = program.command('recipe').description('write, check and lock recipes, and read the built-in ones');
@@ -18,7 +19,7 @@ export function addRecipeCommands(program: Command): void {
     .command('init')
     .description('write a recipe to start from')
     .argument('[file]', 'where', 'my-image.yaml');
-  init.option('--from <image>', 'its base', 'linux-docker');
+  init.option('--from <image>', 'its base', DEFAULT_PLATFORM);
   onRun(init, async ({ gilt, report }, path: string, { from }: { from: string }) => {
     await gilt.recipes.init(path, { from });
     await report({ path }, `Wrote ${path}. Build it with: gilt image create ${path}`);
@@ -30,20 +31,15 @@ export function addRecipeCommands(program: Command): void {
   onRun(check, async ({ gilt, report }, source: string, flags: RecipeFlags) => {
     const resolved = await gilt.recipes.check(source, recipeOptions(flags));
     const { name, platform = "its base's platform", steps } = resolved;
-    await report(
-      resolved,
-      `${name} is valid: ${steps.length} ${steps.length === 1 ? 'step' : 'steps'} for ${platform}`,
-    );
+    const count = `${steps.length} ${steps.length === 1 ? 'step' : 'steps'}`;
+    await report(resolved, `${name} is valid: ${count} for ${platform}`);
   });
 
   const lock = withBuildFlags(recipe.command('lock <recipe>').description('add to the lock what it lacks'));
   lock.option('--update', 'move on to the current packages and downloads');
   onRun(lock, async ({ gilt, call, report }, source: string, flags: BuildFlags & { update?: boolean }) => {
-    const { previous, ...result } = await gilt.recipes.lock(source, {
-      ...(await buildOptions(flags, call.signal)),
-      ...call,
-      update: flags.update,
-    });
+    const options = { ...(await buildOptions(flags, call.signal)), ...call, update: flags.update };
+    const { previous, ...result } = await gilt.recipes.lock(source, options);
     const { path = 'The lock, kept with the golden,', key, entry } = result;
     const count = entry.packages.flatMap(({ files }) => files).length;
     const changes = previous ? describeLockChanges(previous, entry) : [];
@@ -57,20 +53,13 @@ export function addRecipeCommands(program: Command): void {
 
   onRun(recipe.command('list').description('list the built-in recipes and fragments'), async ({ gilt, report }) => {
     const builtins = await gilt.recipes.list();
-    await report(
-      builtins,
-      table([
-        ['NAME', 'KIND', 'DESCRIPTION'],
-        ...builtins.map(({ name, kind, description }) => [name, kind, description]),
-      ]),
-    );
+    const text = listing('NAME KIND DESCRIPTION', builtins, ({ name, kind, description }) => [name, kind, description]);
+    await report(builtins, text);
   });
 
-  onRun(
-    recipe.command('show <name>').description('print a built-in recipe or fragment'),
-    async ({ gilt, report }, name: string) => {
-      const text = await gilt.recipes.show(name);
-      await report({ name, text }, text);
-    },
-  );
+  const show = recipe.command('show <name>').description('print a built-in recipe or fragment');
+  onRun(show, async ({ gilt, report }, name: string) => {
+    const text = await gilt.recipes.show(name);
+    await report({ name, text }, text);
+  });
 }

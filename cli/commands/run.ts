@@ -1,4 +1,5 @@
 import { type Command, Option } from 'commander';
+import { notify } from '../../host/progress.js';
 import { withPodFlags } from '../cluster.js';
 import { EXIT_GILT_FAILED } from '../exit.js';
 import {
@@ -11,7 +12,7 @@ import {
   withMachineFlags,
 } from '../flags.js';
 import { onRun, type Session } from '../session.js';
-import { localTime, table } from '../text.js';
+import { listing, localTime } from '../text.js';
 
 interface RunFlags extends MachineFlags, ExecFlags {
   output?: string[];
@@ -36,15 +37,10 @@ export function addRunCommands(program: Command): void {
 
   onRun(program.command('runs').description('list the recorded runs'), async ({ gilt, report }) => {
     const runs = await gilt.runs();
-    const rows = runs.map((run) => [
-      run.id,
-      run.image,
-      run.status,
-      `${run.exit_code ?? ''}`,
-      localTime(run.started_at),
-      run.command.join(' '),
-    ]);
-    await report(runs, table([['ID', 'IMAGE', 'STATUS', 'EXIT', 'STARTED', 'COMMAND'], ...rows]));
+    const text = listing('ID IMAGE STATUS EXIT STARTED COMMAND', runs, ({ id, image, status, ...run }) => {
+      return [id, image, status, `${run.exit_code ?? ''}`, localTime(run.started_at), run.command.join(' ')];
+    });
+    await report(runs, text);
   });
 }
 
@@ -57,16 +53,10 @@ async function run(
   const { output: outputs, keepOnFailure } = flags;
   // The record must be alone on stdout.
   const stdout = isJson ? process.stderr : process.stdout;
-  const info = await gilt.run(image, command, {
-    ...startOptions(flags),
-    ...execOptions(flags),
-    ...call,
-    stdout,
-    outputs,
-    keepOnFailure,
-  });
-  call.onProgress({ type: 'notice', message: `Run ${info.status}; its record is in ${info.path}` });
-  if (info.overlay) call.onProgress({ type: 'notice', message: `The overlay ${info.overlay} is kept.` });
+  const options = { ...startOptions(flags), ...execOptions(flags), ...call, stdout, outputs, keepOnFailure };
+  const info = await gilt.run(image, command, options);
+  notify(call, `Run ${info.status}; its record is in ${info.path}`);
+  if (info.overlay) notify(call, `The overlay ${info.overlay} is kept.`);
   await report(info, '');
   process.exitCode = info.exit_code;
 }

@@ -1,133 +1,81 @@
 import { text } from 'node:stream/consumers';
 import { type Command, Option } from 'commander';
-import type { ExportFormat } from '../../api/export.js';
-import type { PullOptions, PushOptions, Transfer } from '../../api/share.js';
 import { GiltError } from '../../host/errors.js';
+import type { CallOptions } from '../../host/progress.js';
+import { notify } from '../../host/progress.js';
 import { formatSize } from '../../host/units.js';
-import type { ConnectOptions } from '../../registry/remote/connection.js';
+import type { ExportOptions } from '../../images/export.js';
+import type { ImportOptions } from '../../images/import.js';
+import type { PullOptions, PushOptions } from '../../images/share.js';
+import { EXPORT_FORMATS, OCI_FORMATS } from '../../registry/formats/names.js';
+import type { ConnectOptions } from '../../registry/remote/options.js';
 import { EXIT_FAILURE } from '../exit.js';
 import { withConnectFlags, withKvmFlag } from '../flags.js';
 import { ask } from '../questions.js';
 import { onRun, type Session } from '../session.js';
-import { shortDigest, table } from '../text.js';
-
-interface ImportFlags {
-  name?: string;
-  platform?: string;
-  cuaBench?: boolean;
-  force?: boolean;
-}
+import { listing, shortDigest } from '../text.js';
 
 export function addSharing(image: Command): void {
-  const push = withConnectFlags(
-    image.command('push <image> <reference>').description('publish an image to an OCI registry'),
-  );
-  push.addOption(
-    new Option('--as <format>', 'its format there').choices(['gilt', 'container-disk', 'lume']).default('gilt'),
-  );
-  onRun(
-    push,
-    async ({ gilt, call, report }, name: string, reference: string, { as, plainHttp, caFile }: PushOptions) => {
-      const result = await gilt.images.push(name, reference, { as, plainHttp, caFile, ...call });
-      tellBytes(call, 'Sent', result);
-      await report(result, result.reference);
-    },
-  );
+  const command = (usage: string, description: string): Command => image.command(usage).description(description);
+  const pushAs = new Option('--as <format>', 'its format there').choices(OCI_FORMATS).default('gilt');
+  const pushCommand = withConnectFlags(command('push <image> <reference>', 'publish an image to an OCI registry'));
+  onRun(pushCommand.addOption(pushAs), push);
 
-  const pull = withKvmFlag(
-    withConnectFlags(image.command('pull <reference>').description('get an image from an OCI registry')),
-  )
+  const pullCommand = withKvmFlag(withConnectFlags(command('pull <reference>', 'get an image from an OCI registry')))
     .option('--name <name>', "name it this instead of the repository's last part")
     .option('--warm', 'also get it ready for a quick first start');
-  onRun(
-    pull,
-    async (
-      { gilt, call, report },
-      reference: string,
-      { name, warm, kvm, plainHttp, caFile }: PullOptions & { kvm: boolean },
-    ) => {
-      const result = await gilt.images.pull(reference, { name, warm, emulate: !kvm, plainHttp, caFile, ...call });
-      tellBytes(call, 'Received', result);
-      await report(result, `${result.name} ${result.digest}`);
-    },
-  );
+  onRun(pullCommand, pull);
+  onRun(withConnectFlags(command('tags <repository>', "list a repository's tags")), tags);
 
-  const tags = withConnectFlags(image.command('tags <repository>').description("list a repository's tags"));
-  onRun(tags, async ({ gilt, call, report }, repository: string, { plainHttp, caFile }: ConnectOptions) => {
-    const found = await gilt.registries.tags(repository, { plainHttp, caFile, ...call });
-    await report(found, found.join('\n'));
-  });
+  const exportCommand = command('export <image> <file>', 'write an image as an archive, a disk or a Lume bundle')
+    .addOption(new Option('--as <format>', 'by default as the extension says, and else oci').choices(EXPORT_FORMATS))
+    .option('--force', 'replace the file if it exists');
+  onRun(exportCommand, exportImage);
 
-  const exporter = image
-    .command('export <image> <file>')
-    .description('write an image as an archive, a disk or a Lume bundle');
-  const formats = ['oci', 'gilt', 'container-disk', 'qcow2', 'raw', 'lume'];
-  exporter.addOption(new Option('--as <format>', 'by default as the extension says, and else oci').choices(formats));
-  exporter.option('--force', 'replace the file if it exists');
-  onRun(
-    exporter,
-    async (
-      { gilt, call, report },
-      name: string,
-      file: string,
-      { as, force }: { as?: ExportFormat; force?: boolean },
-    ) => {
-      const result = await gilt.images.export(name, file, { as, force, ...call });
-      await report(result, result.path);
-    },
-  );
-
-  const importer = image
-    .command('import [source]')
-    .description('add an archive, a disk or a Lume bundle to the store')
+  const importCommand = command('import [source]', 'add an archive, a disk or a Lume bundle to the store')
     .option('--name <name>', 'name it this')
     .option('--platform <platform>', 'what a bare disk holds')
     .option('--cua-bench', 'adopt all images of cua-bench')
     .option('--force', 'with --cua-bench, replace names that are taken');
-  onRun(importer, importImages);
+  onRun(importCommand, importImages);
 }
 
 export function addLoginCommands(program: Command): void {
-  const login = withConnectFlags(
-    program.command('login <registry>').description("keep a registry's password where Docker does"),
-  )
+  const command = program.command('login <registry>').description("keep a registry's password where Docker does");
+  withConnectFlags(command)
     .option('-u, --username <name>', 'the account')
     .option('--password-stdin', 'read the password or token from standard input');
-  onRun(
-    login,
-    async (
-      { gilt, call, report },
-      registry: string,
-      flags: ConnectOptions & { username?: string; passwordStdin?: boolean },
-    ) => {
-      const hint = 'Pass --username and --password-stdin.';
-      if (flags.passwordStdin && !flags.username) throw new GiltError('usage', '--password-stdin needs --username');
-      const username = flags.username ?? (await ask('Username:', hint, call.signal)).trim();
-      const password = flags.passwordStdin
-        ? (await text(process.stdin)).replace(/[\r\n]+$/, '')
-        : await ask('Password:', hint, call.signal, { isSecret: true });
-      const result = await gilt.registries.login(
-        registry,
-        { username, password },
-        { plainHttp: flags.plainHttp, caFile: flags.caFile, ...call },
-      );
-      await report(result, `Logged in to ${result.registry}. The password is kept by ${result.stored_in}`);
-    },
-  );
+  onRun(command, login);
+  onRun(program.command('logout <registry>').description("forget a registry's password"), logout);
+}
 
-  onRun(
-    program.command('logout <registry>').description("forget a registry's password"),
-    async ({ gilt, report }, registry: string) => {
-      const result = await gilt.registries.logout(registry);
-      await report(result, `${result.removed ? 'Logged out of' : 'Was not logged in to'} ${result.registry}`);
-    },
-  );
+async function push({ gilt, call, report }: Session, name: string, target: string, flags: PushOptions): Promise<void> {
+  const result = await gilt.images.push(name, target, { as: flags.as, ...connectOptions(flags, call) });
+  notify(call, `Sent ${formatSize(result.transferred_bytes)}.`);
+  await report(result, result.reference);
+}
+
+async function pull(session: Session, source: string, flags: PullOptions & { kvm: boolean }): Promise<void> {
+  const [{ gilt, call, report }, { name, warm, kvm }] = [session, flags];
+  const result = await gilt.images.pull(source, { name, warm, emulate: !kvm, ...connectOptions(flags, call) });
+  notify(call, `Received ${formatSize(result.transferred_bytes)}.`);
+  await report(result, `${result.name} ${result.digest}`);
+}
+
+async function tags({ gilt, call, report }: Session, repository: string, flags: ConnectOptions): Promise<void> {
+  const found = await gilt.registries.tags(repository, connectOptions(flags, call));
+  await report(found, found.join('\n'));
+}
+
+async function exportImage(session: Session, name: string, file: string, { as, force }: ExportOptions): Promise<void> {
+  const result = await session.gilt.images.export(name, file, { as, force, ...session.call });
+  await session.report(result, result.path);
 }
 
 async function importImages(
   { gilt, call, report }: Session,
   source: string | undefined,
-  { name, platform, cuaBench, force }: ImportFlags,
+  { name, platform, cuaBench, force }: ImportOptions & { cuaBench?: boolean; force?: boolean },
 ): Promise<void> {
   if (cuaBench ? (source ?? name ?? platform) !== undefined : source === undefined)
     throw new GiltError('usage', 'Name what to import, or pass --cua-bench with no source, name or platform');
@@ -136,18 +84,33 @@ async function importImages(
     return report(result, `${result.name} ${result.digest}`);
   }
   const results = await gilt.images.importCuaBench({ force, ...call });
-  const rows = results.map((image) => [
-    image.name,
-    image.status,
-    image.digest ? shortDigest(image.digest) : (image.reason ?? ''),
-  ]);
-  await report(
-    results,
-    rows.length > 0 ? table([['NAME', 'STATUS', 'DETAIL'], ...rows]) : 'cua-bench has no images here.',
-  );
+  const found = listing('NAME STATUS DETAIL', results, (image) => {
+    return [image.name, image.status, image.digest ? shortDigest(image.digest) : (image.reason ?? '')];
+  });
+  await report(results, results.length > 0 ? found : 'cua-bench has no images here.');
   if (results.some(({ status }) => status === 'failed')) process.exitCode = EXIT_FAILURE;
 }
 
-function tellBytes({ onProgress }: Session['call'], verb: string, { transferred_bytes }: Transfer): void {
-  onProgress({ type: 'notice', message: `${verb} ${formatSize(transferred_bytes)}.` });
+async function login(
+  { gilt, call, report }: Session,
+  registry: string,
+  flags: ConnectOptions & { username?: string; passwordStdin?: boolean },
+): Promise<void> {
+  const hint = 'Pass --username and --password-stdin.';
+  if (flags.passwordStdin && !flags.username) throw new GiltError('usage', '--password-stdin needs --username');
+  const username = flags.username ?? (await ask('Username:', hint, call.signal)).trim();
+  const password = flags.passwordStdin
+    ? (await text(process.stdin)).replace(/[\r\n]+$/, '')
+    : await ask('Password:', hint, call.signal, { isSecret: true });
+  const result = await gilt.registries.login(registry, { username, password }, connectOptions(flags, call));
+  await report(result, `Logged in to ${result.registry}. The password is kept by ${result.stored_in}`);
+}
+
+async function logout({ gilt, report }: Session, registry: string): Promise<void> {
+  const result = await gilt.registries.logout(registry);
+  await report(result, `${result.removed ? 'Logged out of' : 'Was not logged in to'} ${result.registry}`);
+}
+
+function connectOptions({ plainHttp, caFile }: ConnectOptions, call: CallOptions): ConnectOptions {
+  return { plainHttp, caFile, ...call };
 }

@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
+import type { Overlay } from '../../api/types.js';
 import { GiltError, hasCode } from '../../host/errors.js';
-import type { Overlay } from '../../overlays/types.js';
+import { notify } from '../../host/progress.js';
 import { howToUndo } from '../changes.js';
 import { abortOnInterrupt, EXIT_FAILURE, EXIT_INTERRUPTED, printError } from '../exit.js';
 import { type MachineFlags, startOptions, withMachineFlags } from '../flags.js';
@@ -27,7 +28,7 @@ export function addShell(image: Command): void {
 async function shell(session: Session, image: string, flags: ShellFlags): Promise<void> {
   const { gilt, call, report } = session;
   const { writable, detach } = flags;
-  const tell = (message: string): void => call.onProgress({ type: 'notice', message });
+  const tell = (message: string): void => notify(call, message);
   if (writable && (await gilt.images.info(image)).name !== image) {
     const hint = `Give it one with: gilt image clone ${image} NAME`;
     throw new GiltError('usage', '--writable moves a name, and a digest has none', { hint });

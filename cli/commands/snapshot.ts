@@ -3,7 +3,7 @@ import { formatSize } from '../../host/units.js';
 import type { SnapshotInfo } from '../../overlays/types.js';
 import { age } from '../flags.js';
 import { onRun, type Session } from '../session.js';
-import { localTime, table } from '../text.js';
+import { listing, localTime } from '../text.js';
 
 export function addSnapshotCommands(program: Command): void {
   addVerbs(program.command('snapshot').description('list and delete the snapshots of running VMs'));
@@ -18,10 +18,8 @@ export function addOverlaySnapshot(overlay: Command): void {
   const take = command.command('take <id> <name>', { isDefault: true, hidden: true });
   onRun(take, async ({ gilt, call, report }, id: string, name: string) => {
     const info = await (await gilt.overlays.get(id)).snapshot(name, call);
-    await report(
-      info,
-      `Saved ${id} as ${name} (${formatSize(info.size)}). Fork it with: gilt overlay start --from ${name}`,
-    );
+    const advice = `Fork it with: gilt overlay start --from ${name}`;
+    await report(info, `Saved ${id} as ${name} (${formatSize(info.size)}). ${advice}`);
   });
   addVerbs(command);
 }
@@ -31,13 +29,11 @@ function addVerbs(parent: Command): void {
     const infos = await gilt.snapshots.list();
     await report(infos, describe(infos));
   });
-  onRun(
-    parent.command('delete <name>').description('delete a snapshot; its forks go on'),
-    async ({ gilt, report }, name: string) => {
-      await gilt.snapshots.delete(name);
-      await report({ deleted: [name] }, name);
-    },
-  );
+  const deleteCommand = parent.command('delete <name>').description('delete a snapshot; its forks go on');
+  onRun(deleteCommand, async ({ gilt, report }, name: string) => {
+    await gilt.snapshots.delete(name);
+    await report({ deleted: [name] }, name);
+  });
   const pruneCommand = parent
     .command('prune')
     .description('delete the snapshots that have no fork')
@@ -52,19 +48,12 @@ async function prune(
 ): Promise<void> {
   const infos = await gilt.snapshots.prune({ olderThanMs: olderThan, dryRun });
   const total = formatSize(infos.reduce((sum, { size }) => sum + size, 0));
-  await report(
-    infos,
-    infos.length > 0 ? `${describe(infos)}\n${dryRun ? 'Would free' : 'Freed'} ${total}` : 'Nothing to prune',
-  );
+  const text = `${describe(infos)}\n${dryRun ? 'Would free' : 'Freed'} ${total}`;
+  await report(infos, infos.length > 0 ? text : 'Nothing to prune');
 }
 
 function describe(infos: SnapshotInfo[]): string {
-  const rows = infos.map(({ name, image, size, forks, created_at }) => [
-    name,
-    image,
-    formatSize(size),
-    `${forks.length}`,
-    localTime(created_at),
-  ]);
-  return table([['NAME', 'IMAGE', 'SIZE', 'FORKS', 'CREATED'], ...rows]);
+  return listing('NAME IMAGE SIZE FORKS CREATED', infos, ({ name, image, size, forks, created_at }) => {
+    return [name, image, formatSize(size), `${forks.length}`, localTime(created_at)];
+  });
 }

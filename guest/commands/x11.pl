@@ -1,19 +1,13 @@
 # The gateway's requests that xdotool gets wrong. Arguments: "type TEXT" or "geometry WINDOW".
+# It runs with x11-connection.pl in front of it.
 use strict;
-use Socket;
 
 use constant { KEY_PRESS => 2, KEY_RELEASE => 3, CLIENT_MESSAGE => 33, SHIFT => 0xffe1, CAPS_LOCK => 0xffe5 };
 
+our ($root, $first_key, $last_key, @events);
 my ($display) = ($ENV{DISPLAY} // '') =~ /:(\d+)/;
-socket my $x, AF_UNIX, SOCK_STREAM, 0;
-connect $x, pack_sockaddr_un("/tmp/.X11-unix/X$display") or die "No X server answers: $!\n";
-syswrite $x, pack 'a x v v x6', 'l', 11, 0;
-my ($accepted, $words) = unpack 'C x5 v', take(8);
-my $setup = take($words * 4);
-$accepted == 1 or die "The X server refused the connection.\n";
-my ($vendor_length, $formats, $first_key, $last_key) = unpack 'x16 v x3 C x4 C C', $setup;
-my $root = unpack 'V', substr $setup, 32 + (($vendor_length + 3) & ~3) + 8 * $formats;
-my ($xtest, $sequence, @events);
+connect_to_display($display) or die "No X server answers: $!\n";
+my $xtest;
 
 my ($verb, $argument) = @ARGV;
 $verb eq 'type' ? type_text($argument) : geometry($argument);
@@ -95,32 +89,4 @@ sub wait_for_program {
     return if grep { substr($_, 12, 12) eq $data } splice @events;
     select undef, undef, undef, 0.01;
   }
-}
-
-sub atom { unpack 'x8 V', ask(16, 0, pack 'v x2 a* x!4', length $_[0], $_[0]) }
-
-sub property { unpack 'x32 V*', ask(20, 0, pack 'V5', @_, 0, 0, 1024) || "\0" x 32 }
-
-sub send_request {
-  my ($opcode, $detail, $body) = @_;
-  syswrite $x, pack('C C v', $opcode, $detail, 1 + length($body) / 4) . $body;
-  return ++$sequence & 0xffff;
-}
-
-# The reply, or nothing after an error.
-sub ask {
-  my $asked = send_request(@_);
-  while (1) {
-    my $head = take(32);
-    my ($kind, $number, $length) = unpack 'C x v V', $head;
-    return $head . take(4 * $length) if $kind == 1;
-    return '' if $kind == 0 && $number == $asked;
-    push @events, $head;
-  }
-}
-
-sub take {
-  my ($length, $data) = (@_, '');
-  sysread $x, $data, $length - length $data, length $data or die "The X server went away.\n" while length $data < $length;
-  return $data;
 }

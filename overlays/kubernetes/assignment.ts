@@ -1,6 +1,6 @@
+import type { MachineOptions } from '../../machine/driver.js';
 import type { Digest } from '../../registry/digest.js';
 import type { Resources } from '../../registry/settings.js';
-import type { MachineOptions } from '../driver.js';
 
 /** What a worker pod is to run. It gets this as JSON in GILT_ASSIGNMENT. */
 export interface Assignment {

@@ -7,7 +7,7 @@ import {
   type Middleware,
   ServerConfiguration,
 } from '@kubernetes/client-node';
-import { GiltError, hasCode, messageOf } from '../../host/errors.js';
+import { GiltError, messageOf, unless } from '../../host/errors.js';
 import { loadKubeconfig } from './kubeconfig.js';
 import type { KubernetesOptions } from './types.js';
 
@@ -76,14 +76,8 @@ export class Cluster {
 
   unreachable(cause: unknown): GiltError {
     const reason = (cause as Error).name === 'AbortError' ? 'it did not answer in time' : messageOf(cause);
-    return new GiltError(
-      'cluster',
-      `Could not reach the cluster at ${this.server}: ${reason.replace(/^request to .*?reason: /, '')}`,
-      {
-        hint: 'See whether this works: kubectl get pods',
-        cause,
-      },
-    );
+    const message = `Could not reach the cluster at ${this.server}: ${reason.replace(/^request to .*?reason: /, '')}`;
+    return new GiltError('cluster', message, { hint: 'See whether this works: kubectl get pods', cause });
   }
 
   async #send<T>(what: string, send: Send<T>, mayPass: (error: unknown) => boolean): Promise<T> {
@@ -101,11 +95,6 @@ export class Cluster {
       }
     }
   }
-}
-
-/** Takes these failures for having no result. */
-export function unless<T>(work: Promise<T>, ...codes: string[]): Promise<T | undefined> {
-  return work.catch((error) => (hasCode(error, ...codes) ? undefined : Promise.reject(error)));
 }
 
 export function refusal(what: string, status: number, body: unknown): GiltError {

@@ -1,49 +1,34 @@
-import { createWriteStream } from 'node:fs';
-import { rm } from 'node:fs/promises';
-import { finished } from 'node:stream/promises';
-import { mapParallel } from '../../host/parallel.js';
-import { OverlayHandle } from '../handle.js';
-import type { Machine } from '../machine.js';
-import type { Place, Witness } from '../place.js';
-import type { Overlay, OverlayInfo, StartOptions } from '../types.js';
-import { Cluster, PARALLEL_REQUESTS } from './cluster.js';
-import { ClusterOverlay, checkNotOver, discard, infoOf, type OverlayParts } from './overlay.js';
+import type { Context } from '../context.js';
+import type { NameAt, Origin, OverlayManager } from '../manager.js';
+import type { OverlayInfo, StartOptions } from '../types.js';
+import { Cluster } from './cluster.js';
+import { ClusterOverlay, checkNotOver, discard, discardAll, infoOf, type OverlayParts } from './overlay.js';
 import { notOnCluster, type PlanParts } from './plan.js';
 import { Pods } from './pods.js';
 import { DEFAULT_PATIENCE_MS } from './readiness.js';
-import { ALL_OVERLAYS, ClusterRecords, isOver, isPodOf, type StoredOverlay } from './records.js';
-import { startAll } from './start.js';
+import { ALL_OVERLAYS, ClusterRecords, isOver, isPodOf } from './records.js';
+import { startPods } from './start.js';
+import type { KubernetesOptions } from './types.js';
 
 /** The overlays in one namespace of a cluster. All their state is there, so any computer can work on them. */
-export class ClusterManager implements Place {
+export class ClusterManager implements OverlayManager {
   readonly #parts: OverlayParts & PlanParts;
 
-  constructor(given: Omit<PlanParts, 'cluster'> & Pick<OverlayParts, 'setup'>) {
-    const cluster = new Cluster(given.env, given.options);
-    const { patienceMs = DEFAULT_PATIENCE_MS } = given.options;
-    this.#parts = { ...given, cluster, patienceMs, records: new ClusterRecords(cluster), pods: new Pods(cluster) };
+  constructor(context: Context, options: KubernetesOptions) {
+    const cluster = new Cluster(context.host.env, options);
+    const { patienceMs = DEFAULT_PATIENCE_MS } = options;
+    const [records, pods] = [new ClusterRecords(cluster), new Pods(cluster)];
+    this.#parts = { context, options, cluster, patienceMs, records, pods };
   }
 
-  async start(image: string, options: StartOptions = {}): Promise<Overlay> {
-    const [stored] = await startAll(this.#parts, image, 1, () => options.name, options);
-    return this.#handleOf(stored as StoredOverlay);
+  async startAll(origin: Origin, count: number, nameAt: NameAt, options: StartOptions): Promise<ClusterOverlay[]> {
+    if ('snapshot' in origin) throw notOnCluster('A fork');
+    const started = await startPods(this.#parts, origin.image, count, nameAt, options);
+    return started.map((stored) => new ClusterOverlay(this.#parts, stored));
   }
 
-  async startMany(image: string, count: number, options: StartOptions = {}): Promise<Overlay[]> {
-    const nameAt = (index: number): string | undefined => options.name && `${options.name}-${index + 1}`;
-    return (await startAll(this.#parts, image, count, nameAt, options)).map((stored) => this.#handleOf(stored));
-  }
-
-  fork(): Promise<never> {
-    return Promise.reject(notOnCluster('A fork'));
-  }
-
-  forkMany(): Promise<never> {
-    return this.fork();
-  }
-
-  async get(id: string): Promise<Overlay> {
-    return this.#handleOf(await this.#read(id));
+  async get(id: string): Promise<ClusterOverlay> {
+    return new ClusterOverlay(this.#parts, await checkNotOver(this.#parts, await this.#parts.records.read(id)));
   }
 
   /** It also clears away those whose time is up. */
@@ -52,7 +37,7 @@ export class ClusterManager implements Place {
     const all = await records.all();
     const found = await pods.list({ labelSelector: ALL_OVERLAYS });
     const over = all.filter(({ record }) => isOver(record));
-    await this.#discardAll(over);
+    await discardAll(this.#parts, over);
     return all
       .filter((stored) => !over.includes(stored))
       .map((stored) => {
@@ -67,43 +52,7 @@ export class ClusterManager implements Place {
 
   async removeAll(): Promise<string[]> {
     const all = await this.#parts.records.all();
-    await this.#discardAll(all);
+    await discardAll(this.#parts, all);
     return all.map(({ record }) => record.id);
-  }
-
-  async machine(id: string): Promise<Machine> {
-    return new ClusterOverlay(this.#parts, await this.#read(id)).machine();
-  }
-
-  async disown(id: string): Promise<void> {
-    await this.#parts.records.change(await this.#read(id), { owner: undefined });
-  }
-
-  async witness(id: string): Promise<Witness> {
-    const overlay = new ClusterOverlay(this.#parts, await this.#read(id));
-    const copyActions = async (path: string): Promise<void> => {
-      const file = createWriteStream(path).on('error', () => {});
-      try {
-        await overlay.transport.actions(file);
-      } finally {
-        await finished(file.end());
-        if (file.bytesWritten === 0) await rm(path);
-      }
-    };
-    return { machine: () => overlay.machine(), copyActions };
-  }
-
-  async #read(id: string): Promise<StoredOverlay> {
-    return checkNotOver(this.#parts, await this.#parts.records.read(id));
-  }
-
-  /** All are told to end before any is waited for. */
-  async #discardAll(overlays: StoredOverlay[]): Promise<void> {
-    await mapParallel(overlays, PARALLEL_REQUESTS, (stored) => this.#parts.records.delete(stored));
-    await mapParallel(overlays, PARALLEL_REQUESTS, (stored) => discard(this.#parts, stored));
-  }
-
-  #handleOf(stored: StoredOverlay): Overlay {
-    return new OverlayHandle(stored.record.id, new ClusterOverlay(this.#parts, stored));
   }
 }

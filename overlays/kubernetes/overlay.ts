@@ -1,17 +1,23 @@
+import { createWriteStream } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import { finished } from 'node:stream/promises';
 import type { V1Pod } from '@kubernetes/client-node';
-import { GiltError, hasCode } from '../../host/errors.js';
+import { GiltError, hasCode, unless } from '../../host/errors.js';
+import { mapParallel } from '../../host/parallel.js';
 import type { CallOptions } from '../../host/progress.js';
 import { poll } from '../../host/waiting.js';
-import { RESIDENT_PORTS } from '../../registry/settings.js';
+import type { ExecOptions, ExecResult } from '../../machine/exec.js';
+import { Machine } from '../../machine/machine.js';
+import { ConnectionLost } from '../../machine/remote/channel.js';
+import { RemoteTransport } from '../../machine/remote/transport.js';
+import { POD_PORTS } from '../../registry/settings.js';
 import { baseUrl } from '../addresses.js';
-import type { OverlayBackend } from '../handle.js';
-import { Machine } from '../machine.js';
+import type { ManagedOverlay } from '../manager.js';
 import { noSuchOverlay } from '../records.js';
-import { ConnectionLost } from '../remote/channel.js';
-import { RemoteTransport } from '../remote/transport.js';
-import type { OverlayInfo, ResetOptions, ServeOptions } from '../types.js';
-import { type Cluster, unless } from './cluster.js';
-import { checkServeOptions, notOnCluster } from './plan.js';
+import type { OverlayInfo, ServeOptions } from '../types.js';
+import type { Cluster } from './cluster.js';
+import { PARALLEL_REQUESTS } from './cluster.js';
+import { checkServeOptions, clusterSupport, notOnCluster } from './plan.js';
 import { hasBeenReady, stateOf } from './pod-state.js';
 import type { Pods } from './pods.js';
 import { forwardPort } from './port-forward.js';
@@ -23,24 +29,23 @@ export interface OverlayParts {
   records: ClusterRecords;
   pods: Pods;
   patienceMs: number;
-  setup: OverlayBackend['setup'];
 }
 
 /** One overlay on a cluster. It holds its record, so that a command or a VM's reset costs only one connection. */
-export class ClusterOverlay implements OverlayBackend {
-  readonly setup: OverlayBackend['setup'];
+export class ClusterOverlay implements ManagedOverlay {
+  readonly id: string;
   readonly transport: RemoteTransport;
   readonly #parts: OverlayParts;
   #stored: StoredOverlay;
 
   constructor(parts: OverlayParts, stored: StoredOverlay) {
-    this.setup = parts.setup;
+    this.id = stored.record.id;
     this.#parts = parts;
     this.#stored = stored;
     this.transport = new RemoteTransport({
       token: stored.token,
       dial: () =>
-        forwardPort(parts.cluster, stored.name, RESIDENT_PORTS.api).catch((cause) => {
+        forwardPort(parts.cluster, stored.name, POD_PORTS.api).catch((cause) => {
           throw hasCode(cause, 'denied') ? cause : new ConnectionLost(cause.code, cause.message, cause);
         }),
       explain: (error) => this.#explain(error),
@@ -50,13 +55,30 @@ export class ClusterOverlay implements OverlayBackend {
   }
 
   get #isVm(): boolean {
-    return this.#stored.record.platform !== 'linux-docker';
+    return clusterSupport(this.#stored.record.platform).runsIn === 'worker';
   }
 
   async machine(): Promise<Machine> {
-    const { settings } = this.#stored.record;
-    const system = this.#isVm ? (await import('../qemu/guests.js')).guestOf(settings).system : undefined;
-    return new Machine(this.transport, settings, system);
+    const { platform, settings } = this.#stored.record;
+    return new Machine(this.transport, settings, await clusterSupport(platform).system(settings));
+  }
+
+  lastMachine(): Promise<Machine> {
+    return this.machine();
+  }
+
+  async exec(argv: string[], options?: ExecOptions): Promise<ExecResult> {
+    return (await this.machine()).exec(argv, options);
+  }
+
+  async copyActions(path: string): Promise<void> {
+    const file = createWriteStream(path).on('error', () => {});
+    try {
+      await this.transport.actions(file);
+    } finally {
+      await finished(file.end());
+      if (file.bytesWritten === 0) await rm(path);
+    }
   }
 
   async info(): Promise<OverlayInfo> {
@@ -64,15 +86,13 @@ export class ClusterOverlay implements OverlayBackend {
     return infoOf(stored, pod);
   }
 
-  async reset(_id: string, { keep, ...call }: ResetOptions): Promise<Record<string, never>> {
-    if (keep) throw notOnCluster('Keeping the old machine');
+  async reset(call: CallOptions): Promise<void> {
     const inPod = this.#isVm && (await unless(this.transport.reset(call.signal), 'machine-died', 'timeout'));
     if (!inPod) await this.#replacePod(call);
     else if (inPod.hadFailed) await this.#waitForProbe(call);
-    return {};
   }
 
-  async open(_id: string, options: ServeOptions): Promise<OverlayInfo> {
+  async open(options: ServeOptions): Promise<OverlayInfo> {
     checkServeOptions(options);
     await this.#parts.records.change(await this.#refresh(), { is_served: true });
     return this.info();
@@ -82,22 +102,16 @@ export class ClusterOverlay implements OverlayBackend {
     await discard(this.#parts, await this.#reread());
   }
 
-  renew(): Promise<never> {
-    return Promise.reject(
-      notOnCluster('A renewal', "A pod's deadline cannot be put off. Start it with a longer --ttl."),
-    );
+  async disown(): Promise<void> {
+    await this.#parts.records.change(await this.#refresh(), { owner: undefined });
   }
 
-  snapshot(): Promise<never> {
-    return Promise.reject(notOnCluster('A snapshot'));
+  async renew(): Promise<never> {
+    throw notOnCluster('A renewal', "A pod's deadline cannot be put off. Start it with a longer --ttl.");
   }
 
-  diff(): Promise<never> {
-    return Promise.reject(notOnCluster('A diff'));
-  }
-
-  commit(): Promise<never> {
-    return Promise.reject(notOnCluster('A commit'));
+  async hold(purpose: string): Promise<never> {
+    throw notOnCluster(purpose);
   }
 
   async #replacePod(call: CallOptions): Promise<void> {
@@ -118,20 +132,17 @@ export class ClusterOverlay implements OverlayBackend {
 
   /** The cluster takes a pod for failed until its next probe. */
   async #waitForProbe({ signal }: CallOptions): Promise<void> {
-    const deadline = {
-      what: 'the cluster to see that the machine is back',
-      timeoutMs: 60_000,
-      minPauseMs: 250,
-      signal,
-    };
-    await poll(deadline, async () => stateOf(await this.#parts.pods.find(this.#stored)).status === 'running');
+    const deadline = { what: 'the cluster to see that the machine is back', timeoutMs: 60_000, minPauseMs: 250 };
+    await poll(
+      { ...deadline, signal },
+      async () => stateOf(await this.#parts.pods.find(this.#stored)).status === 'running',
+    );
   }
 
   async #reread(): Promise<StoredOverlay> {
-    const { id } = this.#stored.record;
-    const stored = await this.#parts.records.read(id);
+    const stored = await this.#parts.records.read(this.id);
     // Its id may have gone to another overlay.
-    if (stored.uid !== this.#stored.uid) throw noSuchOverlay(id, ' --on kubernetes');
+    if (stored.uid !== this.#stored.uid) throw noSuchOverlay(this.id, ' --on kubernetes');
     this.#stored = stored;
     return stored;
   }
@@ -162,6 +173,12 @@ export async function discard({ records, pods }: OverlayParts, stored: StoredOve
   if (pod) await pods.remove(pod);
 }
 
+/** All are told to end before any is waited for. */
+export async function discardAll(parts: OverlayParts, overlays: StoredOverlay[]): Promise<void> {
+  await mapParallel(overlays, PARALLEL_REQUESTS, (stored) => parts.records.delete(stored));
+  await mapParallel(overlays, PARALLEL_REQUESTS, (stored) => discard(parts, stored));
+}
+
 export async function checkNotOver(parts: OverlayParts, stored: StoredOverlay): Promise<StoredOverlay> {
   if (!isOver(stored.record)) return stored;
   await discard(parts, stored);
@@ -171,21 +188,10 @@ export async function checkNotOver(parts: OverlayParts, stored: StoredOverlay): 
 export function infoOf({ record, token, name }: StoredOverlay, pod: V1Pod | undefined): OverlayInfo {
   const { id, image, digest, platform, created_at, expires_at, settings, is_served } = record;
   const { status, reason } = stateOf(pod);
-  const info = {
-    id,
-    image,
-    digest,
-    platform,
-    status,
-    reason,
-    ports: {},
-    created_at,
-    expires_at,
-    pod: name,
-    node: pod?.spec?.nodeName,
-  };
+  const place = { pod: name, node: pod?.spec?.nodeName };
+  const info = { id, image, digest, platform, status, reason, ports: {}, created_at, expires_at, ...place };
   const host = pod?.status?.podIP;
   if (!is_served || !host) return info;
   const urlAt = (port: number): string => baseUrl({ host, token, allowed_hosts: [] }, port);
-  return { ...info, api_url: urlAt(RESIDENT_PORTS.api), vnc_url: settings.display && `${urlAt(RESIDENT_PORTS.vnc)}/` };
+  return { ...info, api_url: urlAt(POD_PORTS.api), vnc_url: settings.display && `${urlAt(POD_PORTS.vnc)}/` };
 }

@@ -1,12 +1,15 @@
 import { readFile } from 'node:fs/promises';
 import type { V1Node } from '@kubernetes/client-node';
-import { GiltError, messageOf } from '../../host/errors.js';
-import type { Golden } from '../../registry/golden.js';
+import { GiltError, messageOf, unless } from '../../host/errors.js';
+import type { Platform } from '../../platforms/platform.js';
+import { DEFAULT_PLATFORM, PLATFORMS } from '../../platforms/table.js';
+import { describeImage } from '../../registry/pull.js';
 import { formatReference, parseReference, type Reference } from '../../registry/remote/reference.js';
-import { isStandalone } from '../../registry/settings.js';
+import { isStandalone, type PlatformName } from '../../registry/settings.js';
+import type { Context } from '../context.js';
 import { resolveStartOptions } from '../start-options.js';
 import type { ServeOptions, StartOptions } from '../types.js';
-import { type Cluster, unless } from './cluster.js';
+import type { Cluster } from './cluster.js';
 import type { PodPlan, Worker } from './pod-spec.js';
 import type { KubernetesOptions } from './types.js';
 
@@ -15,11 +18,9 @@ const CACHE_CLAIM = 'gilt-cache';
 const CACHE_ROOT = '/var/lib/gilt';
 
 export interface PlanParts {
-  env: NodeJS.ProcessEnv;
+  context: Context;
   cluster: Cluster;
   options: KubernetesOptions;
-  /** What a registry has under the reference, and the digest of its manifest. */
-  describe(reference: Reference, call: StartOptions): Promise<{ golden: Golden; manifest: Golden['digest'] }>;
 }
 
 /** Checks a start, and settles all that its pods have in common. It changes nothing in the cluster. */
@@ -37,23 +38,18 @@ export async function planPods(parts: PlanParts, image: string, count: number, a
   }
 
   const source = parseReference(image);
-  const { golden, manifest } = await parts.describe(source, asked);
+  const { plainHttp, caFile } = parts.options;
+  const { golden, manifest } = await describeImage(parts.context, source, { ...asked, plainHttp, caFile });
   const { options, resources } = resolveStartOptions(golden.settings, asked, count);
-  const plan = {
-    golden,
-    options,
-    resources,
-    placement: parts.options,
-    reference: formatReference({ ...source, digest: manifest }),
-  };
-  if (golden.medium === 'disks') {
+  const reference = formatReference({ ...source, digest: manifest });
+  const plan = { golden, options, resources, reference, placement: parts.options };
+  if (clusterSupport(golden.platform).runsIn === 'worker') {
     if (options.gpus !== undefined) throw new GiltError('usage', 'Only a container can be given GPUs');
     return { ...plan, worker: await planWorker(parts, source, options.emulate) };
   }
-  if (golden.medium !== 'layers') throw notOnCluster(`An image for ${golden.platform}`);
   if (!isStandalone(golden.settings)) {
     throw new GiltError('unsupported', `${image} does not serve itself, which a container on a cluster must`, {
-      hint: 'Include the standalone fragment in its recipe. For linux-docker, build with --var standalone=true.',
+      hint: `Include the standalone fragment in its recipe. For ${DEFAULT_PLATFORM}, build with --var standalone=true.`,
     });
   }
   if (options.network === 'none') throw notOnCluster("Turning a container's network off", 'Use a NetworkPolicy.');
@@ -67,12 +63,22 @@ export function checkServeOptions({ auth, apiPort, vncPort, host, allowedHosts }
     throw notOnCluster("Changing the gateway's address, ports or token", "It listens on the pod's own address.");
 }
 
+export function clusterSupport(platform: PlatformName): NonNullable<Platform['cluster']> {
+  const { cluster } = PLATFORMS[platform];
+  if (cluster) return cluster;
+  throw notOnCluster(`An image for ${platform}`);
+}
+
 export function notOnCluster(what: string, hint?: string): GiltError {
   return new GiltError('unsupported', `${what} is not possible on Kubernetes`, { hint });
 }
 
-async function planWorker({ env, cluster, options }: PlanParts, source: Reference, emulate: boolean): Promise<Worker> {
-  const image = options.workerImage ?? env.GILT_WORKER_IMAGE;
+async function planWorker(
+  { context, cluster, options }: PlanParts,
+  source: Reference,
+  emulate: boolean,
+): Promise<Worker> {
+  const image = options.workerImage ?? context.host.env.GILT_WORKER_IMAGE;
   if (!image) {
     throw new GiltError('usage', 'A VM needs a worker image: name it with --worker-image or GILT_WORKER_IMAGE', {
       hint: 'Make one with: gilt image create kubernetes-worker && gilt image push kubernetes-worker REFERENCE',

@@ -1,8 +1,8 @@
 import type { V1Container, V1PodSpec, V1ResourceRequirements, V1Volume } from '@kubernetes/client-node';
 import { MiB } from '../../host/units.js';
+import { CONTAINER_HOSTNAME } from '../../machine/driver.js';
 import type { Golden } from '../../registry/golden.js';
-import { RESIDENT_PORTS } from '../../registry/settings.js';
-import { CONTAINER_HOSTNAME } from '../driver.js';
+import { POD_PORTS } from '../../registry/settings.js';
 import type { Choices } from '../start-options.js';
 import { type Assignment, WORKER_FOLDERS } from './assignment.js';
 import { objectName, TOKEN_KEY } from './records.js';
@@ -37,7 +37,7 @@ export interface Worker {
 export function podSpecOf(id: string, plan: PodPlan): V1PodSpec {
   const { pullSecrets = [], nodeSelector, tolerations } = plan.placement;
   const { container, ...own } = plan.worker ? workerParts(plan, plan.worker) : containerParts(plan);
-  const port = RESIDENT_PORTS.api;
+  const port = POD_PORTS.api;
   return {
     ...own,
     // A machine that came back by itself would have lost its task unnoticed.
@@ -60,7 +60,7 @@ export function podSpecOf(id: string, plan: PodPlan): V1PodSpec {
           { name: 'GILT_IMAGE', value: plan.reference },
           ...(container.env ?? []),
         ],
-        ports: Object.entries(RESIDENT_PORTS).map(([name, containerPort]) => ({ name, containerPort })),
+        ports: Object.entries(POD_PORTS).map(([name, containerPort]) => ({ name, containerPort })),
         // The gateway listens only once the machine is ready.
         startupProbe: { tcpSocket: { port }, periodSeconds: 1, failureThreshold: START_TIMEOUT_S },
         readinessProbe: { httpGet: { port, path: '/healthz' }, periodSeconds: 5, timeoutSeconds: 10 },

@@ -1,7 +1,8 @@
 import { PatchStrategy, setHeaderOptions, type V1Pod } from '@kubernetes/client-node';
+import { unless } from '../../host/errors.js';
 import { poll } from '../../host/waiting.js';
-import { MAX_LOG_BYTES } from '../transport.js';
-import { type Cluster, unless } from './cluster.js';
+import { MAX_LOG_BYTES } from '../../machine/transport.js';
+import type { Cluster } from './cluster.js';
 import { CONTAINER_NAME } from './pod-spec.js';
 import { wordsOf } from './pod-state.js';
 import { BATCH_LABEL, isPodOf, LABELS, type StoredOverlay } from './records.js';

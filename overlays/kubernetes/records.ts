@@ -2,13 +2,13 @@ import { readlinkSync } from 'node:fs';
 import { hostname } from 'node:os';
 import type { V1Pod, V1PodSpec, V1Secret } from '@kubernetes/client-node';
 import { checkVersion, parseJson } from '../../host/documents.js';
-import { GiltError } from '../../host/errors.js';
+import { GiltError, unless } from '../../host/errors.js';
 import { checkName } from '../../host/names.js';
 import { bootId, identify, isRunning, type ProcessIdentity } from '../../host/processes.js';
 import { keyOf } from '../../registry/digest.js';
 import type { Settings } from '../../registry/settings.js';
 import { noSuchOverlay, type OverlayRecord } from '../records.js';
-import { type Cluster, unless } from './cluster.js';
+import type { Cluster } from './cluster.js';
 
 export const LABELS = { 'app.kubernetes.io/managed-by': 'gilt' } as const;
 export const ALL_OVERLAYS = 'app.kubernetes.io/managed-by=gilt';

@@ -1,12 +1,14 @@
-import { messageOf } from '../../host/errors.js';
+import type { V1Pod } from '@kubernetes/client-node';
+import { messageOf, unless } from '../../host/errors.js';
 import { randomId, randomToken } from '../../host/files.js';
 import { mapParallel } from '../../host/parallel.js';
-import { inStep } from '../../host/progress.js';
+import { inStep, notify } from '../../host/progress.js';
 import { parseReference } from '../../registry/remote/reference.js';
+import type { NameAt } from '../manager.js';
 import { expiryAfter } from '../records.js';
 import type { StartOptions } from '../types.js';
-import { PARALLEL_REQUESTS, unless } from './cluster.js';
-import { ClusterOverlay, checkNotOver, discard, type OverlayParts } from './overlay.js';
+import { PARALLEL_REQUESTS } from './cluster.js';
+import { ClusterOverlay, checkNotOver, discardAll, type OverlayParts } from './overlay.js';
 import { type PlanParts, planPods } from './plan.js';
 import { podSpecOf, START_TIMEOUT_S } from './pod-spec.js';
 import { waitUntilReady } from './readiness.js';
@@ -15,12 +17,12 @@ import { BATCH_LABEL, objectName, type StoredOverlay, thisProcess } from './reco
 /** A cluster cannot see an owner die, so an overlay that has one also gets an end. */
 const EPHEMERAL_TTL_MS = 86_400_000;
 
-/** All start, or none is left. `nameAt` gives their ids, where the caller chose them. */
-export async function startAll(
+/** All start, or none is left. */
+export async function startPods(
   parts: OverlayParts & PlanParts,
   image: string,
   count: number,
-  nameAt: (index: number) => string | undefined,
+  nameAt: NameAt,
   options: StartOptions,
 ): Promise<StoredOverlay[]> {
   const { records, pods, patienceMs } = parts;
@@ -58,42 +60,31 @@ export async function startAll(
     made.set(id, stored);
     await pods.create(stored, longest);
   };
+  const onReady = async (stored: StoredOverlay, pod: V1Pod): Promise<void> => {
+    if (ttlMs !== undefined) await pods.endAfter(pod, ttlMs);
+    const expires_at = ttlMs === undefined ? undefined : expiryAfter(ttlMs).expires_at;
+    const owner = ephemeral ? common.owner : undefined;
+    made.set(stored.record.id, await records.change(stored, { expires_at, owner }));
+  };
+  const title = `Start ${count === 1 ? 'a pod' : `${count} pods`} in ${parts.cluster.namespace}`;
   try {
-    await inStep(
-      `Start ${count === 1 ? 'a pod' : `${count} pods`} in ${parts.cluster.namespace}`,
-      options,
-      async () => {
-        await mapParallel(ids, PARALLEL_REQUESTS, create);
-        await waitUntilReady(pods, [...made.values()], {
-          ...options,
-          patienceMs,
-          selector: { labelSelector: `${BATCH_LABEL}=${common.batch}` },
-          async onReady(stored, pod) {
-            if (ttlMs !== undefined) await pods.endAfter(pod, ttlMs);
-            const expires_at = ttlMs === undefined ? undefined : expiryAfter(ttlMs).expires_at;
-            made.set(
-              stored.record.id,
-              await records.change(stored, { expires_at, owner: ephemeral ? common.owner : undefined }),
-            );
-          },
-        });
-      },
-    );
+    await inStep(title, options, async () => {
+      await mapParallel(ids, PARALLEL_REQUESTS, create);
+      const selector = { labelSelector: `${BATCH_LABEL}=${common.batch}` };
+      await waitUntilReady(pods, [...made.values()], { ...options, patienceMs, selector, onReady });
+    });
     const started = ids.map((id) => made.get(id) as StoredOverlay);
     // This also proves that the caller may connect.
     for (const message of await new ClusterOverlay(parts, started[0] as StoredOverlay).transport.notices())
-      options.onProgress?.({ type: 'notice', message });
+      notify(options, message);
     signal?.throwIfAborted();
     return started;
   } catch (error) {
-    const all = [...made.values()];
-    // All the Secrets first, since that alone ends the pods. The first failure is the one to report.
-    await mapParallel(all, PARALLEL_REQUESTS, (stored) => records.delete(stored))
-      .then(() => mapParallel(all, PARALLEL_REQUESTS, (stored) => discard(parts, stored)))
-      .catch((failure) => {
-        const message = `Warning: some of this start may be left. ${messageOf(failure)}. Look with: gilt overlay list --on kubernetes`;
-        options.onProgress?.({ type: 'notice', message });
-      });
+    // The first failure is the one to report.
+    await discardAll(parts, [...made.values()]).catch((failure) => {
+      const advice = 'Look with: gilt overlay list --on kubernetes';
+      notify(options, `Warning: some of this start may be left. ${messageOf(failure)}. ${advice}`);
+    });
     throw error;
   }
 }

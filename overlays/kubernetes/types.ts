@@ -1,4 +1,4 @@
-import type { ConnectOptions } from '../../registry/remote/connection.js';
+import type { ConnectOptions } from '../../registry/remote/options.js';
 
 export interface Toleration {
   key: string;

@@ -4,7 +4,7 @@ import { availableMemory, MEMORY_RESERVE } from '../../host/memory.js';
 import { mapParallel } from '../../host/parallel.js';
 import { formatSize } from '../../host/units.js';
 import { collectGarbage } from '../collect.js';
-import type { Parts } from '../parts.js';
+import type { Context } from '../context.js';
 import { Planner } from './plan.js';
 import { changePools, type PoolRecord, readPools } from './records.js';
 import { type MakeOptions, type Standby, Standbys } from './standbys.js';
@@ -14,23 +14,23 @@ const RETRY_MS = 15_000;
 
 /** The service's part in pools: it makes the standbys that are missing and drops those that no longer fit. */
 export class PoolKeeper {
-  readonly #parts: Parts;
+  readonly #context: Context;
   readonly #planner: Planner;
   readonly #standbys: Standbys;
   readonly #retryAt = new Map<string, number>();
   #checked = { at: -Infinity, settings: '' };
 
-  constructor(parts: Parts) {
-    this.#parts = parts;
-    this.#planner = new Planner(parts);
-    this.#standbys = new Standbys(parts.host.paths);
+  constructor(context: Context) {
+    this.#context = context;
+    this.#planner = new Planner(context);
+    this.#standbys = new Standbys(context.host.paths);
   }
 
   /** Returns the standbys that stay. */
   async dropUnfit(): Promise<Standby[]> {
     // In this order, so that a standby is never newer than the pools that it is held against.
     const standbys = await this.#standbys.all();
-    const pools = await readPools(this.#parts.host.paths);
+    const pools = await readPools(this.#context.host.paths);
     const settings = pools.map(({ instance }) => instance).join();
     const checksHealth = settings !== this.#checked.settings || performance.now() - this.#checked.at > HEALTH_CHECK_MS;
     if (checksHealth) this.#checked = { at: performance.now(), settings };
@@ -43,14 +43,14 @@ export class PoolKeeper {
     }
     const unfit = standbys.filter((standby) => !kept.includes(standby));
     await this.#standbys.drop(unfit);
-    if (unfit.length > 0) await collectGarbage(this.#parts.host.paths, this.#parts.store);
+    if (unfit.length > 0) await collectGarbage(this.#context);
     return kept;
   }
 
   /** Makes a few standbys for each pool that lacks some. Returns whether it made any. */
   async refill(options: MakeOptions): Promise<boolean> {
     let hasMade = false;
-    for (const pool of await readPools(this.#parts.host.paths)) {
+    for (const pool of await readPools(this.#context.host.paths)) {
       if (performance.now() < (this.#retryAt.get(pool.instance) ?? 0)) continue;
       this.#retryAt.delete(pool.instance);
       try {
@@ -76,7 +76,7 @@ export class PoolKeeper {
   }
 
   async #addTo(pool: PoolRecord, options: MakeOptions): Promise<boolean> {
-    using lease = this.#parts.store.lease();
+    using lease = this.#context.store.lease();
     const { fits } = await this.#planner.plan(pool);
     const missing = pool.size - (await this.#standbys.all()).filter(fits).length;
     if (missing <= 0) return false;
@@ -91,7 +91,7 @@ export class PoolKeeper {
   }
 
   #replace({ instance }: PoolRecord, next: PoolRecord | undefined): Promise<void> {
-    return changePools(this.#parts.host.paths, (pools) =>
+    return changePools(this.#context.host.paths, (pools) =>
       pools.flatMap((pool) => (pool.instance === instance ? (next ?? []) : pool)),
     );
   }

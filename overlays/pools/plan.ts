@@ -1,35 +1,34 @@
 import { openHost } from '../../host/host.js';
+import type { Drivers } from '../../machine/driver.js';
+import { openDrivers } from '../../platforms/table.js';
 import type { Lease } from '../../registry/local/leases.js';
-import { type Driver, Drivers, type MachineSpec } from '../driver.js';
-import { type Parts, specOf } from '../parts.js';
+import type { Context } from '../context.js';
+import { type Blueprint, blueprintOf, findGolden } from '../goldens.js';
 import { withResources } from '../start-options.js';
 import type { PoolRecord } from './records.js';
 import { type Standby, standbyKey } from './standbys.js';
 
 /** What a pool's standbys should be now. It changes when the image's name moves. */
-export interface Plan {
-  driver: Driver;
-  spec: MachineSpec;
+export interface Plan extends Blueprint {
   fits(standby: Standby): boolean;
 }
 
 export class Planner {
-  readonly #parts: Parts;
+  readonly #context: Context;
   readonly #drivers = new Map<string, Drivers>();
 
-  constructor(parts: Parts) {
-    this.#parts = parts;
+  constructor(context: Context) {
+    this.#context = context;
   }
 
   async plan({ image, options, resources, engine }: PoolRecord, lease?: Lease): Promise<Plan> {
-    const { host, store, findGolden, driverOf } = this.#parts;
-    const golden = await findGolden(image, lease);
+    const golden = await findGolden(this.#context, image, lease);
     const choice = JSON.stringify(engine);
-    const drivers = this.#drivers.get(choice) ?? new Drivers(openHost({ ...host.env, ...engine }));
+    const drivers = this.#drivers.get(choice) ?? openDrivers(openHost({ ...this.#context.host.env, ...engine }));
     this.#drivers.set(choice, drivers);
-    const driver = await drivers[driverOf(golden.platform)]();
-    const spec = specOf(store, golden, { options, resources: withResources(golden.settings.resources, resources) });
+    const choices = { options, resources: withResources(golden.settings.resources, resources) };
+    const { driver, spec } = await blueprintOf({ ...this.#context, drivers }, golden, choices);
     const key = await standbyKey(driver, spec);
-    return { driver, spec, fits: ({ id, pool }) => pool === image && id.startsWith(key) };
+    return { golden, driver, spec, fits: ({ id, pool }) => pool === image && id.startsWith(key) };
   }
 }

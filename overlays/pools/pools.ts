@@ -2,8 +2,9 @@ import { GiltError, messageOf } from '../../host/errors.js';
 import { randomId } from '../../host/files.js';
 import { inStep } from '../../host/progress.js';
 import { poll } from '../../host/waiting.js';
-import type { Parts } from '../parts.js';
-import { Starter } from '../start.js';
+import type { Context } from '../context.js';
+import { findGolden } from '../goldens.js';
+import { prepareStart } from '../start.js';
 import { MAX_COUNT } from '../start-options.js';
 import type { PoolInfo, PoolOptions, Pools } from '../types.js';
 import { Planner } from './plan.js';
@@ -15,23 +16,23 @@ const TIMEOUT_PER_STANDBY_MS = 600_000;
 
 /** Says which standbys there should be. The service makes them: see `PoolKeeper`. */
 export class PoolSettings implements Pools {
-  readonly #parts: Parts;
+  readonly #context: Context;
   readonly #planner: Planner;
   readonly #standbys: Standbys;
 
-  constructor(parts: Parts) {
-    this.#parts = parts;
-    this.#planner = new Planner(parts);
-    this.#standbys = new Standbys(parts.host.paths);
+  constructor(context: Context) {
+    this.#context = context;
+    this.#planner = new Planner(context);
+    this.#standbys = new Standbys(context.host.paths);
   }
 
   async set(image: string, size: number, options: PoolOptions = {}): Promise<PoolInfo> {
     if (!Number.isInteger(size) || size < 0 || size > MAX_COUNT)
       throw new GiltError('usage', `A pool's size must be a whole number from 0 to ${MAX_COUNT}, not ${size}`);
     if (size === 0) return this.#end(image);
-    const { host, store, findGolden } = this.#parts;
+    const { host, store } = this.#context;
     using lease = store.lease();
-    const choices = await new Starter(this.#parts).prepare(await findGolden(image, lease), options);
+    const { choices } = await prepareStart(this.#context, await findGolden(this.#context, image, lease), options);
     const pool: PoolRecord = {
       image,
       instance: randomId(),
@@ -46,15 +47,15 @@ export class PoolSettings implements Pools {
   }
 
   async list(): Promise<PoolInfo[]> {
-    const pools = await readPools(this.#parts.host.paths);
-    if (pools.length > 0) await this.#parts.service.ensureRunning();
+    const pools = await readPools(this.#context.host.paths);
+    if (pools.length > 0) await this.#context.service.ensureRunning();
     return Promise.all(pools.map((pool) => this.#describe(pool)));
   }
 
   async #end(image: string): Promise<PoolInfo> {
-    const { host, service, findGolden } = this.#parts;
+    const { host, service } = this.#context;
     // A mistyped name must not look like a pool that was ended.
-    if (!(await readPools(host.paths)).some((pool) => pool.image === image)) await findGolden(image);
+    if (!(await readPools(host.paths)).some((pool) => pool.image === image)) await findGolden(this.#context, image);
     await changePools(host.paths, (pools) => pools.filter((pool) => pool.image !== image));
     await this.#standbys.drop((await this.#standbys.all()).filter(({ pool }) => pool === image));
     await service.ensureRunning();
@@ -65,16 +66,14 @@ export class PoolSettings implements Pools {
   async #waitUntilFull({ image, instance, size }: PoolRecord, signal?: AbortSignal): Promise<void> {
     const seen = new Set<string>();
     await poll({ what: `the standbys of ${image}`, timeoutMs: size * TIMEOUT_PER_STANDBY_MS, signal }, async () => {
-      await this.#parts.service.ensureRunning();
-      const pool = (await readPools(this.#parts.host.paths)).find((other) => other.instance === instance);
+      await this.#context.service.ensureRunning();
+      const pool = (await readPools(this.#context.host.paths)).find((other) => other.instance === instance);
       if (!pool) throw new GiltError('conflict', `The pool of ${image} was changed while it was being filled`);
       if (pool.failure) {
         const { code, message, output, hint = '' } = pool.failure;
         const advice = `${hint} gilt keeps trying. To stop that, run: gilt pool set ${image} 0`.trim();
-        throw new GiltError(code ?? 'guest-failed', `Could not make a standby of ${image}: ${message}`, {
-          output,
-          hint: advice,
-        });
+        const failure = `Could not make a standby of ${image}: ${message}`;
+        throw new GiltError(code ?? 'guest-failed', failure, { output, hint: advice });
       }
       const { fits } = await this.#planner.plan(pool);
       const standbys = (await this.#standbys.all()).filter(fits);
@@ -90,16 +89,8 @@ export class PoolSettings implements Pools {
       const standbys = (await this.#standbys.all()).filter(fits);
       const ready = (await Promise.all(standbys.map(({ folder }) => driver.isAlive(folder)))).filter(Boolean).length;
       const { memory, cpus } = spec.settings.resources;
-      return {
-        image,
-        size,
-        ready,
-        digest: spec.digest,
-        network: options.network,
-        memory,
-        cpus,
-        error: failure?.message,
-      };
+      const machine = { digest: spec.digest, network: options.network, memory, cpus };
+      return { image, size, ready, ...machine, error: failure?.message };
     } catch (error) {
       if (!(error instanceof GiltError)) throw error;
       return { image, size, ready: 0, error: messageOf(error) };

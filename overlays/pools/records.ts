@@ -3,8 +3,8 @@ import { readDocument, writeDocument } from '../../host/documents.js';
 import type { ErrorCode } from '../../host/errors.js';
 import { lock } from '../../host/locks.js';
 import type { Paths } from '../../host/paths.js';
+import type { MachineOptions } from '../../machine/driver.js';
 import type { Resources } from '../../registry/settings.js';
-import type { MachineOptions } from '../driver.js';
 
 export interface PoolRecord {
   image: string;

@@ -4,9 +4,9 @@ import { readDocument, writeDocument } from '../../host/documents.js';
 import { ifExists, randomId } from '../../host/files.js';
 import type { Paths } from '../../host/paths.js';
 import { createStaging, moveToTrash } from '../../host/staging.js';
+import type { Driver, MachineSpec } from '../../machine/driver.js';
+import type { Machine } from '../../machine/machine.js';
 import { type Digest, keyOf } from '../../registry/digest.js';
-import type { Driver, MachineSpec } from '../driver.js';
-import type { Machine } from '../machine.js';
 
 interface StandbyRecord {
   version: 1;
@@ -31,15 +31,8 @@ const RECORD = 'standby.json';
 /** Equal for machines that can stand in for each other. */
 export async function standbyKey(driver: Driver, spec: MachineSpec): Promise<string> {
   const { digest, settings, network, cold, emulate, gpus = '', snapshot } = spec;
-  return keyOf([
-    snapshot?.key ?? digest,
-    settings.resources,
-    network,
-    cold,
-    emulate,
-    gpus,
-    await driver.location(),
-  ]).slice(0, 16);
+  const location = (await driver.location?.()) ?? 'this host';
+  return keyOf([snapshot?.key ?? digest, settings.resources, network, cold, emulate, gpus, location]).slice(0, 16);
 }
 
 /** Ready machines that no task has touched. Each leaves by one rename, so only one process can get it. */
@@ -68,7 +61,7 @@ export class Standbys {
     try {
       const machine = await driver.start(folder, spec, { signal });
       await beforePause?.(id, machine);
-      await driver.pause(folder, spec.settings);
+      await driver.pause?.(folder, spec.settings);
       const record: StandbyRecord = { version: 1, pool, digest: spec.digest };
       await writeDocument(join(folder, RECORD), record, { durable: false });
       await rename(folder, join(this.#paths.dataFolder('standbys'), id));

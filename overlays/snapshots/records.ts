@@ -3,21 +3,21 @@ import { join } from 'node:path';
 import { readDocument } from '../../host/documents.js';
 import { GiltError, hasCode } from '../../host/errors.js';
 import type { Paths } from '../../host/paths.js';
-import type { OverlayRecord } from '../records.js';
+import type { Lineage } from '../records.js';
 
 /** It lies in its warm state's folder, so one rename publishes both. */
 export const SNAPSHOT_RECORD = 'snapshot.json';
 export const SNAPSHOT_PREFIX = 'snapshot.';
 
 /** What a fork takes from the overlay that was saved. */
-export interface SnapshotRecord
-  extends Pick<OverlayRecord, 'image' | 'digest' | 'platform' | 'options' | 'resources' | 'created_at'> {
+export interface SnapshotRecord extends Lineage {
   version: 1;
   name: string;
   /** The key of its warm state. A name may be used again, and this is not. */
   key: string;
   overlay: string;
   guest_ports: number[];
+  created_at: string;
 }
 
 export interface Snapshot extends SnapshotRecord {

@@ -7,11 +7,12 @@ import { lock } from '../../host/locks.js';
 import { checkName } from '../../host/names.js';
 import type { CallOptions } from '../../host/progress.js';
 import { createStaging } from '../../host/staging.js';
+import { emptyTrash } from '../../machine/trash.js';
+import { publishWarmState } from '../../machine/warm-states.js';
 import { collectGarbage } from '../collect.js';
-import type { OverlayManager } from '../manager.js';
-import { publishWarmState } from '../qemu/warm-states.js';
-import { type OverlayRecord, Records } from '../records.js';
-import { emptyTrash } from '../trash.js';
+import type { Context } from '../context.js';
+import type { ManagedOverlay } from '../manager.js';
+import { lineageOf, type OverlayRecord } from '../records.js';
 import type { PruneOptions, SnapshotInfo, Snapshots } from '../types.js';
 import {
   findSnapshot,
@@ -25,57 +26,55 @@ import {
 
 const BLOCK_BYTES = 512;
 
+export async function takeSnapshot(
+  { host: { paths } }: Context,
+  overlay: ManagedOverlay,
+  name: string,
+  call: CallOptions,
+): Promise<SnapshotInfo> {
+  const deadline = { what: `another process to take the snapshot ${name}`, timeoutMs: 3_600_000, signal: call.signal };
+  using _name = await lock(paths.lock(`snapshot-${checkName('snapshot name', name)}`), deadline);
+  await using held = await overlay.hold('A snapshot', call.signal);
+  const { record, driver, spec } = held;
+  if (!driver.snapshot) {
+    throw new GiltError('unsupported', `${record.id} is a ${record.platform} overlay, whose memory cannot be saved`, {
+      hint: `To keep its files as an image, run: gilt overlay commit ${record.id} NAME`,
+    });
+  }
+  if ((await listSnapshots(paths)).some((other) => other.name === name)) {
+    throw new GiltError('conflict', `The snapshot "${name}" already exists`, {
+      hint: `Choose another name, or run: gilt snapshot delete ${name}`,
+    });
+  }
+  await using staging = await createStaging(paths);
+  const folder = join(staging.folder, 'snapshot');
+  const files = await driver.snapshot(held.folder, spec, folder, call);
+  const saved = recordOf(record, name);
+  await writeDocument(join(folder, SNAPSHOT_RECORD), saved);
+  const published = await publishWarmState(paths, saved.key, record.digest, folder, files);
+  return await describe({ ...saved, folder: published.folder }, []);
+}
+
 /** Warm states that were taken from running tasks, and have names. */
 export class SnapshotStore implements Snapshots {
-  readonly #manager: OverlayManager;
+  readonly #context: Context;
 
-  constructor(manager: OverlayManager) {
-    this.#manager = manager;
-  }
-
-  async take(id: string, name: string, call: CallOptions): Promise<SnapshotInfo> {
-    const { paths } = this.#manager.parts.host;
-    const deadline = {
-      what: `another process to take the snapshot ${name}`,
-      timeoutMs: 3_600_000,
-      signal: call.signal,
-    };
-    using _name = await lock(paths.lock(`snapshot-${checkName('snapshot name', name)}`), deadline);
-    await using held = await this.#manager.hold(id, call.signal);
-    const { record, driver, spec } = held;
-    if (!driver.snapshot) {
-      throw new GiltError('unsupported', `${id} is a ${record.platform} overlay, whose memory cannot be saved`, {
-        hint: `To keep its files as an image, run: gilt overlay commit ${id} NAME`,
-      });
-    }
-    if ((await listSnapshots(paths)).some((other) => other.name === name)) {
-      throw new GiltError('conflict', `The snapshot "${name}" already exists`, {
-        hint: `Choose another name, or run: gilt snapshot delete ${name}`,
-      });
-    }
-    await using staging = await createStaging(paths);
-    const folder = join(staging.folder, 'snapshot');
-    await driver.snapshot(held.folder, spec, folder, call);
-    const saved = recordOf(record, name);
-    await writeDocument(join(folder, SNAPSHOT_RECORD), saved);
-    const published = await publishWarmState(paths, saved.key, record.digest, folder);
-    return await describe({ ...saved, folder: published.folder }, []);
+  constructor(context: Context) {
+    this.#context = context;
   }
 
   async list(): Promise<SnapshotInfo[]> {
-    const { paths } = this.#manager.parts.host;
-    const overlays = await new Records(paths).all();
-    return Promise.all((await listSnapshots(paths)).map((snapshot) => describe(snapshot, overlays)));
+    const overlays = await this.#context.records.all();
+    return Promise.all((await listSnapshots(this.#context.host.paths)).map((snapshot) => describe(snapshot, overlays)));
   }
 
   async delete(name: string): Promise<void> {
-    await this.#free([await findSnapshot(this.#manager.parts.host.paths, name)]);
+    await this.#free([await findSnapshot(this.#context.host.paths, name)]);
   }
 
   async prune({ olderThanMs = 0, dryRun }: PruneOptions = {}): Promise<SnapshotInfo[]> {
-    const { paths } = this.#manager.parts.host;
-    const overlays = await new Records(paths).all();
-    const unused = (await listSnapshots(paths)).filter(
+    const overlays = await this.#context.records.all();
+    const unused = (await listSnapshots(this.#context.host.paths)).filter(
       (snapshot) =>
         forksOf(snapshot, overlays).length === 0 && Date.parse(snapshot.created_at) <= Date.now() - olderThanMs,
     );
@@ -85,25 +84,21 @@ export class SnapshotStore implements Snapshots {
   }
 
   async #free(snapshots: Snapshot[]): Promise<void> {
-    const { host, store, drivers } = this.#manager.parts;
     for (const snapshot of snapshots) await forgetSnapshot(snapshot);
-    await collectGarbage(host.paths, store);
-    await emptyTrash(host.paths, drivers);
+    await collectGarbage(this.#context);
+    await emptyTrash(this.#context.host.paths, this.#context.drivers);
   }
 }
 
-function recordOf(
-  { id, image, digest, platform, options, resources, ports }: OverlayRecord,
-  name: string,
-): SnapshotRecord {
+function recordOf(record: OverlayRecord, name: string): SnapshotRecord {
   return {
     version: 1,
     name,
     key: `${SNAPSHOT_PREFIX}${randomId()}`,
-    overlay: id,
-    ...{ image, digest, platform, resources },
-    options: { ...options, cold: false, snapshot: undefined },
-    guest_ports: Object.keys(ports).map(Number),
+    overlay: record.id,
+    ...lineageOf(record),
+    options: { ...record.options, cold: false, snapshot: undefined },
+    guest_ports: Object.keys(record.ports).map(Number),
     created_at: new Date().toISOString(),
   };
 }

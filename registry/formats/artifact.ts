@@ -14,7 +14,7 @@ import type { Receiver, Wanted } from '../transfer/receiver.js';
 import { MAX_BLOB_BYTES, type Sender } from '../transfer/sender.js';
 import { isAllZeros } from '../transfer/sparse.js';
 import { checkStaysInside } from './foreign-checks.js';
-import type { Details, Parcel } from './parcel.js';
+import type { Details, PortableImage } from './portable.js';
 
 export const ARTIFACT = {
   type: 'application/vnd.gilt.golden.v1',
@@ -83,7 +83,7 @@ export function partSizes(fileSizes: number[], maxParts = MAX_LAYERS - 1): numbe
 /** gilt's own format. `own` are those of the golden's files that are not in an ordinary image beside it. */
 export async function sendArtifact(
   sender: Sender,
-  { document, attached, details }: Parcel,
+  { document, attached, details }: PortableImage,
   own: HashedFile[],
 ): Promise<Manifest> {
   const sized = (files: HashedFile[]): Promise<(HashedFile & { size: number })[]> =>

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { readTail } from '../../host/files.js';
 import type { Digest, HashedFile } from '../digest.js';
-import type { Golden } from '../golden.js';
+import type { Golden, SdkPin } from '../golden.js';
 import { digestSchema, parseForeign } from '../oci.js';
 import { checkChain } from './disks.js';
 
@@ -11,15 +11,6 @@ export const AVD_EXTRAS = {
   image: 'android-image.json',
   adbKey: 'android-adbkey',
 } as const;
-
-/** One package of Android's SDK. It may come from anyone, so it names no address and no folder. */
-export interface SdkPin {
-  /** As sdkmanager calls it. */
-  path: string;
-  revision: string;
-  /** A file beside the package's manifest. It is unknown for a package that something else installed. */
-  archive?: { file: string; sha256: Digest };
-}
 
 const IMAGE_PATH = /^system-images;android-\d{2};(default|google_apis|google_apis_playstore);(x86_64|arm64-v8a)$/;
 const MAX_PIN_BYTES = 4096;

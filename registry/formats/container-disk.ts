@@ -8,9 +8,9 @@ import { encodeGolden } from '../golden.js';
 import { type Manifest, OCI } from '../oci.js';
 import type { Sender } from '../transfer/sender.js';
 import { saveSparse } from '../transfer/sparse.js';
-import { type DiskTools, diskParcel, flatDisk } from './flat-disk.js';
+import { type DiskTools, flatDisk, imageOfDisk } from './flat-disk.js';
 import { readForeignGolden } from './foreign-checks.js';
-import type { Parcel } from './parcel.js';
+import type { PortableImage } from './portable.js';
 
 /** Holds the golden's document, so that gilt knows how to run the disk again. */
 const LABEL = 'gilt.disk';
@@ -18,8 +18,8 @@ const LABEL = 'gilt.disk';
 const QEMU_USER = { uid: 107, gid: 107, mtime: new Date(0) };
 
 /** KubeVirt's format: an image whose only file is a flat disk under /disk. */
-export async function sendContainerDisk(sender: Sender, parcel: Parcel): Promise<Manifest> {
-  const disk = await flatDisk(parcel, sender.parts);
+export async function sendContainerDisk(sender: Sender, portable: PortableImage): Promise<Manifest> {
+  const disk = await flatDisk(portable, sender.parts);
   const { size } = await stat(disk.path);
   const read = (): AsyncIterable<Buffer> =>
     tarStream([
@@ -39,9 +39,9 @@ export async function sendContainerDisk(sender: Sender, parcel: Parcel): Promise
   } as const;
   const sent = await sender.sendPieces([piece]);
   const config = canonicalJson({
-    architecture: parcel.golden.arch,
+    architecture: portable.golden.arch,
     os: 'linux',
-    config: { Labels: { [LABEL]: encodeGolden({ ...parcel.golden, files: [disk.digest], extras: undefined }) } },
+    config: { Labels: { [LABEL]: encodeGolden({ ...portable.golden, files: [disk.digest], extras: undefined }) } },
     rootfs: { type: 'layers', diff_ids: sent.map(({ content }) => content as Digest) },
   });
   return {
@@ -51,12 +51,12 @@ export async function sendContainerDisk(sender: Sender, parcel: Parcel): Promise
 }
 
 /** The VM in an image that is a containerDisk, or nothing for any other image. */
-export async function openContainerDisk(image: Parcel, tools: DiskTools): Promise<Parcel | undefined> {
+export async function openContainerDisk(image: PortableImage, tools: DiskTools): Promise<PortableImage | undefined> {
   const path = await extractOnlyDisk(image.files, tools.folder);
   if (!path) return undefined;
   const label: unknown = JSON.parse(image.document.toString()).config?.Labels?.[LABEL];
   const known = typeof label === 'string' ? readForeignGolden(Buffer.from(label)) : undefined;
-  return diskParcel(path, 'of the containerDisk', tools, { ...(known ?? { arch: image.golden.arch }), isOurs: true });
+  return imageOfDisk(path, 'of the containerDisk', tools, { ...(known ?? { arch: image.golden.arch }), isOurs: true });
 }
 
 async function extractOnlyDisk(layers: HashedFile[], folder: string): Promise<string | undefined> {

@@ -10,8 +10,8 @@ import { type HashedFile, hashFile } from '../digest.js';
 import { parseForeign } from '../oci.js';
 import { DEFAULT_SETTINGS, type PlatformName } from '../settings.js';
 import { copySparse } from '../transfer/sparse.js';
-import { type DiskTools, diskParcel } from './flat-disk.js';
-import type { Parcel } from './parcel.js';
+import { type DiskTools, imageOfDisk } from './flat-disk.js';
+import type { PortableImage } from './portable.js';
 
 /** A file in an image's folder that tells its platform. */
 const MARKERS = new Map<string, PlatformName>([
@@ -52,7 +52,7 @@ export async function findCuaImages({ env, paths }: Host): Promise<CuaImage[]> {
   ];
   const found = new Map<string, CuaImage>();
   const add = (image: CuaImage): void => {
-    const key = `${image.name} ${image.platform === 'linux-docker' ? image.docker_image : image.folder}`;
+    const key = `${image.name} ${isCuaContainer(image) ? image.docker_image : image.folder}`;
     if (!found.has(key)) found.set(key, image);
   };
   for (const { data, state } of places) {
@@ -72,8 +72,15 @@ export async function findCuaImages({ env, paths }: Host): Promise<CuaImage[]> {
   return [...found.values()];
 }
 
+export function isCuaContainer({ platform }: CuaImage): boolean {
+  return platform === 'linux-docker';
+}
+
 /** Copies a VM's files, and changes none of them. */
-export async function readCuaVm({ folder, platform: named, config }: CuaImage, tools: DiskTools): Promise<Parcel> {
+export async function readCuaVm(
+  { folder, platform: named, config }: CuaImage,
+  tools: DiskTools,
+): Promise<PortableImage> {
   const platform = [...MARKERS.values()].find((known) => known === named);
   if (!platform) throw new GiltError('unsupported', `It is a ${named} image, of which cua-bench keeps no files`);
   const names = (await ifExists(readdir(folder))) ?? [];
@@ -92,7 +99,7 @@ export async function readCuaVm({ folder, platform: named, config }: CuaImage, t
   };
   // What the containers that cua-bench installs them in give a guest.
   const hardware = { firmware: 'uefi', disk_bus: 'scsi', nic: 'virtio' } as const;
-  return diskParcel(
+  return imageOfDisk(
     join(folder, disk),
     join(folder, disk),
     tools,

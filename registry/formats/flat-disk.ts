@@ -9,7 +9,7 @@ import type { GoldenContent } from '../golden.js';
 import { DEFAULT_DISPLAY, DEFAULT_SETTINGS, RESOURCE_LIMITS, type Settings } from '../settings.js';
 import { inspectDisk } from './disks.js';
 import { unpackDisk } from './packed-disks.js';
-import { fileOf, type Parcel, parcelOf } from './parcel.js';
+import { fileOf, type PortableImage, portableOf } from './portable.js';
 
 export interface DiskTools {
   host: Host;
@@ -29,12 +29,12 @@ const GILT_DISK_ID = 0x67696c74;
 
 /** Writes a golden's chain as one file. */
 export async function writeFlatDisk(
-  parcel: Parcel,
+  portable: PortableImage,
   format: 'qcow2' | 'raw',
   target: string,
   { host, signal }: DiskTools,
 ): Promise<void> {
-  const { medium, platform, files } = parcel.golden;
+  const { medium, platform, files } = portable.golden;
   if (medium === 'layers')
     throw new GiltError('usage', `A ${platform} image has no disk`, { hint: 'Build it with --platform linux-qemu.' });
   if (medium === 'avd') {
@@ -42,20 +42,20 @@ export async function writeFlatDisk(
       hint: "Push or export it in gilt's own format.",
     });
   }
-  const source = ['-f', medium === 'bundle' ? 'raw' : 'qcow2', fileOf(parcel, files.at(-1)).path];
+  const source = ['-f', medium === 'bundle' ? 'raw' : 'qcow2', fileOf(portable, files.at(-1)).path];
   await runProgram('qemu-img', ['convert', '-O', format, ...source, target], { env: host.env, signal });
 }
 
-export async function flatDisk(parcel: Parcel, tools: DiskTools): Promise<HashedFile> {
-  const { medium, files } = parcel.golden;
-  if (medium === 'disks' && files.length === 1) return fileOf(parcel, files[0]);
+export async function flatDisk(portable: PortableImage, tools: DiskTools): Promise<HashedFile> {
+  const { medium, files } = portable.golden;
+  if (medium === 'disks' && files.length === 1) return fileOf(portable, files[0]);
   const path = join(tools.folder, randomId());
-  await writeFlatDisk(parcel, 'qcow2', path, tools);
+  await writeFlatDisk(portable, 'qcow2', path, tools);
   return hashFile(path, tools.signal);
 }
 
 /** A disk from elsewhere as a QCOW2 file that names no other, with its virtual size. `name` is what messages call it. */
-export async function adoptDiskFile(
+export async function convertDiskFile(
   packed: string,
   name: string,
   { host, folder, signal }: DiskTools,
@@ -70,14 +70,14 @@ export async function adoptDiskFile(
 }
 
 /** A golden of one disk file. Nothing can reach into it until a recipe adds the agent, unless gilt made the disk. */
-export async function diskParcel(
+export async function imageOfDisk(
   path: string,
   name: string,
   tools: DiskTools,
   facts: DiskFacts,
   extras?: Record<string, HashedFile>,
-): Promise<Parcel> {
-  const { file, size } = await adoptDiskFile(path, name, tools, facts.isOurs);
+): Promise<PortableImage> {
+  const { file, size } = await convertDiskFile(path, name, tools, facts.isOurs);
   const { platform = 'linux-qemu', arch = 'amd64' } = facts;
   const guessed: Partial<Settings> = facts.settings?.user
     ? {}
@@ -86,7 +86,7 @@ export async function diskParcel(
       : { control: 'none', display: DEFAULT_DISPLAY };
   const settings = { ...DEFAULT_SETTINGS, ...guessed, ...facts.settings };
   const resources = { ...settings.resources, disk: Math.max(size, RESOURCE_LIMITS.disk.min) };
-  return parcelOf({ platform, arch, medium: 'disks', settings: { ...settings, resources } }, [file], extras);
+  return portableOf({ platform, arch, medium: 'disks', settings: { ...settings, resources } }, [file], extras);
 }
 
 async function isGilts({ path }: HashedFile, { host, folder }: DiskTools): Promise<boolean> {

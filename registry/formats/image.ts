@@ -20,7 +20,7 @@ const CODECS = new Map<string, Codec>([
 ]);
 
 /** An ordinary container image. Its layers are gzipped, since Docker reads zstd only from version 23 on. */
-export async function sendImage(sender: Sender, config: Buffer, layers: HashedFile[]): Promise<Manifest> {
+export async function sendLayers(sender: Sender, config: Buffer, layers: HashedFile[]): Promise<Manifest> {
   const pieces = await Promise.all(
     layers.map(async (layer) => sender.pieceOf(layer, 0, (await stat(layer.path)).size, 'gzip')),
   );

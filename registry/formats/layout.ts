@@ -4,7 +4,8 @@ import { join, posix } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import type { Header } from 'tar-stream';
 import { z } from 'zod';
-import { GiltError, hasCode, messageOf } from '../../host/errors.js';
+import { readAtMost } from '../../host/byte-reader.js';
+import { GiltError, messageOf, unless } from '../../host/errors.js';
 import { ifExists } from '../../host/files.js';
 import { readTar, type TarItem, tarStream } from '../../host/tar.js';
 import { MiB } from '../../host/units.js';
@@ -20,7 +21,6 @@ import {
   type OciTarget,
   parseForeign,
   parseManifest,
-  readAtMost,
   toDocument,
 } from '../oci.js';
 import { readRange } from '../transfer/sparse.js';
@@ -45,9 +45,7 @@ export class LayoutWriter implements OciTarget {
   }
 
   async writeBlob({ digest, size }: Blob, path: string, onBytes: (sent: number) => void): Promise<void> {
-    await link(path, join(this.#folder, hexOf(digest))).catch((error) =>
-      hasCode(error, 'EEXIST') ? undefined : Promise.reject(error),
-    );
+    await unless(link(path, join(this.#folder, hexOf(digest))), 'EEXIST');
     onBytes(size);
   }
 
@@ -77,7 +75,7 @@ export class LayoutWriter implements OciTarget {
   }
 }
 
-interface Place {
+interface FileRange {
   path: string;
   offset: number;
   size: number;
@@ -86,10 +84,10 @@ interface Place {
 /** Reads an OCI image layout, as a folder or a tar, or what `docker save` writes. Nothing is unpacked. */
 export class LayoutReader implements OciSource {
   readonly #name: string;
-  readonly #find: (entry: string) => Promise<Place | undefined>;
-  readonly #byDigest = new Map<Digest, Place>();
+  readonly #find: (entry: string) => Promise<FileRange | undefined>;
+  readonly #byDigest = new Map<Digest, FileRange>();
 
-  private constructor(name: string, find: (entry: string) => Promise<Place | undefined>) {
+  private constructor(name: string, find: (entry: string) => Promise<FileRange | undefined>) {
     this.#name = name;
     this.#find = find;
   }
@@ -102,7 +100,7 @@ export class LayoutReader implements OciSource {
   }
 
   static async ofTar(path: string, name = path): Promise<LayoutReader> {
-    const places = new Map<string, Place>();
+    const places = new Map<string, FileRange>();
     const links = new Map<string, string>();
     await readTar(createReadStream(path, { highWaterMark: MiB }), async (header) => {
       const { name: entry, type, size, linkname, byteOffset } = header as Header & { byteOffset: number };
@@ -164,14 +162,14 @@ export class LayoutReader implements OciSource {
     };
   }
 
-  async #require(entry: string): Promise<Place> {
+  async #require(entry: string): Promise<FileRange> {
     checkStaysInside(entry, this.#name);
     const place = await this.#find(entry);
     if (place) return place;
     throw new GiltError('bad-image', `${this.#name} lacks ${entry}`);
   }
 
-  #readSmall({ path, offset, size }: Place): Promise<Buffer> {
+  #readSmall({ path, offset, size }: FileRange): Promise<Buffer> {
     return readAtMost(readRange(path, offset, size), MAX_MANIFEST_BYTES, `A document in ${this.#name}`);
   }
 }

@@ -2,18 +2,19 @@ import { createReadStream } from 'node:fs';
 import { mkdir, readFile, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
+import { readAtMost } from '../../host/byte-reader.js';
 import { GiltError } from '../../host/errors.js';
 import { ifExists, randomId } from '../../host/files.js';
 import { GiB, MiB } from '../../host/units.js';
 import { canonicalJson, digestOf, type HashedFile, hashFile } from '../digest.js';
-import { checkForeign, type Descriptor, type Manifest, parseForeign, readAtMost, TITLE } from '../oci.js';
+import { checkForeign, type Descriptor, type Manifest, parseForeign, TITLE } from '../oci.js';
 import { DEFAULT_DISPLAY, DEFAULT_SETTINGS, RESOURCE_LIMITS, type Settings } from '../settings.js';
 import type { Receiver, WantedPiece } from '../transfer/receiver.js';
 import type { Piece, Sender } from '../transfer/sender.js';
 import { copySparse, isAllZeros } from '../transfer/sparse.js';
 import { MAX_LAYERS, unknownLayer } from './artifact.js';
 import type { DiskTools } from './flat-disk.js';
-import { fileOf, type Parcel, parcelOf } from './parcel.js';
+import { fileOf, type PortableImage, portableOf } from './portable.js';
 
 export const LUME = {
   config: 'application/vnd.trycua.lume.config.v1+json',
@@ -62,8 +63,8 @@ const amount = z
   .transform(Number)
   .pipe(z.number().max(RESOURCE_LIMITS.disk.max));
 
-export async function sendLume(sender: Sender, parcel: Parcel): Promise<Manifest> {
-  const { config, disk, nvram } = await partsOf(parcel);
+export async function sendLume(sender: Sender, portable: PortableImage): Promise<Manifest> {
+  const { config, disk, nvram } = await partsOf(portable);
   const { size } = await stat(disk.path);
   const step = SLICE_BYTES * Math.ceil(size / SLICE_BYTES / (MAX_LAYERS - 1));
   const slices: { offset: number; piece: Piece }[] = [];
@@ -122,7 +123,10 @@ export async function sendLume(sender: Sender, parcel: Parcel): Promise<Manifest
   };
 }
 
-export async function receiveLume(receiver: Receiver, { config, layers, annotations = {} }: Manifest): Promise<Parcel> {
+export async function receiveLume(
+  receiver: Receiver,
+  { config, layers, annotations = {} }: Manifest,
+): Promise<PortableImage> {
   const unknown = layers.find(({ mediaType }) => mediaType !== LUME.nvram && mediaType !== LUME.disk);
   if (unknown) throw unknownLayer(unknown);
   const nvram = layers.find(({ mediaType }) => mediaType === LUME.nvram);
@@ -180,7 +184,7 @@ export async function isBundle(folder: string): Promise<boolean> {
   );
 }
 
-export async function readBundle(source: string, { folder, signal }: DiskTools): Promise<Parcel> {
+export async function readBundle(source: string, { folder, signal }: DiskTools): Promise<PortableImage> {
   for (const name of Object.values(FILES)) {
     if (!(await ifExists(stat(join(source, name))))?.isFile())
       throw new GiltError('bad-image', `The Lume bundle ${source} has no ${name}`);
@@ -195,8 +199,8 @@ export async function readBundle(source: string, { folder, signal }: DiskTools):
 }
 
 /** `target` is a folder that does not exist yet. */
-export async function writeBundle(parcel: Parcel, target: string, signal?: AbortSignal): Promise<void> {
-  const { config, disk, nvram } = await partsOf(parcel);
+export async function writeBundle(portable: PortableImage, target: string, signal?: AbortSignal): Promise<void> {
+  const { config, disk, nvram } = await partsOf(portable);
   await mkdir(target);
   await copySparse(disk.path, join(target, FILES.disk), signal);
   await copySparse(nvram.path, join(target, FILES.nvram), signal);
@@ -208,7 +212,12 @@ export async function writeBundle(parcel: Parcel, target: string, signal?: Abort
   );
 }
 
-async function bundleParcel(config: Config, disk: HashedFile, nvram: HashedFile, folder: string): Promise<Parcel> {
+async function bundleParcel(
+  config: Config,
+  disk: HashedFile,
+  nvram: HashedFile,
+  folder: string,
+): Promise<PortableImage> {
   const [width = 0, height = 0] = config.display.split('x').map(Number);
   const resources = {
     memory: config.memorySize,
@@ -217,18 +226,18 @@ async function bundleParcel(config: Config, disk: HashedFile, nvram: HashedFile,
   };
   const settings: Settings = { ...MAC_SETTINGS, resources, display: { width, height, depth: 24 } };
   const extras = { [FILES.config]: await saveConfig(config, folder), [FILES.nvram]: nvram };
-  return parcelOf({ platform: 'macos-lume', arch: 'arm64', medium: 'bundle', settings }, [disk], extras);
+  return portableOf({ platform: 'macos-lume', arch: 'arm64', medium: 'bundle', settings }, [disk], extras);
 }
 
-async function partsOf(parcel: Parcel): Promise<{ config: Config; disk: HashedFile; nvram: HashedFile }> {
-  const { medium, platform, files, extras } = parcel.golden;
+async function partsOf(portable: PortableImage): Promise<{ config: Config; disk: HashedFile; nvram: HashedFile }> {
+  const { medium, platform, files, extras } = portable.golden;
   if (medium !== 'bundle' || !extras?.[FILES.config] || !extras[FILES.nvram]) {
     throw new GiltError('usage', `A ${platform} image cannot be given Lume's format`, {
       hint: 'Lume runs only its own arm64 machines.',
     });
   }
-  const config = await readConfig(fileOf(parcel, extras[FILES.config]).path);
-  return { config, disk: fileOf(parcel, files[0]), nvram: fileOf(parcel, extras[FILES.nvram]) };
+  const config = await readConfig(fileOf(portable, extras[FILES.config]).path);
+  return { config, disk: fileOf(portable, files[0]), nvram: fileOf(portable, extras[FILES.nvram]) };
 }
 
 function annotated(facts: Record<string, unknown>): Record<string, string> {

@@ -10,35 +10,34 @@ import { checkAvd } from './avd.js';
 import { openContainerDisk, sendContainerDisk } from './container-disk.js';
 import { checkChain } from './disks.js';
 import { readForeignGolden } from './foreign-checks.js';
-import { codecOf, receiveLayers, sendImage } from './image.js';
+import { codecOf, receiveLayers, sendLayers } from './image.js';
 import { LUME, receiveLume, sendLume } from './lume.js';
-import { fileOf, type Parcel } from './parcel.js';
-
-export type OciFormat = 'gilt' | 'container-disk' | 'lume';
+import type { OciFormat } from './names.js';
+import { fileOf, type PortableImage } from './portable.js';
 
 /** Engines pass over an entry of this platform, as they do over BuildKit's attestations. */
 const NO_PLATFORM = { os: 'unknown', architecture: 'unknown' };
 const MAX_INDEX_DEPTH = 4;
 
 /** Returns the manifest or index that got the tag. */
-export async function sendParcel(sender: Sender, parcel: Parcel, format: OciFormat): Promise<Descriptor> {
-  const { golden, document } = parcel;
+export async function sendImage(sender: Sender, portable: PortableImage, format: OciFormat): Promise<Descriptor> {
+  const { golden, document } = portable;
   const top = (content: Manifest | Index): Promise<Descriptor> => sender.sendManifest(content, { top: true });
-  if (format === 'container-disk') return top(await sendContainerDisk(sender, parcel));
-  if (format === 'lume') return top(await sendLume(sender, parcel));
-  if (golden.medium !== 'layers') return top(await sendArtifact(sender, parcel, parcel.files));
+  if (format === 'container-disk') return top(await sendContainerDisk(sender, portable));
+  if (format === 'lume') return top(await sendLume(sender, portable));
+  if (golden.medium !== 'layers') return top(await sendArtifact(sender, portable, portable.files));
 
-  const image = await sendImage(
+  const image = await sendLayers(
     sender,
     document,
-    golden.files.map((digest) => fileOf(parcel, digest)),
+    golden.files.map((digest) => fileOf(portable, digest)),
   );
-  if (parcel.attached.length === 0) return top({ ...image, annotations: annotationsOf(parcel.details) });
+  if (portable.attached.length === 0) return top({ ...image, annotations: annotationsOf(portable.details) });
   // An image can have no layer of another kind, so its attachments go beside it.
   const manifests = [
     { ...(await sender.sendManifest(image, { top: false })), platform: { os: 'linux', architecture: golden.arch } },
     {
-      ...(await sender.sendManifest(await sendArtifact(sender, parcel, []), { top: false })),
+      ...(await sender.sendManifest(await sendArtifact(sender, portable, []), { top: false })),
       artifactType: ARTIFACT.type,
       platform: NO_PLATFORM,
     },
@@ -47,7 +46,7 @@ export async function sendParcel(sender: Sender, parcel: Parcel, format: OciForm
 }
 
 /** Whatever format lies behind `top`. */
-export async function receiveParcel(receiver: Receiver, top: Manifest | Index): Promise<Parcel> {
+export async function receiveImage(receiver: Receiver, top: Manifest | Index): Promise<PortableImage> {
   const { manifest, beside } = await chooseManifest(receiver, top);
   const { config, layers } = manifest;
   if ([config, ...layers].some(({ mediaType }) => Object.values<string>(LUME).includes(mediaType)))
@@ -74,16 +73,16 @@ export async function receiveParcel(receiver: Receiver, top: Manifest | Index): 
     ...(isArtifact ? [] : await receiveLayers(receiver, manifest, golden.files)),
     ...(artifact ? await receiveArtifact(receiver, artifact) : []),
   ];
-  const parcel = {
+  const portable = {
     golden,
     document,
     details,
     files: received.filter(({ digest }) => own.has(digest)),
     attached: received.filter(({ digest }) => !own.has(digest)),
   };
-  if (golden.medium === 'disks') await checkChain(golden.files.map((digest) => fileOf(parcel, digest)));
-  if (golden.medium === 'avd') await checkAvd(golden, (digest) => fileOf(parcel, digest));
-  return (!artifact && (await openContainerDisk(parcel, receiver.parts))) || parcel;
+  if (golden.medium === 'disks') await checkChain(golden.files.map((digest) => fileOf(portable, digest)));
+  if (golden.medium === 'avd') await checkAvd(golden, (digest) => fileOf(portable, digest));
+  return (!artifact && (await openContainerDisk(portable, receiver.parts))) || portable;
 }
 
 /** The golden that the config behind `top` describes. That of a containerDisk is the image around the disk. */

@@ -9,15 +9,9 @@ import { ifExists } from '../../host/files.js';
 import { openHttp } from '../../host/http.js';
 import type { CallOptions } from '../../host/progress.js';
 import { isLoopback } from '../../host/sockets.js';
+import type { ConnectOptions } from './options.js';
 import { DOCKER_HUB, type Registry } from './reference.js';
 import { TransientError } from './retries.js';
-
-export interface ConnectOptions extends CallOptions {
-  /** Speak HTTP without TLS. A registry on loopback needs no such option. */
-  plainHttp?: boolean;
-  /** A PEM file with a further certificate authority to trust. */
-  caFile?: string;
-}
 
 export interface Request {
   method: 'GET' | 'HEAD' | 'POST' | 'PUT';

@@ -85,13 +85,8 @@ async function askHelper(
   if (!helper) return undefined;
   const program = findProgram(helper, env);
   if (!program) {
-    throw new GiltError(
-      'missing-program',
-      `${dockerConfigFile(env)} names the helper ${helper}, which is not on PATH`,
-      {
-        hint: 'Install it, or take it out of that file.',
-      },
-    );
+    const message = `${dockerConfigFile(env)} names the helper ${helper}, which is not on PATH`;
+    throw new GiltError('missing-program', message, { hint: 'Install it, or take it out of that file.' });
   }
   const { failed, stdout, stderr } = await execa(program, [verb], {
     input,

@@ -1,6 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { Readable } from 'node:stream';
 import { z } from 'zod';
+import { readAtMost } from '../../host/byte-reader.js';
 import { GiltError, hasCode, messageOf } from '../../host/errors.js';
 import { MiB } from '../../host/units.js';
 import { type Digest, digestOf } from '../digest.js';
@@ -13,10 +14,10 @@ import {
   type OciSource,
   type OciTarget,
   parseForeign,
-  readAtMost,
 } from '../oci.js';
-import { Connection, type ConnectOptions, type Request, type Response } from './connection.js';
+import { Connection, type Request, type Response } from './connection.js';
 import { findCredentials } from './credentials.js';
+import type { ConnectOptions } from './options.js';
 import type { Reference } from './reference.js';
 import { backOff, TransientError, withRetries } from './retries.js';
 import { Session } from './session.js';

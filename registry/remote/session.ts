@@ -1,8 +1,9 @@
 import { stripVTControlCharacters } from 'node:util';
+import { readAtMost } from '../../host/byte-reader.js';
 import { GiltError } from '../../host/errors.js';
-import { readAtMost } from '../oci.js';
-import { Connection, type ConnectOptions, type Request, type Response } from './connection.js';
+import { Connection, type Request, type Response } from './connection.js';
 import type { Credentials, Login } from './credentials.js';
+import type { ConnectOptions } from './options.js';
 import type { Registry } from './reference.js';
 import { TransientError, withRetries } from './retries.js';
 

@@ -1,6 +1,6 @@
-import { createHash } from 'node:crypto';
 import { link, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { readAtMost } from '../../host/byte-reader.js';
 import { isOutOfSpace } from '../../host/disk-space.js';
 import { GiltError, hasCode } from '../../host/errors.js';
 import { randomId } from '../../host/files.js';
@@ -8,10 +8,10 @@ import type { Host } from '../../host/host.js';
 import { mapParallel } from '../../host/parallel.js';
 import { type CallOptions, TransferMeter } from '../../host/progress.js';
 import { MiB } from '../../host/units.js';
-import { type Digest, digestOf, type HashedFile, hashFile, hexOf, keyOf } from '../digest.js';
+import { type Digest, digestOf, type HashedFile, Hasher, hashFile, hexOf, keyOf } from '../digest.js';
 import type { Lease } from '../local/leases.js';
 import type { Store } from '../local/store.js';
-import { type Blob, type Index, type Manifest, type OciSource, parseManifest, readAtMost } from '../oci.js';
+import { type Blob, type Index, type Manifest, type OciSource, parseManifest } from '../oci.js';
 import { type Codec, decompress } from './codecs.js';
 import type { KnownBlobs } from './known-blobs.js';
 import { PartialFile } from './partial-file.js';
@@ -168,15 +168,14 @@ export class Receiver {
   }
 
   async *#verified(blob: Blob, meter?: TransferMeter): AsyncIterable<Buffer> {
-    const hash = createHash('sha256');
-    for await (const chunk of exactly(this.parts.source.readBlob(blob), blob.size, blob)) {
+    const hasher = new Hasher();
+    for await (const chunk of hasher.through(exactly(this.parts.source.readBlob(blob), blob.size, blob))) {
       this.parts.signal?.throwIfAborted();
-      hash.update(chunk);
       this.transferredBytes += chunk.length;
       meter?.add(chunk.length);
       yield chunk;
     }
-    if (`sha256:${hash.digest('hex')}` !== blob.digest)
+    if (hasher.digest() !== blob.digest)
       throw new GiltError('mismatch', `The blob ${blob.digest} is damaged: it does not match its digest`);
   }
 }

@@ -1,4 +1,3 @@
-import { createHash, type Hash } from 'node:crypto';
 import { createWriteStream } from 'node:fs';
 import { rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -9,7 +8,7 @@ import type { Host } from '../../host/host.js';
 import { mapParallel } from '../../host/parallel.js';
 import { type CallOptions, TransferMeter } from '../../host/progress.js';
 import { formatSize, MiB } from '../../host/units.js';
-import { type Digest, digestOf, type HashedFile } from '../digest.js';
+import { type Digest, digestOf, type HashedFile, Hasher } from '../digest.js';
 import { type Blob, type Descriptor, type Index, type Manifest, type OciTarget, toDocument } from '../oci.js';
 import { type Codec, compress } from './codecs.js';
 import type { KnownBlobs, PieceId } from './known-blobs.js';
@@ -108,19 +107,15 @@ export class Sender {
 
   async #pack(piece: Piece, path: string): Promise<Sent> {
     const { host, signal } = this.parts;
-    const [content, packed] = [createHash('sha256'), createHash('sha256')];
-    const input = piece.hashesContent ? hashing(piece.read(), content) : piece.read();
+    const [content, packed] = [new Hasher(), new Hasher()];
+    const input = piece.hashesContent ? content.through(piece.read()) : piece.read();
     await pipeline(
-      hashing(compress(piece.codec, input, host.env), packed),
+      packed.through(compress(piece.codec, input, host.env)),
       createWriteStream(path, { highWaterMark: MiB }),
       { signal },
     );
     const { size } = await stat(path);
-    return {
-      digest: `sha256:${packed.digest('hex')}`,
-      size,
-      content: piece.hashesContent ? `sha256:${content.digest('hex')}` : undefined,
-    };
+    return { digest: packed.digest(), size, content: piece.hashesContent ? content.digest() : undefined };
   }
 
   async #upload(blob: Blob, path: string, onBytes: (sent: number) => void): Promise<void> {
@@ -132,12 +127,5 @@ export class Sender {
       throw new GiltError(error.code, error.message, { hint });
     });
     this.transferredBytes += blob.size;
-  }
-}
-
-export async function* hashing(chunks: AsyncIterable<Buffer>, hash: Hash): AsyncIterable<Buffer> {
-  for await (const chunk of chunks) {
-    hash.update(chunk);
-    yield chunk;
   }
 }

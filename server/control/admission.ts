@@ -21,13 +21,8 @@ export class Admission {
     if (available - (this.#starting + 1) * START_BYTES < this.#reserve) {
       if (await isFree?.()) return start();
       const figures = `${formatSize(available)} is available, ${formatSize(this.#reserve)} must stay so`;
-      throw new GiltError(
-        'busy',
-        `The host is short of memory: ${figures}, and ${this.#starting} starts are under way`,
-        {
-          hint: 'Try again later, or remove an overlay.',
-        },
-      );
+      const message = `The host is short of memory: ${figures}, and ${this.#starting} starts are under way`;
+      throw new GiltError('busy', message, { hint: 'Try again later, or remove an overlay.' });
     }
     this.#starting++;
     return start().finally(() => this.#starting--);

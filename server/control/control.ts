@@ -1,14 +1,15 @@
 import type { Context as RequestContext } from 'hono';
-import type { Context } from '../../api/context.js';
+import type { Screens } from '../../desktop/screens.js';
 import { MEMORY_RESERVE } from '../../host/memory.js';
-import { isLoopback } from '../../host/sockets.js';
-import { type Access, baseUrl, LOOPBACK } from '../../overlays/addresses.js';
+import { isLoopback, LOOPBACK } from '../../host/sockets.js';
+import { type Access, baseUrl } from '../../overlays/addresses.js';
+import type { Context } from '../../overlays/context.js';
+import { LocalOverlay } from '../../overlays/local-overlay.js';
 import type { OverlayInfo } from '../../overlays/types.js';
 import { addPage } from '../http/pages.js';
 import { parseInput, parseJsonInput } from '../http/problems.js';
 import { closeServer, createApp, guardedServer } from '../http/server.js';
 import { listenOn } from '../listen.js';
-import type { Screens } from '../screens.js';
 import { Admission } from './admission.js';
 import { describeApi, MAX_BODY_BYTES } from './openapi.js';
 import { ROUTES, type Route } from './routes.js';
@@ -31,14 +32,21 @@ export async function openControlApi(
 ): Promise<Disposable & { url: string }> {
   const access: Access = { host, allowed_hosts: allowedHosts, token: await controlToken(context.host) };
   const gateway = isLoopback(host) && allowedHosts.length === 0 ? {} : { host, allowedHosts };
-  const shared = { context, manager: await context.manager(), screens, admission: new Admission(minFree), gateway };
+  const shared = { context, screens, admission: new Admission(minFree), gateway };
   const app = createApp(MAX_BODY_BYTES);
   addPage(app, 'home');
   app.get('/openapi.json', (c) => c.json(describeApi()));
   for (const route of ROUTES) {
     app.on(route.method, route.path.replace(/\{\w+\}/, ':subject'), async (c) => {
       const present = (info: OverlayInfo): OverlayInfo => withHost(info, new URL(c.req.url).hostname);
-      const scope = { ...shared, present, subject: c.req.param('subject') ?? '', signal: c.req.raw.signal };
+      const subject = c.req.param('subject') ?? '';
+      const scope = {
+        ...shared,
+        present,
+        subject,
+        overlay: new LocalOverlay(context, subject),
+        signal: c.req.raw.signal,
+      };
       const reply = await route.handle(scope, (await inputOf(route, c)) as never);
       return reply instanceof Response ? reply : c.json(reply, route.status ?? 200);
     });

@@ -1,3 +1,4 @@
+import { OpenAPIHono, type RouteConfig } from '@hono/zod-openapi';
 import { z } from 'zod';
 import { formatSize } from '../../host/units.js';
 import { ROUTES, type Route } from './routes.js';
@@ -5,61 +6,40 @@ import { PROBLEM } from './schemas.js';
 
 export const MAX_BODY_BYTES: number = 64 * 1024;
 
+const FAILURES =
+  '400 bad input, 401 no token, 403 wrong Host or Origin, 404 not found, 409 conflict or a dead machine, ' +
+  '413 body too large, 422 not possible for this image, 500 failure, 503 short of memory, 504 timeout';
+
 /** The control API in OpenAPI 3.1, from the table that also serves it. */
 export function describeApi(): object {
-  const paths: Record<string, object> = {};
-  for (const route of ROUTES) paths[route.path] = { ...paths[route.path], [route.method]: operationOf(route) };
+  const api = new OpenAPIHono();
+  api.openAPIRegistry.registerComponent('securitySchemes', 'token', { type: 'http', scheme: 'bearer' });
+  for (const route of ROUTES) api.openAPIRegistry.registerPath(configOf(route));
   const description = `Starts, resets and removes overlays. A body is JSON, of at most ${formatSize(MAX_BODY_BYTES)}.`;
-  const retryAfter = { description: 'With 503: the seconds to wait', schema: { type: 'integer' } };
-  return {
+  return api.getOpenAPI31Document({
     openapi: '3.1.0',
     info: { title: 'gilt control API', version: '1', description },
     servers: [{ url: '.', description: 'The address that `gilt serve` prints, with or without its token' }],
     security: [{ token: [] }],
-    paths,
-    components: {
-      securitySchemes: { token: { type: 'http', scheme: 'bearer' } },
-      responses: {
-        Problem: {
-          description:
-            '400 bad input, 401 no token, 403 wrong Host or Origin, 404 not found, 409 conflict or a dead machine, ' +
-            '413 body too large, 422 not possible for this image, 500 failure, 503 short of memory, 504 timeout',
-          headers: { 'Retry-After': retryAfter },
-          content: asJson(PROBLEM),
-        },
-      },
-    },
-  };
+  });
 }
 
-function operationOf({ name, method, path, summary, input, status, reply }: Route): object {
-  const inPath = [...path.matchAll(/\{(\w+)\}/g)].map(([, parameter]) => ({
-    name: parameter,
-    in: 'path',
-    required: true,
-    schema: { type: 'string' },
-  }));
-  const query = method === 'get' && input ? (jsonSchema(input).properties ?? {}) : {};
-  const inQuery = Object.entries(query).map(([parameter, schema]) => ({ name: parameter, in: 'query', schema }));
-  const body = method === 'get' ? undefined : input;
+function configOf({ name, method, path, summary, input, status = 200, reply }: Route): RouteConfig {
+  const parameter = /\{(\w+)\}/.exec(path)?.[1];
+  const params = z.object(parameter ? { [parameter]: z.string() } : {});
+  const body = input && { required: !input.safeParse({}).success, content: asJson(input) };
   const content = reply === 'picture' ? { 'image/png': {}, 'image/jpeg': {} } : asJson(reply);
+  const headers = z.object({ 'Retry-After': z.int().optional().describe('With 503: the seconds to wait') });
   return {
-    operationId: name,
-    summary,
-    parameters: [...inPath, ...inQuery],
-    requestBody: body && { required: !body.safeParse({}).success, content: asJson(body) },
+    ...{ operationId: name, method, path, summary },
+    request: method === 'get' ? { params, query: input as z.ZodObject } : { params, body },
     responses: {
-      [status ?? 200]: { description: 'Done', content },
-      default: { $ref: '#/components/responses/Problem' },
+      [status]: { description: 'Done', content },
+      default: { description: FAILURES, headers, content: asJson(PROBLEM) },
     },
   };
 }
 
-function asJson(schema: z.ZodType): object {
-  return { 'application/json': { schema: jsonSchema(schema) } };
-}
-
-function jsonSchema(schema: z.ZodType): z.core.JSONSchema.BaseSchema {
-  const { $schema: _dialect, ...described } = z.toJSONSchema(schema, { io: 'input' });
-  return described;
+function asJson(schema: z.ZodType): Record<string, { schema: z.ZodType }> {
+  return { 'application/json': { schema } };
 }

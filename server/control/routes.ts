@@ -1,26 +1,31 @@
 import { z } from 'zod';
-import type { Context } from '../../api/context.js';
 import { Images } from '../../api/images.js';
-import { encodeFrame } from '../../overlays/display/pictures.js';
-import type { OverlayManager } from '../../overlays/manager.js';
+import { Desktop } from '../../desktop/desktop.js';
+import type { Screens } from '../../desktop/screens.js';
+import type { Context } from '../../overlays/context.js';
+import { LocalManager } from '../../overlays/local-manager.js';
+import type { LocalOverlay } from '../../overlays/local-overlay.js';
+import { startOne } from '../../overlays/manager.js';
+import { PoolSettings } from '../../overlays/pools/pools.js';
+import { SnapshotStore, takeSnapshot } from '../../overlays/snapshots/snapshots.js';
+import { hasStandby } from '../../overlays/start.js';
 import type { OverlayInfo, ServeOptions } from '../../overlays/types.js';
-import { instanceOf } from '../gateway/subject.js';
-import type { Screens } from '../screens.js';
+import { keepAndReset } from '../../tasks/keep.js';
 import type { Admission } from './admission.js';
 import { IMAGE, OVERLAY, PICTURE, POOL, POOL_SETTING, PRUNE, RENEW, RESET, SNAPSHOT, START, TAKE } from './schemas.js';
 
 /** What one request is served with. */
 export interface Scope {
   context: Context;
-  manager: OverlayManager;
   screens: Screens;
   admission: Admission;
   /** Where gateways must listen for this server's clients to reach them. */
   gateway: ServeOptions;
   /** An overlay with the links that work for this client. */
   present(info: OverlayInfo): OverlayInfo;
-  /** The path's one parameter. */
+  /** The path's one parameter, and the overlay with that id. */
   subject: string;
+  overlay: LocalOverlay;
   /** Aborts when the client leaves. */
   signal: AbortSignal;
 }
@@ -32,7 +37,7 @@ export interface Route<Input = never> {
   summary: string;
   /** The query of a GET, and otherwise the body. */
   input?: z.ZodType;
-  status?: 201;
+  status?: 200 | 201;
   reply: z.ZodType | 'picture';
   handle(scope: Scope, input: Input): Promise<object>;
 }
@@ -56,7 +61,7 @@ export const ROUTES: Route[] = [
     path: '/v1/overlays',
     summary: 'All overlays of the store, whoever started them',
     reply: z.array(OVERLAY),
-    handle: async ({ manager, present }) => (await manager.list()).map(present),
+    handle: async ({ context, present }) => (await new LocalManager(context).list()).map(present),
   }),
   route({
     name: 'startOverlay',
@@ -67,13 +72,13 @@ export const ROUTES: Route[] = [
     status: 201,
     reply: OVERLAY,
     async handle(
-      { manager, admission, gateway, present, signal },
+      { context, admission, gateway, present, signal },
       { image = '', from, ttl_seconds, serve, auth, ...machine },
     ) {
       const options = { ...machine, ttlMs: ttl_seconds * 1000, serve: serve && { ...gateway, auth }, signal };
       const overlay = await admission.admit(
-        () => (from ? manager.fork(from, options) : manager.start(image, options)),
-        async () => !from && manager.hasStandby(image, options),
+        () => startOne(new LocalManager(context), from ? { snapshot: from } : { image }, options),
+        async () => !from && hasStandby(context, image, options),
       );
       return present(await overlay.info());
     },
@@ -84,7 +89,7 @@ export const ROUTES: Route[] = [
     path: '/v1/overlays/{id}',
     summary: 'One overlay, with its status as found now',
     reply: OVERLAY,
-    handle: async ({ manager, present, subject }) => present(await manager.info(subject)),
+    handle: async ({ overlay, present }) => present(await overlay.info()),
   }),
   route({
     name: 'removeOverlay',
@@ -92,7 +97,7 @@ export const ROUTES: Route[] = [
     path: '/v1/overlays/{id}',
     summary: 'Stop an overlay and delete its layer',
     reply: z.object({ removed: z.array(z.string()) }),
-    handle: ({ manager, subject }) => manager.remove(subject).then(() => ({ removed: [subject] })),
+    handle: ({ overlay }) => overlay.remove().then(() => ({ removed: [overlay.id] })),
   }),
   route({
     name: 'resetOverlay',
@@ -104,11 +109,10 @@ export const ROUTES: Route[] = [
       elapsed_ms: z.int(),
       kept: z.object({ overlay: z.string(), path: z.string().describe('Its record, on the server') }).optional(),
     }),
-    async handle({ manager, admission, present, subject }, { keep }) {
+    async handle({ context, overlay, admission, present }, { keep }) {
       const started = performance.now();
       // It is finished even if the client leaves, or the overlay would be left without a machine.
-      const reset = (): Promise<OverlayInfo> => manager.reset(subject, { keep });
-      const info = await (keep ? admission.admit(reset) : reset());
+      const info = await (keep ? admission.admit(() => keepAndReset(context, overlay, keep, {})) : overlay.reset({}));
       return { ...present(info), elapsed_ms: Math.round(performance.now() - started) };
     },
   }),
@@ -119,8 +123,8 @@ export const ROUTES: Route[] = [
     summary: 'Start its time to live again',
     input: RENEW,
     reply: OVERLAY,
-    handle: async ({ manager, present, subject }, { ttl_seconds }) =>
-      present(await manager.renew(subject, ttl_seconds && ttl_seconds * 1000)),
+    handle: async ({ overlay, present }, { ttl_seconds }) =>
+      present(await overlay.renew(ttl_seconds && ttl_seconds * 1000)),
   }),
   route({
     name: 'openOverlay',
@@ -128,9 +132,9 @@ export const ROUTES: Route[] = [
     path: '/v1/overlays/{id}/open',
     summary: 'Give it a gateway if it has none',
     reply: OVERLAY,
-    async handle({ manager, gateway, present, subject }) {
-      const info = await manager.info(subject);
-      return present(info.api_url ? info : await manager.open(subject, gateway));
+    async handle({ overlay, gateway, present }) {
+      const info = await overlay.info();
+      return present(info.api_url ? info : await overlay.open(gateway));
     },
   }),
   route({
@@ -140,9 +144,8 @@ export const ROUTES: Route[] = [
     summary: 'Its screen as it is now',
     input: PICTURE,
     reply: 'picture',
-    async handle({ manager, screens, subject }, options) {
-      const { id, machine } = await instanceOf(manager, subject);
-      const picture = await encodeFrame(await screens.capture(id, machine), options);
+    async handle({ overlay, screens }, options) {
+      const picture = await new Desktop(await overlay.current(), screens).screenshot(options);
       return new Response(picture, { headers: { 'Content-Type': `image/${options.format}` } });
     },
   }),
@@ -154,8 +157,8 @@ export const ROUTES: Route[] = [
     input: TAKE,
     status: 201,
     reply: SNAPSHOT,
-    handle: ({ manager, admission, subject, signal }, { name }) =>
-      admission.admit(() => manager.snapshot(subject, name, { signal })),
+    handle: ({ context, overlay, admission, signal }, { name }) =>
+      admission.admit(() => takeSnapshot(context, overlay, name, { signal })),
   }),
   route({
     name: 'listSnapshots',
@@ -163,7 +166,7 @@ export const ROUTES: Route[] = [
     path: '/v1/snapshots',
     summary: 'The snapshots, oldest first',
     reply: z.array(SNAPSHOT),
-    handle: async ({ manager }) => (await manager.snapshots()).list(),
+    handle: ({ context }) => new SnapshotStore(context).list(),
   }),
   route({
     name: 'deleteSnapshot',
@@ -171,8 +174,7 @@ export const ROUTES: Route[] = [
     path: '/v1/snapshots/{name}',
     summary: 'Delete a snapshot. Its forks go on, and still reset to it',
     reply: z.object({ deleted: z.array(z.string()) }),
-    handle: async ({ manager, subject }) =>
-      (await manager.snapshots()).delete(subject).then(() => ({ deleted: [subject] })),
+    handle: ({ context, subject }) => new SnapshotStore(context).delete(subject).then(() => ({ deleted: [subject] })),
   }),
   route({
     name: 'pruneSnapshots',
@@ -181,8 +183,8 @@ export const ROUTES: Route[] = [
     summary: 'Delete the snapshots that have no fork, and list them',
     input: PRUNE,
     reply: z.array(SNAPSHOT),
-    handle: async ({ manager }, { older_than_seconds, dry_run }) =>
-      (await manager.snapshots()).prune({ olderThanMs: older_than_seconds * 1000, dryRun: dry_run }),
+    handle: ({ context }, { older_than_seconds, dry_run }) =>
+      new SnapshotStore(context).prune({ olderThanMs: older_than_seconds * 1000, dryRun: dry_run }),
   }),
   route({
     name: 'listPools',
@@ -190,7 +192,7 @@ export const ROUTES: Route[] = [
     path: '/v1/pools',
     summary: 'The pools of standbys',
     reply: z.array(POOL),
-    handle: async ({ context }) => (await context.pools()).list(),
+    handle: ({ context }) => new PoolSettings(context).list(),
   }),
   route({
     name: 'setPool',
@@ -200,8 +202,9 @@ export const ROUTES: Route[] = [
     input: POOL_SETTING,
     reply: POOL,
     async handle({ context, admission, subject, signal }, { size, ...machine }) {
-      const set = async (): Promise<object> => (await context.pools()).set(subject, size, { ...machine, signal });
-      const held = (await (await context.pools()).list()).find(({ image }) => image === subject)?.size ?? 0;
+      const pools = new PoolSettings(context);
+      const set = (): Promise<object> => pools.set(subject, size, { ...machine, signal });
+      const held = (await pools.list()).find(({ image }) => image === subject)?.size ?? 0;
       return size > held ? admission.admit(set) : set();
     },
   }),

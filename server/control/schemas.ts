@@ -103,9 +103,11 @@ export const POOL = z.looseObject({
   error: z.string().optional().describe('Why it cannot be filled'),
 });
 
-export const PROBLEM = z.looseObject({
-  detail: z.string(),
-  code: z.string().describe('Stable, such as "not-found" or "busy"'),
-  hint: z.string().optional(),
-  output: z.string().optional().describe('The last lines from the program or machine that failed'),
-});
+export const PROBLEM = z
+  .looseObject({
+    detail: z.string(),
+    code: z.string().describe('Stable, such as "not-found" or "busy"'),
+    hint: z.string().optional(),
+    output: z.string().optional().describe('The last lines from the program or machine that failed'),
+  })
+  .meta({ id: 'Problem' });

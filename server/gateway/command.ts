@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Desktop } from './desktop.js';
+import type { Desktop } from '../../desktop/desktop.js';
 
 /** The fields of a reply, beside `success`. */
 export type Result = Record<string, unknown>;

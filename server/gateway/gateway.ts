@@ -1,14 +1,12 @@
 import type { Server } from 'node:http';
-import { PLATFORMS } from '../../api/platforms.js';
+import type { Screens } from '../../desktop/screens.js';
 import { randomToken } from '../../host/files.js';
 import type { GatewayRecord } from '../../overlays/addresses.js';
-import type { OverlayManager } from '../../overlays/manager.js';
-import type { OverlayRecord } from '../../overlays/records.js';
+import { PLATFORMS } from '../../platforms/table.js';
 import { closeServer, guardedServer } from '../http/server.js';
 import { listenFrom, listenOn } from '../listen.js';
-import type { Screens } from '../screens.js';
+import type { ServedOverlay } from './served-overlay.js';
 import { GatewaySite } from './site.js';
-import { subjectOf } from './subject.js';
 
 type PortName = keyof GatewayRecord['ports'];
 
@@ -20,8 +18,8 @@ export class Gateway {
   readonly #firstPorts: Record<PortName, number>;
   readonly #servers = new Map<PortName, Server>();
 
-  constructor(manager: OverlayManager, screens: Screens, overlay: OverlayRecord) {
-    this.site = new GatewaySite(subjectOf(manager, overlay), screens);
+  constructor(overlay: ServedOverlay, screens: Screens) {
+    this.site = new GatewaySite(overlay, screens);
     this.#firstPorts = PLATFORMS[overlay.platform].ports;
   }
 

@@ -1,116 +1,108 @@
 import { z } from 'zod';
+import { type Accessible, findIn, valueIn } from '../../desktop/accessibility.js';
+import type { Desktop } from '../../desktop/desktop.js';
+import type { WindowAction } from '../../desktop/windows.js';
 import { GiltError, hasCode } from '../../host/errors.js';
 import { formatSize } from '../../host/units.js';
-import { argument } from '../../overlays/argument.js';
-import type { Verb } from '../../overlays/guest-system.js';
+import { argument } from '../../machine/argument.js';
+import { MAX_VERB_BYTES } from '../../machine/verb-runner.js';
 import { type Command, type Commands, command, wholeNumber } from './command.js';
-import { type Desktop, MAX_REPLY_BYTES } from './desktop.js';
 
 const DEFAULT_COMMAND_SECONDS = 3600;
 
 const path = z.string().min(1).max(4096);
 const byteCount = z.int().min(0);
 const window_id = z.union([z.int().min(1), z.string().regex(/^(\d{1,10}|0x[\da-f]{1,8})$/i)]).transform(Number);
+const timeout = z.number().positive().max(86_400).default(DEFAULT_COMMAND_SECONDS);
+const wanted = z.string().optional();
 
+/** Programs, files, the clipboard, windows and the accessibility tree. */
 export const GUEST_COMMANDS: Commands = {
-  run_command: command(
-    { command: argument, timeout: z.number().positive().max(86_400).default(DEFAULT_COMMAND_SECONDS) },
-    async (desktop, params) => {
-      const result = await desktop.exec('run', [params.command], { timeoutMs: params.timeout * 1000 });
-      const output = { stdout: `${result.stdout}`, stderr: `${result.stderr}` };
-      if (!result.timedOut) return { ...output, return_code: result.exitCode };
-      return { success: false, error: `Command timed out after ${params.timeout}s`, ...output, return_code: -1 };
-    },
-  ),
-  open: command(
-    { target: argument.min(1) },
-    async (desktop, { target }) => void (await desktop.read('open', [target])),
-  ),
+  run_command: command({ command: argument, timeout }, async (desktop, params) => {
+    const result = await desktop.run(params.command, params.timeout * 1000);
+    const output = { stdout: `${result.stdout}`, stderr: `${result.stderr}` };
+    if (!result.timedOut) return { ...output, return_code: result.exitCode };
+    return { success: false, error: `Command timed out after ${params.timeout}s`, ...output, return_code: -1 };
+  }),
+  open: command({ target: argument.min(1) }, (desktop, { target }) => desktop.open(target)),
   launch: command({ app: argument.min(1), args: z.array(argument).default([]) }, async (desktop, { app, args }) => ({
-    pid: Number(await desktop.line(args.length > 0 ? 'launch' : 'launch-line', app, ...args)),
+    pid: await desktop.launch(app, args),
   })),
 
-  file_exists: command({ path }, async (desktop, params) => ({
-    exists: !!(await desktop.line('is-file', params.path)),
-  })),
-  directory_exists: command({ path }, async (desktop, params) => ({
-    exists: !!(await desktop.line('is-folder', params.path)),
-  })),
-  list_dir: command({ path }, async (desktop, params) => ({
-    files: `${await desktop.read('list', [params.path])}`.split('\0').filter(Boolean).sort(),
-  })),
-  get_file_size: command({ path }, async (desktop, params) => ({
-    size: Number(await desktop.line('size', params.path)),
-  })),
-  read_text: command({ path }, async (desktop, params) => ({ content: `${await readFile(desktop, params.path, 0)}` })),
+  file_exists: command({ path }, async ({ files }, params) => ({ exists: await files.is('file', params.path) })),
+  directory_exists: command({ path }, async ({ files }, params) => ({ exists: await files.is('folder', params.path) })),
+  list_dir: command({ path }, async ({ files }, params) => ({ files: await files.list(params.path) })),
+  get_file_size: command({ path }, async ({ files }, params) => ({ size: await files.size(params.path) })),
+  read_text: command({ path }, async (desktop, params) => ({ content: `${await readFile(desktop, params)}` })),
   read_bytes: command(
     { path, offset: byteCount.default(0), length: byteCount.optional() },
     async (desktop, params) => ({
-      content_b64: (await readFile(desktop, params.path, params.offset, params.length)).toString('base64'),
+      content_b64: (await readFile(desktop, params)).toString('base64'),
     }),
   ),
-  write_text: command({ path, content: z.string() }, async (desktop, params) => {
-    await desktop.read('write', [params.path], params.content);
+  write_text: command({ path, content: z.string() }, ({ files }, params) => files.write(params.path, params.content)),
+  write_bytes: command({ path, content_b64: z.string(), append: z.boolean().default(false) }, ({ files }, params) => {
+    // Node would skip over what is not base64, and write the rest.
+    if (/[^\w+/=\s-]/.test(params.content_b64)) throw new GiltError('usage', 'content_b64 is not base64');
+    return files.write(params.path, Buffer.from(params.content_b64, 'base64'), params);
   }),
-  write_bytes: command(
-    { path, content_b64: z.string(), append: z.boolean().default(false) },
-    async (desktop, params) => {
-      // Node would skip over what is not base64, and write the rest.
-      if (/[^\w+/=\s-]/.test(params.content_b64)) throw new GiltError('usage', 'content_b64 is not base64');
-      await desktop.read(params.append ? 'append' : 'write', [params.path], Buffer.from(params.content_b64, 'base64'));
-    },
-  ),
-  create_dir: passing('make-folder', { path }),
-  delete_dir: passing('delete-folder', { path }),
-  delete_file: passing('delete-file', { path }),
+  create_dir: command({ path }, ({ files }, params) => files.makeFolder(params.path)),
+  delete_dir: command({ path }, ({ files }, params) => files.delete('folder', params.path)),
+  delete_file: command({ path }, ({ files }, params) => files.delete('file', params.path)),
 
-  copy_to_clipboard: command({}, async (desktop) => ({ content: `${await desktop.read('get-clipboard')}` })),
-  set_clipboard: command({ text: z.string() }, async (desktop, { text }) => {
-    await desktop.read('set-clipboard', [], text);
-  }),
+  copy_to_clipboard: command({}, async (desktop) => ({ content: await desktop.clipboard() })),
+  set_clipboard: command({ text: z.string() }, (desktop, { text }) => desktop.setClipboard(text)),
 
-  get_desktop_environment: command({}, async (desktop) => ({
-    environment: (await desktop.line('environment')).toLowerCase() || 'unknown',
+  get_desktop_environment: command({}, async (desktop) => ({ environment: await desktop.environment() })),
+  get_current_window_id: command({}, async ({ windows }) => ({ window_id: await windows.active() })),
+  get_application_windows: command({ app: z.string() }, async ({ windows }, { app }) => ({
+    windows: await windows.titled(app),
   })),
-  get_current_window_id: command({}, async (desktop) => ({ window_id: Number(await desktop.line('active-window')) })),
-  get_application_windows: command({ app: z.string() }, async (desktop, { app }) => {
-    const windows = [...(await desktop.line('windows')).matchAll(/^(\d+) (.*)$/gm)];
-    const matching = windows.filter(([, , title = '']) => title.toLowerCase().includes(app.toLowerCase()));
-    return { windows: matching.map(([, id]) => Number(id)) };
-  }),
-  get_window_name: command({ window_id }, async (desktop, params) => ({
-    name: await desktop.line('window-name', params.window_id),
+  get_window_name: command({ window_id }, async ({ windows }, params) => ({
+    name: await windows.title(params.window_id),
   })),
-  get_window_size: command({ window_id }, async (desktop, params) => {
-    const [, , width, height] = await desktop.numbers('geometry', params.window_id);
+  get_window_size: command({ window_id }, async ({ windows }, params) => {
+    const { width, height } = await windows.geometry(params.window_id);
     return { width, height };
   }),
-  get_window_position: command({ window_id }, async (desktop, params) => {
-    const [x, y] = await desktop.numbers('geometry', params.window_id);
+  get_window_position: command({ window_id }, async ({ windows }, params) => {
+    const { x, y } = await windows.geometry(params.window_id);
     return { x, y };
   }),
-  set_window_size: passing('window-resize', { window_id, width: z.int().min(1), height: z.int().min(1) }),
-  set_window_position: passing('window-move', { window_id, x: wholeNumber, y: wholeNumber }),
-  maximize_window: passing('window-maximize', { window_id }),
-  minimize_window: passing('window-minimize', { window_id }),
-  activate_window: passing('window-activate', { window_id }),
-  close_window: passing('window-close', { window_id }),
+  set_window_size: command({ window_id, width: z.int().min(1), height: z.int().min(1) }, ({ windows }, params) =>
+    windows.act('resize', params.window_id, params.width, params.height),
+  ),
+  set_window_position: command({ window_id, x: wholeNumber, y: wholeNumber }, ({ windows }, params) =>
+    windows.act('move', params.window_id, params.x, params.y),
+  ),
+  maximize_window: onWindow('maximize'),
+  minimize_window: onWindow('minimize'),
+  activate_window: onWindow('activate'),
+  close_window: onWindow('close'),
+
+  get_accessibility_tree: command({}, async (desktop) => ({ tree: elementOf(await desktop.tree()) })),
+  find_element: command({ role: wanted, title: wanted, value: wanted }, async (desktop, { role, title, value }) => {
+    const found = findIn(await desktop.tree(), { role, name: title, value });
+    if (!found) throw new GiltError('not-found', 'Element not found');
+    return { element: elementOf(found) };
+  }),
 };
 
-/** A command that hands its params to a verb, in their order here, and has no result. */
-function passing(verb: Verb, shape: Record<string, z.ZodType<string | number>>): Command {
-  return command(shape, async (desktop, params) => {
-    await desktop.read(
-      verb,
-      Object.keys(shape).map((name) => params[name] as string | number),
-    );
+function onWindow(action: WindowAction): Command {
+  return command({ window_id }, ({ windows }, params) => windows.act(action, params.window_id));
+}
+
+function readFile({ files }: Desktop, part: { path: string; offset?: number; length?: number }): Promise<Buffer> {
+  return files.read(part.path, part.offset, part.length).catch((error) => {
+    if (!hasCode(error, 'too-large')) throw error;
+    const problem = `${part.path} is over ${formatSize(MAX_VERB_BYTES)}`;
+    throw new GiltError('too-large', `${problem}. Read it in parts, with read_bytes, offset and length`);
   });
 }
 
-function readFile(desktop: Desktop, file: string, offset: number, length?: number): Promise<Buffer> {
-  return desktop.read('read', [file, offset, length ?? '']).catch((error) => {
-    if (!hasCode(error, 'too-large')) throw error;
-    const limit = formatSize(MAX_REPLY_BYTES);
-    throw new GiltError('too-large', `${file} is over ${limit}. Read it in parts, with read_bytes, offset and length`);
-  });
+/** In the shape that computer-server gives it. */
+function elementOf(element: Accessible): object {
+  const { role, name, box, states, children } = element;
+  const place = box && { position: { x: box[0], y: box[1] }, size: { width: box[2], height: box[3] } };
+  return { role, title: name, value: valueIn(element), ...place, states, children: children.map(elementOf) };
 }

@@ -1,16 +1,16 @@
 import { PassThrough, Readable } from 'node:stream';
 import type { Context, Hono } from 'hono';
 import { z } from 'zod';
+import { readTerminal } from '../../desktop/accessibility.js';
+import type { Desktop } from '../../desktop/desktop.js';
 import { hasCode, messageOf } from '../../host/errors.js';
+import { argument } from '../../machine/argument.js';
 import type { Action } from '../../overlays/actions.js';
-import { argument } from '../../overlays/argument.js';
-import { encodeFrame } from '../../overlays/display/pictures.js';
-import { readTerminal, readTree, treeAsXml } from '../../overlays/osworld/accessibility.js';
-import { COMMAND, Osworld, PATH, WINDOW } from '../../overlays/osworld/operations.js';
+import { COMMAND, Osworld, PATH, WINDOW } from '../../tasks/osworld/operations.js';
+import { treeAsXml } from '../../tasks/osworld/tree-xml.js';
 import { parseInput, parseJsonInput, problemOf } from '../http/problems.js';
-import type { Desktop } from './desktop.js';
 import { receiveUpload, UPLOAD_PATH } from './osworld-upload.js';
-import type { Subject } from './subject.js';
+import type { UseDesktop } from './served-overlay.js';
 
 interface Request<Input> {
   c: Context;
@@ -28,11 +28,9 @@ const SCRIPT = z.object({
 });
 const FILE = z.object({ file_path: argument.min(1) });
 const NOTHING = z.undefined();
-/** As Python's `platform.system` calls them. */
-const SYSTEMS = { linux: 'Linux', android: 'Linux', windows: 'Windows', macos: 'Darwin' };
 
 /** The routes of OSWorld's guest server. */
-export function addOsworldRoutes(app: Hono, osType: Subject['osType'], desktopNow: () => Promise<Desktop>): void {
+export function addOsworldRoutes(app: Hono, kernel: string, useDesktop: UseDesktop): void {
   const on = <Input>(
     route: string,
     schema: z.ZodType<Input>,
@@ -47,30 +45,24 @@ export function addOsworldRoutes(app: Hono, osType: Subject['osType'], desktopNo
             : path === '/file'
               ? await c.req.parseBody()
               : parseJsonInput(await c.req.text());
-        const [input, desktop] = [parseInput(schema, body, 'The body'), await desktopNow()];
-        const guest = async (): Promise<Osworld> => new Osworld(await desktop.machine(), c.req.raw.signal);
+        const input = parseInput(schema, body, 'The body');
         const entry = { action: path, params: input };
-        return await desktop.logged(entry, () => answer({ c, desktop, input, guest, entry }));
+        return await useDesktop(entry, (desktop) => {
+          const guest = async (): Promise<Osworld> => new Osworld(await desktop.machine(), c.req.raw.signal);
+          return answer({ c, desktop, input, guest, entry });
+        });
       } catch (error) {
         return failureOf(error, path);
       }
     });
   };
 
-  on(
-    'GET /screenshot',
-    NOTHING,
-    async ({ desktop }) =>
-      new Response(await encodeFrame(await desktop.capture()), { headers: { 'Content-Type': 'image/png' } }),
-  );
-  on('POST /screen_size', NOTHING, async ({ c, desktop }) => {
-    const { width, height } = await desktop.capture();
-    return c.json({ width, height });
+  on('GET /screenshot', NOTHING, async ({ desktop }) => {
+    return new Response(await desktop.screenshot(), { headers: { 'Content-Type': 'image/png' } });
   });
-  on('GET /platform', NOTHING, async ({ c }) => c.text(SYSTEMS[osType]));
-  on('GET /accessibility', NOTHING, async ({ c, desktop }) =>
-    c.json({ AT: treeAsXml(await readTree(await desktop.machine())) }),
-  );
+  on('POST /screen_size', NOTHING, async ({ c, desktop }) => c.json(await desktop.size()));
+  on('GET /platform', NOTHING, async ({ c }) => c.text(kernel));
+  on('GET /accessibility', NOTHING, async ({ c, desktop }) => c.json({ AT: treeAsXml(await desktop.tree()) }));
   on('GET /terminal', NOTHING, async ({ c, desktop }) =>
     c.json({ output: await readTerminal(await desktop.machine()), status: 'success' }),
   );

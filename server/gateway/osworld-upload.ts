@@ -5,8 +5,8 @@ import busboy from 'busboy';
 import { GiltError, messageOf } from '../../host/errors.js';
 import { randomId } from '../../host/files.js';
 import { formatSize, GiB } from '../../host/units.js';
-import type { Machine } from '../../overlays/machine.js';
-import { Osworld } from '../../overlays/osworld/operations.js';
+import type { Machine } from '../../machine/machine.js';
+import { Osworld } from '../../tasks/osworld/operations.js';
 
 export const UPLOAD_PATH = '/setup/upload';
 const MAX_UPLOAD_BYTES = 4 * GiB;

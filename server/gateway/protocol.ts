@@ -1,18 +1,17 @@
 import { z } from 'zod';
+import type { Desktop } from '../../desktop/desktop.js';
 import { GiltError, messageOf } from '../../host/errors.js';
 import { VERSION } from '../../host/package-files.js';
 import { parseInput, parseJsonInput } from '../http/problems.js';
 import { type Commands, command, type Result } from './command.js';
-import type { Desktop } from './desktop.js';
+import { DESKTOP_COMMANDS } from './desktop-commands.js';
 import { GUEST_COMMANDS } from './guest-commands.js';
-import { INPUT_COMMANDS } from './input-commands.js';
-import { TREE_COMMANDS } from './tree-commands.js';
+import type { UseDesktop } from './served-overlay.js';
 
 const COMMANDS: Commands = {
   version: command({}, async () => ({ protocol: 1, package: `gilt ${VERSION}` })),
-  ...INPUT_COMMANDS,
+  ...DESKTOP_COMMANDS,
   ...GUEST_COMMANDS,
-  ...TREE_COMMANDS,
 };
 
 const ALIASES = new Map(
@@ -51,15 +50,14 @@ export function parseCall(text: string): Call {
 }
 
 /** A failure is a result too. */
-export async function runCall({ name, params }: Call, desktop: () => Promise<Desktop>): Promise<Result> {
+export async function runCall({ name, params }: Call, useDesktop: UseDesktop): Promise<Result> {
   const known = COMMANDS[name];
   if (!known) return { success: false, error: `${name} is not supported by gilt's gateway` };
   try {
-    const target = await desktop();
-    const run = async (): Promise<Result> => {
-      return { success: true, ...(await known.run(target, parseInput(known.params, params, 'Bad params') as never)) };
+    const run = async (desktop: Desktop): Promise<Result> => {
+      return { success: true, ...(await known.run(desktop, parseInput(known.params, params, 'Bad params') as never)) };
     };
-    return await target.logged({ action: name, params }, run, ({ error }) => error);
+    return await useDesktop({ action: name, params }, run, ({ error }) => error);
   } catch (error) {
     return { success: false, error: `${name}: ${messageOf(error)}` };
   }

@@ -1,41 +1,41 @@
 import { on } from 'node:events';
 import { type WebSocket, WebSocketServer } from 'ws';
+import type { Screens } from '../../desktop/screens.js';
 import { GiltError, messageOf } from '../../host/errors.js';
 import { MiB } from '../../host/units.js';
 import type { OverlayRecord } from '../../overlays/records.js';
+import { PLATFORMS } from '../../platforms/table.js';
 import { addPage } from '../http/pages.js';
 import { createApp, type Site } from '../http/server.js';
 import { showScreen } from '../http/viewer.js';
-import type { Screens } from '../screens.js';
 import type { Result } from './command.js';
-import { Desktop } from './desktop.js';
 import { addOsworldRoutes } from './osworld-routes.js';
 import { UPLOAD_PATH } from './osworld-upload.js';
 import { describeCommands, parseCall, runCall } from './protocol.js';
-import type { Subject } from './subject.js';
+import { desktopOf, type ServedOverlay, type UseDesktop } from './served-overlay.js';
 
 export const MAX_REQUEST_BYTES: number = 10 * MiB;
 
 /** One overlay's desktop page, computer-server protocol and OSWorld routes. Each request goes to the machine that it has then. */
 export class GatewaySite implements Site {
   readonly app = createApp(MAX_REQUEST_BYTES, UPLOAD_PATH);
-  readonly #subject: Subject;
-  readonly #desktop: () => Promise<Desktop>;
+  readonly #overlay: ServedOverlay;
+  readonly #desktop: UseDesktop;
   readonly #sockets = new WebSocketServer({ noServer: true, maxPayload: MAX_REQUEST_BYTES });
   /** Which machine each open tab shows. */
   readonly #viewers = new Map<WebSocket, string>();
 
-  constructor(subject: Subject, screens: Screens) {
-    const { id, image, osType } = subject;
-    this.#subject = subject;
-    this.#desktop = async () => new Desktop(osType, await subject.current(), screens);
+  constructor(overlay: ServedOverlay, screens: Screens) {
+    const [{ id, image }, { os_type, kernel }] = [overlay, PLATFORMS[overlay.platform]];
+    this.#overlay = overlay;
+    this.#desktop = desktopOf(overlay, screens);
     addPage(this.app, 'desktop');
-    addOsworldRoutes(this.app, osType, this.#desktop);
+    addOsworldRoutes(this.app, kernel, this.#desktop);
     this.app.get('/commands', (c) => c.json(describeCommands()));
     this.app.get('/status', async (c) => {
-      const status = await (await (await subject.current()).machine()).status();
+      const status = await (await (await overlay.current()).attach()).status();
       if (status !== 'running') throw new GiltError('busy', `The machine of ${id} has ${status}`);
-      return c.json({ status: 'ok', os_type: osType, features: [], id, image });
+      return c.json({ status: 'ok', os_type, features: [], id, image });
     });
     this.app.post('/cmd', async (c) => {
       const result = await runCall(parseCall(await c.req.text()), this.#desktop);
@@ -80,9 +80,9 @@ export class GatewaySite implements Site {
 
   #showScreen(client: WebSocket): Promise<void> {
     return showScreen(client, async () => {
-      const instance = await this.#subject.current();
-      this.#viewers.set(client, instance.id);
-      return (await instance.machine()).connect('screen');
+      const machine = await this.#overlay.current();
+      this.#viewers.set(client, machine.id);
+      return (await machine.attach()).connect('screen');
     }).finally(() => this.#viewers.delete(client));
   }
 }

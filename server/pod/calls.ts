@@ -6,14 +6,14 @@ import type { WebSocket } from 'ws';
 import { z } from 'zod';
 import { GiltError, hasCode } from '../../host/errors.js';
 import { ifExists } from '../../host/files.js';
+import { Channel, type Request } from '../../machine/remote/channel.js';
+import type { Transport } from '../../machine/transport.js';
 import { ACTIONS_FILE } from '../../overlays/actions.js';
-import { Channel, type Request } from '../../overlays/remote/channel.js';
-import type { Transport } from '../../overlays/transport.js';
-import type { Subject } from '../gateway/subject.js';
+import type { ServedOverlay } from '../gateway/served-overlay.js';
 import { parseInput } from '../http/problems.js';
 
 /** The one machine that a process serves from inside a pod or a container. */
-export interface Resident extends Subject {
+export interface PodOverlay extends ServedOverlay {
   /** What its start had to tell. */
   notices: string[];
   /** It must not wait for a reset. */
@@ -35,36 +35,41 @@ const REQUEST: z.ZodType<Request> = z.discriminatedUnion('call', [
 ]);
 
 /** The far end of a `RemoteTransport`. */
-export async function answerCall(resident: Resident, socket: WebSocket): Promise<void> {
+export async function answerCall(overlay: PodOverlay, socket: WebSocket): Promise<void> {
   using channel = new Channel(socket);
   const left = new AbortController();
   socket.once('close', () => left.abort());
   try {
     const request = parseInput(REQUEST, await channel.receive(), 'The request');
-    if (request.call === 'connect') await relay(channel, await transportOf(resident), request.target);
-    else await channel.send('result', await resultOf(request, resident, channel, left.signal));
+    if (request.call === 'connect') await relay(channel, await transportOf(overlay), request.target);
+    else await channel.send('result', await resultOf(request, overlay, channel, left.signal));
   } catch (error) {
     await channel.fail(error);
   }
 }
 
-async function resultOf(request: Request, resident: Resident, channel: Channel, signal: AbortSignal): Promise<unknown> {
+async function resultOf(
+  request: Request,
+  overlay: PodOverlay,
+  channel: Channel,
+  signal: AbortSignal,
+): Promise<unknown> {
   switch (request.call) {
     case 'run':
-      return run(request, await transportOf(resident), channel, signal);
+      return run(request, await transportOf(overlay), channel, signal);
     case 'status':
-      return (await transportOf(resident)).status();
+      return (await transportOf(overlay)).status();
     case 'logs':
-      return pipeline(Readable.from([await (await transportOf(resident)).logs()]), channel.writable('data'));
+      return pipeline(Readable.from([await (await transportOf(overlay)).logs()]), channel.writable('data'));
     case 'actions':
       return ifExists(
-        pipeline(createReadStream(join((await resident.current()).folder, ACTIONS_FILE)), channel.writable('data')),
+        pipeline(createReadStream(join((await overlay.current()).folder, ACTIONS_FILE)), channel.writable('data')),
       );
     case 'notices':
-      return resident.notices;
+      return overlay.notices;
     case 'reset': {
-      const hadFailed = !(await resident.isHealthy());
-      await resident.reset();
+      const hadFailed = !(await overlay.isHealthy());
+      await overlay.reset();
       return { hadFailed };
     }
   }
@@ -98,6 +103,6 @@ async function relay(channel: Channel, transport: Transport, target: number | 's
   }
 }
 
-async function transportOf(resident: Resident): Promise<Transport> {
-  return (await (await resident.current()).machine()).transport;
+async function transportOf(overlay: PodOverlay): Promise<Transport> {
+  return (await (await overlay.current()).attach()).transport;
 }

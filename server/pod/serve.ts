@@ -1,16 +1,16 @@
 import { once } from 'node:events';
 import type { Server } from 'node:http';
 import { WebSocketServer } from 'ws';
+import { Screens } from '../../desktop/screens.js';
+import { CHANNEL_PATH, MAX_MESSAGE_BYTES } from '../../machine/remote/channel.js';
 import { type Access, ANY_HOST } from '../../overlays/addresses.js';
-import { CHANNEL_PATH, MAX_MESSAGE_BYTES } from '../../overlays/remote/channel.js';
-import { RESIDENT_PORTS } from '../../registry/settings.js';
+import { POD_PORTS } from '../../registry/settings.js';
 import { GatewaySite } from '../gateway/site.js';
 import { closeServer, guardedServer, type Site } from '../http/server.js';
 import { listenOn } from '../listen.js';
-import { Screens } from '../screens.js';
-import { answerCall, type Resident } from './calls.js';
+import { answerCall, type PodOverlay } from './calls.js';
 
-export interface ResidentOptions {
+export interface PodOptions {
   /** Absent when everybody is let in. */
   token?: string;
   /** Without a token, the host names that requests may carry. */
@@ -20,24 +20,24 @@ export interface ResidentOptions {
 }
 
 /** The gateway of the machine in this pod or container, on all its addresses, until the signal aborts. */
-export async function serveResident(resident: Resident, options: ResidentOptions): Promise<void> {
+export async function servePod(overlay: PodOverlay, options: PodOptions): Promise<void> {
   const { token, allowedHosts = [], signal } = options;
   using screens = new Screens();
-  const gateway = new GatewaySite(resident, screens);
+  const gateway = new GatewaySite(overlay, screens);
   const calls = new WebSocketServer({ noServer: true, maxPayload: MAX_MESSAGE_BYTES });
   const site: Site = {
     app: gateway.app,
-    isHealthy: () => resident.isHealthy(),
+    isHealthy: () => overlay.isHealthy(),
     upgrade(path, request, socket, head) {
       if (path !== CHANNEL_PATH) return gateway.upgrade(path, request, socket, head);
-      calls.handleUpgrade(request, socket, head, (client) => answerCall(resident, client).catch(() => {}));
+      calls.handleUpgrade(request, socket, head, (client) => answerCall(overlay, client).catch(() => {}));
     },
   };
   // Services make their own names up for it. A page that points its name here still lacks the token.
   const access: Access = { host: '', token, allowed_hosts: token ? [ANY_HOST] : allowedHosts };
   const servers: Server[] = [];
   try {
-    for (const port of [RESIDENT_PORTS.vnc, RESIDENT_PORTS.api]) {
+    for (const port of [POD_PORTS.vnc, POD_PORTS.api]) {
       servers.push(guardedServer(site, access));
       await listenOn(servers.at(-1) as Server, access.host, port, "Give the image's own program another port.");
     }

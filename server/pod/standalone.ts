@@ -6,14 +6,17 @@ import { readDocument } from '../../host/documents.js';
 import { detailsOf, GiltError, messageOf } from '../../host/errors.js';
 import { ifExists, randomToken } from '../../host/files.js';
 import type { CallOptions } from '../../host/progress.js';
+import { notify } from '../../host/progress.js';
+import { Machine } from '../../machine/machine.js';
+import { makeReady } from '../../machine/readiness.js';
 import { baseUrl } from '../../overlays/addresses.js';
-import { InsideTransport } from '../../overlays/container/inside.js';
-import { Machine } from '../../overlays/machine.js';
-import { makeReady } from '../../overlays/readiness.js';
-import { RESIDENT_PORTS, type Settings, STANDALONE } from '../../registry/settings.js';
+import { InsideTransport } from '../../platforms/container/inside.js';
+import { LINUX } from '../../platforms/container/linux-system.js';
+import { DEFAULT_PLATFORM } from '../../platforms/table.js';
+import { POD_PORTS, type Settings, STANDALONE } from '../../registry/settings.js';
 import { givenToken } from '../http/guard.js';
-import type { Resident } from './calls.js';
-import { serveResident } from './serve.js';
+import type { PodOverlay } from './calls.js';
+import { servePod } from './serve.js';
 
 /** It outlasts this process, which the container's init starts again, and not the container's other programs. */
 const STATE = '/dev/shm/gilt-standalone';
@@ -26,39 +29,35 @@ export async function serveStandalone(env: NodeJS.ProcessEnv, call: Required<Cal
   const given = givenToken(env);
   const token = given ?? (/^(off|no|false|0)$/i.test(env.GILT_AUTH?.trim() ?? '') ? undefined : await ownToken());
 
-  const machine = new Machine(new InsideTransport(), settings);
+  const machine = new Machine(new InsideTransport(), settings, LINUX);
   const warmed = join(STATE, 'warm');
   const isWarm = env[STANDALONE.warmedByHost] !== undefined || existsSync(warmed);
   await makeReady(machine, isWarm ? { ...settings, warm: [] } : settings, call).catch((error) => {
     if (isWarm) throw error;
-    call.onProgress({
-      type: 'notice',
-      message: [messageOf(error), detailsOf(error).output].filter(Boolean).join('\n'),
-    });
+    notify(call, [messageOf(error), detailsOf(error).output].filter(Boolean).join('\n'));
     // Its init would try again for ever, and whoever waits for it would never learn why.
     process.kill(1, 'SIGUSR2');
     throw error;
   });
   await writeFile(warmed, '');
 
-  const instance = { id: 'container', folder: STATE, machine: async () => machine, takesCommands: async () => true };
-  const resident: Resident = {
+  const overlay: PodOverlay = {
     id: env.GILT_OVERLAY ?? hostname(),
     image: env.GILT_IMAGE ?? '',
-    osType: 'linux',
+    platform: DEFAULT_PLATFORM,
     notices: [],
-    current: async () => instance,
+    current: async () => ({ id: 'container', folder: STATE, attach: async () => machine }),
     isHealthy: async () => true,
     reset: () => Promise.reject(new GiltError('unsupported', 'A container is reset by replacing it')),
   };
   // A token that somebody gave is a secret of theirs, and stays out of the log.
   const shown = { host: 'localhost', allowed_hosts: [], token: given ? 'TOKEN' : token };
-  const message = `Desktop: ${baseUrl(shown, RESIDENT_PORTS.vnc)}/  API: ${baseUrl(shown, RESIDENT_PORTS.api)}`;
-  await serveResident(resident, {
+  const message = `Desktop: ${baseUrl(shown, POD_PORTS.vnc)}/  API: ${baseUrl(shown, POD_PORTS.api)}`;
+  await servePod(overlay, {
     token,
     allowedHosts: env.GILT_ALLOWED_HOSTS?.split(/[\s,]+/).filter(Boolean),
     signal: call.signal,
-    onListening: () => call.onProgress({ type: 'notice', message }),
+    onListening: () => notify(call, message),
   });
 }
 

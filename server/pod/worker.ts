@@ -1,20 +1,20 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Context } from '../../api/context.js';
-import { cachedGolden } from '../../api/node-cache.js';
-import { PLATFORMS } from '../../api/platforms.js';
 import { checkVersion, parseJson } from '../../host/documents.js';
 import { GiltError } from '../../host/errors.js';
 import { randomId } from '../../host/files.js';
 import type { CallOptions } from '../../host/progress.js';
-import type { Driver, MachineSpec } from '../../overlays/driver.js';
+import { notify } from '../../host/progress.js';
+import type { Driver, MachineSpec } from '../../machine/driver.js';
+import type { MachineRef } from '../../machine/machine.js';
+import { openContext } from '../../overlays/context.js';
+import { blueprintOf } from '../../overlays/goldens.js';
 import { type Assignment, WORKER_FOLDERS } from '../../overlays/kubernetes/assignment.js';
-import { specOf } from '../../overlays/parts.js';
-import type { Instance } from '../gateway/subject.js';
 import { givenToken } from '../http/guard.js';
-import type { Resident } from './calls.js';
-import { serveResident } from './serve.js';
+import type { PodOverlay } from './calls.js';
+import { cachedGolden } from './node-cache.js';
+import { servePod } from './serve.js';
 
 /** Freeing a machine would slow the first commands in the one that replaced it. */
 const FREE_DELAY_MS = 1500;
@@ -34,10 +34,10 @@ export async function serveWorker(env: NodeJS.ProcessEnv, call: Required<CallOpt
     join(WORKER_FOLDERS.cache, name),
   ]);
   // passt wants namespaces of its own, which an unprivileged pod may not make.
-  const context = new Context({ ...env, ...Object.fromEntries(folders), GILT_VM_NETWORK: 'slirp' });
+  const context = openContext({ ...env, ...Object.fromEntries(folders), GILT_VM_NETWORK: 'slirp' });
   using lease = context.store.lease();
   const golden = await cachedGolden(context, assignment, lease, call);
-  const [driver, spec] = [await context.drivers.qemu(), specOf(context.store, golden, assignment)];
+  const { driver, spec } = await blueprintOf(context, golden, assignment);
 
   const notices: string[] = [];
   await driver.prepare(spec, {
@@ -49,17 +49,17 @@ export async function serveWorker(env: NodeJS.ProcessEnv, call: Required<CallOpt
   });
   const vm = new WorkerVm(driver, spec, call);
   await vm.reset();
-  const resident: Resident = {
+  const overlay: PodOverlay = {
     id: env.GILT_OVERLAY ?? '',
     image: env.GILT_IMAGE ?? assignment.reference,
-    osType: PLATFORMS[golden.platform].os_type,
+    platform: golden.platform,
     notices,
     current: () => vm.current(),
     isHealthy: () => vm.isHealthy(),
     reset: () => vm.reset(),
   };
-  const onListening = (): void => call.onProgress({ type: 'notice', message: 'The machine is ready.' });
-  await serveResident(resident, { token, signal: call.signal, onListening });
+  const onListening = (): void => notify(call, 'The machine is ready.');
+  await servePod(overlay, { token, signal: call.signal, onListening });
 }
 
 /** Its machines are in the pod's own folder, and not the store's, since other pods could not see their processes. */
@@ -67,7 +67,7 @@ class WorkerVm {
   readonly #driver: Driver;
   readonly #spec: MachineSpec;
   readonly #call: CallOptions;
-  #instance: Promise<Instance> | undefined;
+  #current: Promise<MachineRef> | undefined;
   #folder: string | undefined;
   #resets = 0;
 
@@ -77,8 +77,8 @@ class WorkerVm {
     this.#call = call;
   }
 
-  current(): Promise<Instance> {
-    return this.#instance as Promise<Instance>;
+  current(): Promise<MachineRef> {
+    return this.#current as Promise<MachineRef>;
   }
 
   async isHealthy(): Promise<boolean> {
@@ -87,21 +87,20 @@ class WorkerVm {
 
   /** Resets that come together run in turn. */
   async reset(): Promise<void> {
-    const replace = (): Promise<Instance> => this.#replace();
+    const replace = (): Promise<MachineRef> => this.#replace();
     this.#resets++;
-    this.#instance = Promise.resolve(this.#instance).then(replace, replace);
-    await this.#instance.finally(() => this.#resets--);
+    this.#current = Promise.resolve(this.#current).then(replace, replace);
+    await this.#current.finally(() => this.#resets--);
   }
 
-  async #replace(): Promise<Instance> {
+  async #replace(): Promise<MachineRef> {
     const [old, id] = [this.#folder, randomId()];
     const folder = join(WORKER_FOLDERS.scratch, `machine-${id}`);
     this.#folder = folder;
     if (old) await this.#driver.halt(old);
     try {
       const machine = await this.#driver.start(folder, this.#spec, this.#call);
-      const takesCommands = async (): Promise<boolean> => this.#spec.settings.control !== 'none';
-      return { id, folder, machine: async () => machine, takesCommands };
+      return { id, folder, attach: async () => machine };
     } catch (error) {
       await this.#driver.destroy(folder);
       throw error;

@@ -1,12 +1,12 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
-import { imagesIn, withImages } from '../../builders/bases/dockerfile-images.js';
 import { explainMiss } from '../../builders/cache-misses.js';
 import { readHostInputs } from '../../builders/host-inputs.js';
 import { parseListing } from '../../builders/packages/listing.js';
 import { Pins } from '../../builders/pins.js';
 import { checkSecrets, StepSecrets } from '../../builders/secrets.js';
+import { imagesIn, withImages } from '../../platforms/container/dockerfile-images.js';
 import { readLock, writeLockEntry } from '../../recipes/lock.js';
 import { scratch } from '../support/files.js';
 

@@ -11,7 +11,7 @@ import { placeFiles } from '../../builders/layers/place-files.js';
 import { layerBetween } from '../../builders/layers/stacks.js';
 import { layerStream, writeLayer } from '../../builders/layers/write.js';
 import { withDigests } from '../../builders/operations.js';
-import { listHostFiles, textFile } from '../../overlays/files/host-files.js';
+import { listHostFiles, textFile } from '../../machine/files/host-files.js';
 import { scratch } from '../support/files.js';
 
 const plain = { mode: 0o644, uid: 0, gid: 0, mtime: 100, size: 0 };

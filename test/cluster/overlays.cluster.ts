@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { PNG } from 'pngjs';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { bytesPulled, kubectl, referenceOf } from '../../scripts/cluster-setup.js';
-import { commandContract } from '../overlays/command-contract.js';
+import { commandContract } from '../machine/command-contract.js';
 import { scratch } from '../support/files.js';
 import { must } from '../support/http.js';
 import { commandLines, jsonOf, sh } from '../support/system.js';

@@ -28,6 +28,6 @@ export async function podOf(overlay) {
 /** Only the pull secret, and no process of any pod. This process's namespace holds the node's too. */
 export async function expectNothingLeft() {
   expect(await kubectl('get', 'pods,secrets', '--output', 'name')).toBe('secret/login');
-  const processes = () => execa('pgrep', ['-af', 'qemu-system|resident/main.js|Xvnc|Xtigervnc'], { reject: false });
+  const processes = () => execa('pgrep', ['-af', 'qemu-system|pod/main.js|Xvnc|Xtigervnc'], { reject: false });
   await expect.poll(async () => (await processes()).stdout).toBe('');
 }

@@ -7,10 +7,11 @@ import { expect, it } from 'vitest';
 import { NAME_PATTERN } from '../../host/names.js';
 import { CLI_FILE } from '../../host/package-files.js';
 import { Gilt } from '../../index.js';
+import { Machine } from '../../machine/machine.js';
 import { Cluster } from '../../overlays/kubernetes/cluster.js';
 import { stateOf } from '../../overlays/kubernetes/pod-state.js';
 import { objectName } from '../../overlays/kubernetes/records.js';
-import { Machine } from '../../overlays/machine.js';
+import { LINUX } from '../../platforms/container/linux-system.js';
 import { storeEnv } from '../../scripts/scratch-stores.js';
 import { scratch } from '../support/files.js';
 import { freePort } from '../support/http.js';
@@ -88,7 +89,7 @@ it('kills a command that reaches its machine only after its timeout', async () =
     seen.push('work');
     await once(signal, 'abort');
   };
-  expect(await new Machine({ run }, { user: 'root' }).exec(['work'], { timeoutMs: 10 })).toMatchObject({
+  expect(await new Machine({ run }, { user: 'root' }, LINUX).exec(['work'], { timeoutMs: 10 })).toMatchObject({
     timedOut: true,
   });
   expect(seen).toEqual(['kill', 'work', 'kill']);

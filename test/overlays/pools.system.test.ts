@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { MiB } from '../../host/units.js';
-import { readMachineRecord } from '../../overlays/driver.js';
-import { Records } from '../../overlays/records.js';
+import { readMachineRecord } from '../../machine/driver.js';
+import { OverlayRecords } from '../../overlays/records.js';
 import { processesOf } from '../../scripts/scratch-stores.js';
 import { contextOf } from '../support/faults.js';
 import { HELLO, jsonOf, openStore, recipeFile, sh } from '../support/system.js';
@@ -13,7 +13,7 @@ import { HELLO, jsonOf, openStore, recipeFile, sh } from '../support/system.js';
 async function poolStore(engine) {
   const store = await openStore({ name: 'pools', engine });
   const folder = store.paths.dataFolder('standbys');
-  const machineOf = async ({ id }) => (await new Records(store.paths).read(id)).machine;
+  const machineOf = async ({ id }) => (await new OverlayRecords(store.paths).read(id)).machine;
   return { ...store, folder, machineOf, standbys: () => readdir(folder) };
 }
 
@@ -60,14 +60,14 @@ describe.each([
     expect(await sh(overlay, 'ls /dirty 2>/dev/null || echo clean')).toBe('clean');
     await expect.poll(() => jsonOf(store, ['pool', 'list'])).toMatchObject([{ ready: 2 }]);
     await expect.poll(() => readdir(store.paths.dataFolder('trash'))).toEqual([]);
-    expect(await new Records(store.paths).machineFolders(overlay.id)).toHaveLength(1);
+    expect(await new OverlayRecords(store.paths).machineFolders(overlay.id)).toHaveLength(1);
   });
 
   it('gives racing starts a machine each, and passes over a standby that has died', async () => {
     await gilt.pools.set(image, 3);
     const [dead, ...alive] = await standbys();
     const folder = join(store.folder, dead);
-    await (await contextOf(store).drivers.of(folder)).destroy(folder);
+    await contextOf(store).drivers.destroy(folder);
     const started = await Promise.all([1, 2, 3, 4].map(() => jsonOf(store, ['overlay', 'start', image])));
     const machines = await Promise.all(started.map(machineOf));
     expect([new Set(machines).size, machines.includes(dead)]).toEqual([4, false]);

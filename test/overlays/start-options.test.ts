@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
-import { gpuConfig } from '../../overlays/container/host-config.js';
 import { resolveStartOptions } from '../../overlays/start-options.js';
+import { gpuConfig } from '../../platforms/container/host-config.js';
 
 const settings = { ports: [9222], resources: { memory: 2 ** 31, cpus: 2, disk: 2 ** 34 } };
 

@@ -110,7 +110,7 @@ it('works from `npm pack`, for an ordinary user', async () => {
   );
   // The fragment that puts gilt into an image needs more of the package than its code.
   const { stdout } = await execa('tar', ['-tf', join(repository, archive)]);
-  expect(stdout).toMatch(/^package\/dist\/resident\/node_modules\/./m);
+  expect(stdout).toMatch(/^package\/dist\/pod\/node_modules\/./m);
 });
 
 it('works from a git URL, on Node 24', async () => {

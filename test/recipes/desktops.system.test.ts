@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { PNG } from 'pngjs';
 import { describe, expect, it } from 'vitest';
-import { DisplayClient } from '../../overlays/display/client.js';
+import { DisplayClient } from '../../desktop/display-client.js';
 import { EDITOR, openStore, recipeFile, recorder, sh } from '../support/system.js';
 import { untilWindow, windowNames } from '../support/x11.js';
 

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { GiB, MiB } from '../../host/units.js';
-import { loadRecipe } from '../../recipes/load.js';
+import { loadRecipe } from '../../platforms/fit.js';
 import { BASE, load, scratchFolder } from './scratch.js';
 
 const fixture = (name: string) => join(import.meta.dirname, 'fixtures', name);

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { MiB } from '../../host/units.js';
-import { loadRecipe } from '../../recipes/load.js';
+import { loadRecipe } from '../../platforms/fit.js';
 import { RecipeError } from '../../recipes/mistakes.js';
 import { BASE, load, mistakesIn, scratchFolder } from './scratch.js';
 

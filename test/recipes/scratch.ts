@@ -2,7 +2,8 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import { type LoadOptions, loadRecipe } from '../../recipes/load.js';
+import { loadRecipe } from '../../platforms/fit.js';
+import type { LoadOptions } from '../../recipes/load.js';
 import { RecipeError } from '../../recipes/mistakes.js';
 
 type Files = Record<string, string | Buffer>;

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { loadRecipe } from '../../recipes/load.js';
+import { loadRecipe } from '../../platforms/fit.js';
 import { BASE, load, mistakesIn, scratchFolder } from './scratch.js';
 
 const withStep = (step: string) => `${BASE}steps:\n  - ${step}\n`;

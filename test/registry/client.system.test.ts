@@ -5,6 +5,7 @@ import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from 'vitest';
 import { MiB } from '../../host/units.js';
+import { freeUnused } from '../../overlays/collect.js';
 import { scratch } from '../support/files.js';
 import { addDisks, emptyStore, scriptedRegistry } from '../support/registry.js';
 import { serve } from '../support/servers.js';
@@ -215,7 +216,7 @@ it('goes on with a pull or a push from the parts that an interrupted one finishe
   );
   const store = emptyStore();
   await expect(store.images.pull(reference, { signal: stop.signal })).rejects.toThrow('aborted');
-  await store.context.freeUnused();
+  await freeUnused(store.context);
   requests.length = 0;
   expect((await store.images.pull(reference)).digest).toBe(digest);
   expect(parts.map((part) => requests.some(({ url }) => url.endsWith(part)))).toEqual([false, true]);

@@ -6,6 +6,7 @@ import { execa } from 'execa';
 import { expect, it } from 'vitest';
 import { CLI_FILE } from '../../host/package-files.js';
 import { GiB, MiB } from '../../host/units.js';
+import { findGolden } from '../../overlays/goldens.js';
 import { digestOf, hashFile } from '../../registry/digest.js';
 import { scratch } from '../support/files.js';
 import { allocated, run, skopeo } from '../support/programs.js';
@@ -108,7 +109,7 @@ it('makes a containerDisk that others can unpack, and takes theirs', async () =>
   await store.images.push('flat', `${host}/flat`, { as: 'container-disk' });
   expect((await emptyStore().images.pull(`${host}/flat`)).digest).toBe(flat.digest);
 
-  await store.context.store.setName('flat', await store.context.findGolden('flat'), {
+  await store.context.store.setName('flat', await findGolden(store.context, 'flat'), {
     description: '',
     promise: 'bit-identical',
   });

@@ -2,7 +2,8 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { prune } from '../../api/prune/prune.js';
+import { prune } from '../../images/prune/prune.js';
+import { findGolden } from '../../overlays/goldens.js';
 import { digestOf, hashFile } from '../../registry/digest.js';
 import { scratch } from '../support/files.js';
 import { addGolden, emptyStore } from '../support/registry.js';
@@ -51,7 +52,7 @@ function createReal() {
     clone: (source, target, force) => images.clone(source, target, { force }),
     rollback: (target) => images.rollback(target),
     delete: (target) => images.delete(target),
-    hold: (target) => context.findGolden(target, lease),
+    hold: (target) => findGolden(context, target, lease),
     async release() {
       lease[Symbol.dispose]();
       lease = context.store.lease();

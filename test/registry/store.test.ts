@@ -1,8 +1,11 @@
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
-import { Context } from '../../api/context.js';
 import { Images } from '../../api/images.js';
+import { withLease } from '../../images/leases.js';
+import { freeUnused } from '../../overlays/collect.js';
+import { openContext } from '../../overlays/context.js';
+import { findGolden } from '../../overlays/goldens.js';
 import { ATTACHMENTS_TYPE } from '../../registry/attachments.js';
 import { digestOf, hashFile } from '../../registry/digest.js';
 import { decodeGolden, encodeGolden } from '../../registry/golden.js';
@@ -20,7 +23,7 @@ const settings = {
 const content = { platform: 'linux-qemu', arch: 'amd64', medium: 'disks', settings };
 
 function open() {
-  const context = new Context(storeEnv(scratch()));
+  const context = openContext(storeEnv(scratch()));
   const { store, host } = context;
   const add = async (lease, ...texts) => {
     const folder = scratch(Object.fromEntries(texts.map((text) => [text, text])));
@@ -67,7 +70,7 @@ it('rolls a name back and forth through its history, and keeps what each entry h
   const { create, add, images, context } = open();
   const { store } = context;
   const first = await create('a', 'one');
-  await context.withLease(async (lease) => {
+  await withLease(context, async (lease) => {
     const file = await hashFile(join(scratch({ copied: 'copied' }), 'copied'));
     const source = await store.attach({ mediaType: ATTACHMENTS_TYPE, version: 1, blobs: [file.digest] }, [file], lease);
     await store.setName('a', await add(lease, 'two'), { description: 'second', source, promise: 'bit-identical' });
@@ -78,7 +81,7 @@ it('rolls a name back and forth through its history, and keeps what each entry h
   expect(await contents()).toBe('two,three,one');
   await images.rollback('a', first.digest.slice(7, 19));
   await images.rollback('a', first.digest);
-  await context.freeUnused();
+  await freeUnused(context);
   expect(await contents()).toBe('one,two,three');
   expect(existsSync(store.blobPath(digestOf('copied')))).toBe(true);
 
@@ -131,12 +134,12 @@ it('keeps what is leased until the lease ends', async () => {
   const { create, images, has, add, context } = open();
   await create('a', 'named');
   const lease = context.store.lease();
-  await context.findGolden('a', lease);
+  await findGolden(context, 'a', lease);
   await add(lease, 'unnamed');
   await images.delete('a');
   expect(['named', 'unnamed'].map(has)).toEqual([true, true]);
   lease[Symbol.dispose]();
-  await context.freeUnused();
+  await freeUnused(context);
   expect(['named', 'unnamed'].map(has)).toEqual([false, false]);
 });
 
@@ -161,7 +164,7 @@ it.each([
     () => images.list(),
     () => images.delete('a'),
     () => create('b', 'new'),
-    () => context.freeUnused(),
+    () => freeUnused(context),
   ]) {
     await expect(call()).rejects.toThrow(message);
   }
@@ -172,7 +175,7 @@ it('collects nothing and writes no new images.json once it is lost', async () =>
   const { create, has, namesFile, context } = open();
   await create('a', 'disk');
   rmSync(namesFile);
-  for (const call of [() => context.freeUnused(), () => create('b', 'new')])
+  for (const call of [() => freeUnused(context), () => create('b', 'new')])
     await expect(call()).rejects.toThrow('images.json is missing');
   expect([has('disk'), existsSync(namesFile)]).toEqual([true, false]);
 });

@@ -1,8 +1,10 @@
 // The fixture was written by gilt 0.1.0. Never write it again: add another beside it for a new format.
+
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { packageFile } from '../../host/package-files.js';
+import { provenanceOf } from '../../images/provenance.js';
 import { readLock } from '../../recipes/lock.js';
 import { emptyStore } from '../support/registry.js';
 
@@ -26,7 +28,10 @@ it('opens a store of format 1 whole, and changes it without loss', async () => {
     twin: { digest: DIGESTS.disk, parent: 'disk' },
   });
   expect(await images.info('disk')).toMatchObject({ hardware: { firmware: 'bios' }, display: { width: 1024 } });
-  expect(await context.sourceOf('notes')).toMatchObject({ recipe: { name: 'notes' }, lock: { epoch: 1735689600 } });
+  expect(await provenanceOf(context.store, 'notes')).toMatchObject({
+    recipe: { name: 'notes' },
+    lock: { epoch: 1735689600 },
+  });
 
   await images.delete('disk');
   expect(await images.rollback('notes')).toMatchObject({ digest: DIGESTS.earlierNotes });

@@ -1,12 +1,13 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { Context } from '../../api/context.js';
-import { readMachineRecord } from '../../overlays/driver.js';
-import { Records } from '../../overlays/records.js';
+import { readMachineRecord } from '../../machine/driver.js';
+import { openContext } from '../../overlays/context.js';
+import { OverlayRecords } from '../../overlays/records.js';
+import { ContainerDriver } from '../../platforms/container/driver.js';
 import { sh } from './system.js';
 
-export const contextOf = ({ env }) => new Context({ ...process.env, ...env });
+export const contextOf = ({ env }) => openContext({ ...process.env, ...env });
 
 export async function expectAllSound({ gilt }) {
   const byDigest = new Map(Object.entries(await gilt.images.list()).map(([name, { digest }]) => [digest, name]));
@@ -30,7 +31,7 @@ export function unfinishedFiles({ paths }) {
 }
 
 export async function machineOf({ paths }, id) {
-  const records = new Records(paths);
+  const records = new OverlayRecords(paths);
   const folder = records.machineFolder(await records.read(id));
   return { folder, ...(await readMachineRecord(folder)) };
 }
@@ -44,5 +45,5 @@ export async function signalInit(store, overlay, signal) {
 
 /** Calls the store's engine as another program of the user's would. */
 export async function askEngine(store, work) {
-  return (await (await contextOf(store).drivers.container()).engine({})).request('answer a test', work);
+  return (await contextOf(store).drivers.get(ContainerDriver).engine({})).request('answer a test', work);
 }

@@ -2,7 +2,10 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { createStaging } from '../../host/staging.js';
-import { findWarmState, publishWarmState } from '../../overlays/qemu/warm-states.js';
+import { withLease } from '../../images/leases.js';
+import { findWarmState, publishWarmState } from '../../machine/warm-states.js';
+import { findGolden } from '../../overlays/goldens.js';
+import { WARM_FILE_NAMES } from '../../platforms/qemu/warm-files.js';
 import { contextOf, machineOf } from './faults.js';
 import { HELLO, openStore } from './system.js';
 
@@ -11,8 +14,8 @@ export async function lendHello(store, name, platform = 'linux-docker') {
   const [lender, own] = [await openStore(), `hello-${platform}`];
   await lender.gilt.images.create(HELLO, { platform, name: own });
   const [from, to] = [contextOf(lender), contextOf(store)];
-  const golden = await from.findGolden(own);
-  await to.withLease(async (lease) => {
+  const golden = await findGolden(from, own);
+  await withLease(to, async (lease) => {
     await to.store.addDocument(readFileSync(from.store.blobPath(golden.digest)), from.store.filesOf(golden), lease);
     await to.store.setName(name, golden, { description: '' });
   });
@@ -24,10 +27,10 @@ async function lendWarmState(lender, { paths }, image, digest) {
   await using overlay = await lender.gilt.overlays.start(image);
   const { warm } = await machineOf(lender, overlay.id);
   const key = warm.replace(/-\w+$/, '');
-  if (await findWarmState(paths, key)) return;
+  if (await findWarmState(paths, key, WARM_FILE_NAMES)) return;
   await using staging = await createStaging(paths);
   const copy = join(staging.folder, 'warm');
   // A hard link would move the change time by which the lender knows that its state is whole.
   await execa('cp', ['-a', '--sparse=always', join(lender.paths.dataFolder('warm'), warm), copy]);
-  await publishWarmState(paths, key, digest, copy);
+  await publishWarmState(paths, key, digest, copy, WARM_FILE_NAMES);
 }

@@ -4,10 +4,11 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
-import { Context } from '../../api/context.js';
 import { Images } from '../../api/images.js';
 import { Registries } from '../../api/registries.js';
 import { MiB } from '../../host/units.js';
+import { withLease } from '../../images/leases.js';
+import { openContext } from '../../overlays/context.js';
 import { digestOf, hashFile, hexOf } from '../../registry/digest.js';
 import { DEFAULT_SETTINGS } from '../../registry/settings.js';
 import { startRegistry } from '../../scripts/local-registry.js';
@@ -26,7 +27,7 @@ export async function realRegistry(config = {}) {
 export function emptyStore(more = {}) {
   const folder = scratch();
   const env = { PATH: process.env.PATH, HOME: folder, ...storeEnv(folder), ...more };
-  const context = new Context(env);
+  const context = openContext(env);
   return { context, env, folder, images: new Images(context), registries: new Registries(context) };
 }
 
@@ -60,7 +61,7 @@ export function addGolden({ context }, name, files, settings = {}) {
   };
   // A file with no path is in the store already.
   const placed = files.map(({ digest, path = context.store.blobPath(digest) }) => ({ digest, path }));
-  return context.withLease(async (lease) =>
+  return withLease(context, async (lease) =>
     context.store.setName(name, await context.store.add(content, placed, lease), { description: 'A disk' }),
   );
 }

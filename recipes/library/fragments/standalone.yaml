@@ -4,13 +4,13 @@ steps:
     packages: nodejs
   - name: Add gilt's gateway
     copy:
-      from: ../../../dist/resident
-      to: /usr/lib/gilt/resident
+      from: ../../../dist/pod
+      to: /usr/lib/gilt/pod
   - service:
       name: gilt-standalone
       command: |
         # A VM that is built on this image is served from outside.
         [ ! -d /run/systemd/system ] || exec sleep infinity
-        exec /usr/bin/env -u NODE_OPTIONS /usr/bin/node --max-semi-space-size=2 /usr/lib/gilt/resident/main.js standalone
+        exec /usr/bin/env -u NODE_OPTIONS /usr/bin/node --max-semi-space-size=2 /usr/lib/gilt/pod/main.js standalone
 test:
   - timeout 300 bash -c 'until echo >/dev/tcp/127.0.0.1/8000; do sleep 0.1; done' 2>/dev/null

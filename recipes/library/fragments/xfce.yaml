@@ -12,6 +12,10 @@ steps:
     copy:
       from: xfce/.
       to: /
+  - name: Add what desktop-ready reads the screen with
+    copy:
+      from: ../../../guest/commands/x11-connection.pl
+      to: /usr/lib/gilt/x11-connection.pl
   # xdg-open goes by this, and knows no file's type without it.
   - env:
       XDG_CURRENT_DESKTOP: XFCE

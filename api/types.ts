@@ -1,0 +1,66 @@
+import type { Duplex } from 'node:stream';
+import type { Differences } from '../builders/diff/differences.js';
+import type { CallOptions } from '../host/progress.js';
+import type { CommitOptions, CommitResult } from '../images/commit.js';
+import type { ExecOptions, ExecResult } from '../machine/exec.js';
+import type { TransferOptions } from '../machine/files/transfer.js';
+import type { ForkOptions, OverlayInfo, ServeOptions, SnapshotInfo, StartOptions } from '../overlays/types.js';
+import type { KeptMachine } from '../tasks/keep.js';
+import type { SetupOptions } from '../tasks/osworld/setup.js';
+
+export interface ResetOptions extends CallOptions {
+  /** Leaves the old machine running as an overlay with this id, or a made-up one, and records it under `runs/`. */
+  keep?: boolean | string;
+}
+
+export interface ResetResult {
+  elapsedMs: number;
+  /** With `keep`: the old machine. */
+  kept?: KeptMachine;
+}
+
+/** A stable id for a machine that `reset` replaces. Disposing of it removes it. */
+export interface Overlay extends AsyncDisposable {
+  readonly id: string;
+  info(): Promise<OverlayInfo>;
+  /** Runs a program with no shell in between. Its failure is a result, not an error. */
+  exec(argv: string[], options?: ExecOptions): Promise<ExecResult>;
+  /** Copies a file or folder in, as `cp -r` would. */
+  upload(hostPath: string, guestPath: string, options?: TransferOptions): Promise<void>;
+  download(guestPath: string, hostPath: string, options?: TransferOptions): Promise<void>;
+  /** A connection to a port on the guest's loopback, or to its screen in the VNC protocol. */
+  connect(target: number | 'screen'): Promise<Duplex>;
+  /** The screen as a PNG. */
+  screenshot(): Promise<Buffer>;
+  logs(): Promise<string>;
+  /** The files and packages that differ from a fresh overlay's. */
+  diff(options?: CallOptions): Promise<Differences>;
+  /** Seals its disk as a new golden and points `name` at that. The overlay goes on, and still resets to the old one. */
+  commit(name?: string, options?: CommitOptions): Promise<CommitResult>;
+  /** Saves a VM's disk and memory under `name`, for `overlays.fork`. The overlay stands still meanwhile, and goes on. */
+  snapshot(name: string, options?: CallOptions): Promise<SnapshotInfo>;
+  /** Applies the `config` steps of an OSWorld task, given as its file or its content. */
+  setup(task: string | object, options?: SetupOptions): Promise<void>;
+  /** Discards all that the task did. The id, ports and golden stay, and a fork returns to its snapshot. */
+  reset(options?: ResetOptions): Promise<ResetResult>;
+  /** Gives it a gateway, or changes the one that it has. The result has the addresses. */
+  open(options?: ServeOptions): Promise<OverlayInfo>;
+  /** Has it expire this long from now: by default, as long as it was last given. */
+  renew(ttlMs?: number): Promise<OverlayInfo>;
+  remove(): Promise<void>;
+}
+
+export interface Overlays {
+  /** Resolves once the machine is ready. */
+  start(image: string, options?: StartOptions): Promise<Overlay>;
+  /** All start, or none is left. With `name` their ids are NAME-1, NAME-2 and so on. */
+  startMany(image: string, count: number, options?: StartOptions): Promise<Overlay[]>;
+  /** Starts where the snapshot was taken, with a clock and a random stream of its own. */
+  fork(snapshot: string, options?: ForkOptions): Promise<Overlay>;
+  forkMany(snapshot: string, count: number, options?: ForkOptions): Promise<Overlay[]>;
+  get(id: string): Promise<Overlay>;
+  list(): Promise<OverlayInfo[]>;
+  remove(id: string): Promise<void>;
+  /** Returns the ids that it removed. */
+  removeAll(): Promise<string[]>;
+}

@@ -1,1 +1,0 @@
-export { checkHost } from '../../overlays/android/host-fit.js';

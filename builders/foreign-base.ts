@@ -1,0 +1,34 @@
+import { GiltError } from '../host/errors.js';
+import { isAddress } from '../machine/readiness.js';
+import type { Recipe } from '../recipes/recipe.js';
+import { DEFAULT_DISPLAY, DEFAULT_PATH, DEFAULT_SERVER, type Settings } from '../registry/settings.js';
+import type { Base } from './build.js';
+
+/** The base as a recipe with a foreign `control` sees it. Nothing when the build is to use gilt's own agent. */
+export function asForeign({ control, steps, ready, warm, test }: Recipe, base: Base): Base | undefined {
+  const inherited = base.settings;
+  // A bare disk is adopted unless its recipe says otherwise.
+  const type = control?.type ?? (inherited.server ? inherited.control : 'gilt');
+  if (type === 'gilt') return undefined;
+  const isCommand = ready !== undefined && !isAddress(ready);
+  const problem = [
+    base.medium !== 'disks' && 'is for a disk, which this base is not',
+    type === 'none' &&
+      [...steps, ...warm, ...test].length > 0 &&
+      'runs nothing in the guest, so the recipe cannot have steps, "warm" or "test"',
+    type === 'none' && isCommand && 'needs a port as "ready", such as 8080, or a port and a path, such as 8080/status',
+    steps.some(({ kind }) => kind === 'service') && "adds none of gilt's files, so it cannot have a service step",
+    steps.some(({ secrets }) => secrets) && 'sends input as files on the disk, so its steps cannot have secrets',
+  ].find(Boolean);
+  if (problem) throw new GiltError('bad-recipe', `"control: ${type}" ${problem}`);
+  const { port, password } = { ...DEFAULT_SERVER, ...inherited.server, ...control };
+  const settings: Settings = {
+    ...inherited,
+    // Commands get the server's own PATH.
+    env: Object.fromEntries(Object.entries(inherited.env).filter(([, value]) => value !== DEFAULT_PATH)),
+    display: inherited.display ?? DEFAULT_DISPLAY,
+    control: type,
+    server: type === 'none' ? undefined : { port, password },
+  };
+  return { ...base, settings, isForeign: false };
+}

@@ -1,0 +1,38 @@
+import type { Base } from '../../builders/build.js';
+import type { HostInputs } from '../../builders/host-inputs.js';
+import type { LockMode } from '../../builders/pins.js';
+import type { Context } from '../../overlays/context.js';
+import type { RecipeFile } from '../../recipes/load.js';
+import type { LockEntry, LockedBase } from '../../recipes/lock-entry.js';
+import type { GoldenPromise } from '../../registry/attachments.js';
+import type { Digest } from '../../registry/digest.js';
+import type { Lease } from '../../registry/local/leases.js';
+import type { PlatformName } from '../../registry/settings.js';
+import type { CreateOptions } from './options.js';
+
+/** A recipe with all that a build of it starts from. */
+export interface Job extends Pick<RecipeFile, 'recipe' | 'texts'> {
+  platform: PlatformName;
+  inputs: HostInputs;
+  /** Absent where the build has to make its base. */
+  base?: GivenBase;
+  lock: LockEntry | undefined;
+  mode: LockMode;
+  epoch: number;
+}
+
+export interface GivenBase extends Base {
+  promise: GoldenPromise;
+  locked: LockedBase;
+  /** For a base that is a golden. */
+  digest?: Digest;
+  platform?: PlatformName;
+}
+
+/** What every stage of a build works with. Only `lease` keeps what they make until it has a name. */
+export interface BuildScope {
+  context: Context;
+  lease: Lease;
+  /** An `isolated` build neither reads the step cache nor adds to it. */
+  options: CreateOptions & { isolated?: boolean };
+}

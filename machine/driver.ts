@@ -1,0 +1,89 @@
+import { mkdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { readDocument, writeDocument } from '../host/documents.js';
+import type { Host } from '../host/host.js';
+import type { CallOptions } from '../host/progress.js';
+import type { Digest, HashedFile } from '../registry/digest.js';
+import type { Extras } from '../registry/golden.js';
+import type { PlatformName, Settings } from '../registry/settings.js';
+import type { Machine } from './machine.js';
+
+export const CONTAINER_HOSTNAME = 'gilt';
+
+export type Network = 'nat' | 'none';
+
+export interface MachineOptions {
+  network: Network;
+  /** Boot a VM instead of waking it from warm state. */
+  cold: boolean;
+  /** Use TCG even where KVM works. */
+  emulate: boolean;
+  /** `all`, a number, or `device=ID,…`, as for `docker run`. */
+  gpus?: string;
+  /** Wake from this instead of the golden's warm state. */
+  snapshot?: { name: string; key: string };
+}
+
+export interface MachineSpec extends MachineOptions {
+  digest: Digest;
+  files: HashedFile[];
+  extras: Extras;
+  /** The golden's, with the resources that the user asked for. */
+  settings: Settings;
+}
+
+/** A machine lives in a folder, and any process that has the folder can reach it or end it. */
+export interface Driver {
+  /** Checks the request and does the slow work that all machines of this spec share. `start` needs no such call. */
+  prepare(spec: MachineSpec, call: CallOptions): Promise<void>;
+  /** Resolves once the machine is ready for a task. After a failure the caller must still destroy it. */
+  start(folder: string, spec: MachineSpec, call: CallOptions): Promise<Machine>;
+  /** Sets a machine up with none of the image's programs running, so that `start` in that folder has less to do. */
+  stage?(folder: string, spec: MachineSpec): Promise<void>;
+  /** Saves the machine's disk and memory as a warm state's files in the new folder `target`, and returns their names. */
+  snapshot?(folder: string, spec: MachineSpec, target: string, call: CallOptions): Promise<string[]>;
+  /** For a machine that runs on in a folder that was moved. */
+  followFolder?(folder: string): Promise<void>;
+  attach(folder: string, settings: Settings): Promise<Machine>;
+  /** What tells its machines from those of the same driver elsewhere, such as on another engine. */
+  location?(): Promise<string>;
+  /** Keeps a standby from using the processor, where that can be done. */
+  pause?(folder: string, settings: Settings): Promise<void>;
+  /** Lets a standby go on, with the right clock. It fails for one that has died. */
+  resume(folder: string, settings: Settings): Promise<void>;
+  /** Whether the machine runs or is paused. */
+  isAlive(folder: string): Promise<boolean>;
+  /** Stops the machine from running any further, in a time that does not depend on what it has written. */
+  halt(folder: string): Promise<void>;
+  /** Frees all that the machine holds outside its folder. It needs no help from the guest and may be repeated. */
+  destroy(folder: string): Promise<void>;
+}
+
+export type DriverClass<T extends Driver = Driver> = new (host: Host, drivers: Drivers) => T;
+
+/** The drivers of one host, each made on first use. */
+export interface Drivers {
+  get<T extends Driver>(kind: DriverClass<T>): T;
+  forPlatform(platform: PlatformName): Promise<Driver>;
+  /** Destroys the machine in `folder`, if one was started there. */
+  destroy(folder: string): Promise<void>;
+}
+
+/** Written before anything is started, so that nothing runs without a trace on disk. */
+export interface MachineRecord {
+  version: 1;
+  /** A platform's `driverName`. */
+  driver: string;
+  id: string;
+  /** The warm state that it woke from, which is kept while this record is. */
+  warm?: string;
+}
+
+export function readMachineRecord<T extends MachineRecord>(folder: string): Promise<T | undefined> {
+  return readDocument<T>(join(folder, 'machine.json'), 1);
+}
+
+export async function writeMachineRecord<T extends MachineRecord>(folder: string, record: T): Promise<void> {
+  await mkdir(folder, { recursive: true });
+  await writeDocument(join(folder, 'machine.json'), record, { durable: false });
+}

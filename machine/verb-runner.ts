@@ -1,0 +1,51 @@
+import { GiltError } from '../host/errors.js';
+import { lastLines } from '../host/output-lines.js';
+import { formatDuration, MiB } from '../host/units.js';
+import type { ExecOptions, ExecResult } from './exec.js';
+import type { Machine } from './machine.js';
+import type { Verb } from './verbs.js';
+
+export const MAX_VERB_BYTES: number = 64 * MiB;
+const TIMEOUT_MS = 300_000;
+
+type Argument = string | number;
+
+/** Runs verbs in one machine, which it attaches to on first use. */
+export class VerbRunner {
+  readonly #attach: () => Promise<Machine>;
+  #machine: Promise<Machine> | undefined;
+
+  constructor(attach: () => Promise<Machine>) {
+    this.#attach = attach;
+  }
+
+  machine(): Promise<Machine> {
+    this.#machine ??= this.#attach();
+    return this.#machine;
+  }
+
+  async exec(verb: Verb, args: Argument[], options?: ExecOptions): Promise<ExecResult> {
+    const machine = await this.machine();
+    const limits = { maxBytes: MAX_VERB_BYTES, timeoutMs: TIMEOUT_MS };
+    return machine.exec(machine.system.command(verb, args.map(String)), { ...limits, ...options });
+  }
+
+  /** The output of a verb that must succeed. */
+  async read(verb: Verb, args: Argument[] = [], stdin?: Buffer | string): Promise<Buffer> {
+    return outputOf(await this.exec(verb, args, { stdin }));
+  }
+
+  async line(verb: Verb, ...args: Argument[]): Promise<string> {
+    return `${await this.read(verb, args)}`.replace(/\r?\n$/, '');
+  }
+
+  async numbers(verb: Verb, ...args: Argument[]): Promise<number[]> {
+    return (await this.line(verb, ...args)).split(' ').map(Number);
+  }
+}
+
+export function outputOf({ exitCode, timedOut, stdout, stderr }: ExecResult): Buffer {
+  if (exitCode === 0) return stdout;
+  const how = timedOut ? `timed out after ${formatDuration(TIMEOUT_MS)}` : `exited with code ${exitCode}`;
+  throw new GiltError('guest-failed', lastLines(`${stderr}`).trim() || `The guest's program ${how}`);
+}

@@ -1,0 +1,73 @@
+import { GiltError } from '../host/errors.js';
+import type { Driver, MachineSpec } from '../machine/driver.js';
+import type { Machine } from '../machine/machine.js';
+import { type Digest, hexOf } from '../registry/digest.js';
+import type { Golden } from '../registry/golden.js';
+import type { Lease } from '../registry/local/leases.js';
+import type { Store } from '../registry/local/store.js';
+import { HOW_TO_MEND } from '../registry/local/store.js';
+import type { Context } from './context.js';
+import type { OverlayRecord } from './records.js';
+
+/** The golden behind a name, a digest, or the first 12 or more digits of a named one's digest. */
+export async function findGolden({ store }: Context, image: string, lease?: Lease): Promise<Golden> {
+  const golden = (await store.find(image, lease)) ?? (await store.find(await expand(store, image), lease));
+  if (golden) return golden;
+  throw await noSuchImage(store, image);
+}
+
+export async function noSuchImage(store: Store, image: string): Promise<GiltError> {
+  const [{ isBuiltinRecipe }, { closestTo }] = await Promise.all([
+    import('../recipes/builtins.js'),
+    import('../recipes/suggestions.js'),
+  ]);
+  const names = await store.names();
+  if (names.has(image))
+    return new GiltError('bad-store', `The files of the image "${image}" are missing`, { hint: HOW_TO_MEND });
+  const meant = closestTo(image, names.keys());
+  const advice = meant ? `Did you mean "${meant}"?` : 'See which there are with: gilt image list';
+  const hint = (await isBuiltinRecipe(image))
+    ? `It is a built-in recipe. Build it with: gilt image create ${image}`
+    : advice;
+  return new GiltError('not-found', `There is no image "${image}"`, { hint });
+}
+
+/** All that it takes to start a machine of a golden. */
+export interface Blueprint {
+  golden: Golden;
+  driver: Driver;
+  spec: MachineSpec;
+}
+
+export async function blueprintOf(
+  { store, drivers }: Context,
+  golden: Golden,
+  choices: Pick<OverlayRecord, 'options' | 'resources'>,
+): Promise<Blueprint> {
+  store.checkWhole(golden);
+  const spec = {
+    ...choices.options,
+    digest: golden.digest,
+    files: store.filesOf(golden),
+    extras: store.extrasOf(golden),
+    settings: { ...golden.settings, resources: choices.resources },
+  };
+  return { golden, spec, driver: await drivers.forPlatform(golden.platform) };
+}
+
+/** The machine that the record names, whatever state it is in. */
+export async function attach(context: Context, record: OverlayRecord): Promise<Machine> {
+  const [{ settings }, driver] = await Promise.all([
+    findGolden(context, record.digest),
+    context.drivers.forPlatform(record.platform),
+  ]);
+  return driver.attach(context.records.machineFolder(record), settings);
+}
+
+async function expand(store: Store, image: string): Promise<string> {
+  const prefix = /^(?:sha256:)?([0-9a-f]{12,64})$/.exec(image)?.[1];
+  if (!prefix) return image;
+  const entries = [...(await store.names()).values()].flatMap((entry) => [entry, ...entry.history]);
+  const matches = new Set(entries.map(({ digest }) => digest).filter((digest) => hexOf(digest).startsWith(prefix)));
+  return matches.size === 1 ? ([...matches][0] as Digest) : image;
+}

@@ -1,0 +1,92 @@
+import { readdir, readFile } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import { readDocument } from '../../host/documents.js';
+import { GiltError } from '../../host/errors.js';
+import { ifExists } from '../../host/files.js';
+import { HOST_ARCHITECTURE, type Host } from '../../host/host.js';
+import { AVD_EXTRAS, readImagePin } from '../../registry/formats/avd.js';
+import type { Extras, SdkPin } from '../../registry/golden.js';
+
+export interface SdkPackage extends SdkPin {
+  folder: string;
+}
+
+/** What one machine runs on. */
+export interface Sdk {
+  emulator: SdkPackage;
+  image: SdkPackage;
+}
+
+export const HOST_ABI: string = HOST_ARCHITECTURE === 'arm64' ? 'arm64-v8a' : 'x86_64';
+/** The versions whose shell tools have all that gilt asks of them. */
+export const API_LEVELS: Record<string, number> = { 11: 30, 12: 31, '12L': 32, 13: 33, 14: 34, 15: 35, 16: 36 };
+/** In a package that gilt unpacked, and says from what. */
+export const ORIGIN_FILE = 'gilt-origin.json';
+/** Older ones reject flags that gilt passes. */
+const MIN_EMULATOR = 35;
+
+/** It holds one folder for each revision. This is no cache: goldens need their system images for as long as they last. */
+export function ownPackages({ paths }: Host, path: string): string {
+  return join(paths.data, 'android-sdk', ...path.split(';'));
+}
+
+/** The usable copies of a package: those of the user's SDK, then gilt's own from the newest down. */
+export async function findPackages(host: Host, path: string): Promise<SdkPackage[]> {
+  const { ANDROID_HOME, ANDROID_SDK_ROOT, HOME } = host.env;
+  const usual = HOME && join(HOME, process.platform === 'darwin' ? 'Library/Android/sdk' : 'Android/Sdk');
+  const own = ownPackages(host, path);
+  const revisions = ((await ifExists(readdir(own))) ?? []).sort((a, b) => compareRevisions(b, a));
+  const folders = [
+    ...[ANDROID_HOME, ANDROID_SDK_ROOT, usual].flatMap((root) => (root ? resolve(root, ...path.split(';')) : [])),
+    ...revisions.map((revision) => join(own, revision)),
+  ];
+  const found: SdkPackage[] = [];
+  for (const folder of folders) {
+    const revision = await revisionIn(folder);
+    if (!revision || (path === 'emulator' && Number.parseInt(revision, 10) < MIN_EMULATOR)) continue;
+    const origin = await readDocument<{ version: 1 } & Pick<SdkPin, 'archive'>>(join(folder, ORIGIN_FILE), 1);
+    found.push({ path, revision, archive: origin?.archive, folder });
+  }
+  return found;
+}
+
+export async function revisionIn(folder: string): Promise<string | undefined> {
+  const properties = (await ifExists(readFile(join(folder, 'source.properties'), 'utf8'))) ?? '';
+  const revision = /^Pkg\.Revision *= *(\d+(?:\.\d+){0,2})/m.exec(properties)?.[1];
+  return revision && shortRevision(revision);
+}
+
+/** Manifests and packages differ in whether they write 14 or 14.0.0. */
+export function shortRevision(revision: string): string {
+  return revision.replace(/(\.0)+$/, '');
+}
+
+export function compareRevisions(a: string, b: string): number {
+  return a.localeCompare(b, 'en', { numeric: true });
+}
+
+/** The system image that a golden needs, if this host can run it. */
+export async function imageOf(extras: Extras = {}): Promise<SdkPin> {
+  const file = extras[AVD_EXTRAS.image];
+  if (!file) {
+    const message = "This image is a bare disk, and Google's emulator runs only its own system images";
+    throw new GiltError('unsupported', message, {
+      hint: 'gilt can store and share it. For one that runs, use: gilt image create android-qemu',
+    });
+  }
+  const pin = await readImagePin(file);
+  if (pin.path.endsWith(`;${HOST_ABI}`)) return pin;
+  throw new GiltError('unsupported', `This image needs ${pin.path}, and the emulator here runs only ${HOST_ABI}`);
+}
+
+/** Downloads nothing: only a build can ask about licences. */
+export async function sdkFor(host: Host, extras: Extras): Promise<Sdk> {
+  const { path, revision } = await imageOf(extras);
+  const image = (await findPackages(host, path)).find((found) => found.revision === revision);
+  const [emulator] = await findPackages(host, 'emulator');
+  if (image && emulator) return { image, emulator };
+  const missing = image ? `Google's emulator, ${MIN_EMULATOR} or later` : `revision ${revision} of ${path}`;
+  throw new GiltError('missing-program', `This image needs ${missing}, which this host lacks`, {
+    hint: 'A build fetches it. Create an image from a recipe with just a name and "from: { image: NAME }".',
+  });
+}

@@ -1,0 +1,114 @@
+import { createReadStream, createWriteStream } from 'node:fs';
+import { stat } from 'node:fs/promises';
+import { pipeline } from 'node:stream/promises';
+import type Docker from 'dockerode';
+import { HOST_ARCHITECTURE, type Host } from '../../host/host.js';
+import { lock } from '../../host/locks.js';
+import { type TarItem, tarStream } from '../../host/tar.js';
+import { canonicalJson, digestOf, type HashedFile, hexOf, keyOf } from '../../registry/digest.js';
+import { type Engine, followEvents, ifFound } from './engine.js';
+
+export const STORE_LABEL = 'gilt.store';
+/** The bytes of each layer. An engine tells only their sum, whatever other images share. */
+export const SIZES_LABEL = 'gilt.sizes';
+const LOAD_TIMEOUT_MS = 3_600_000;
+
+/** The engine's tag for a stack of layers. Image ids differ between engines, so they are never used. */
+export function imageTag(host: Host, layers: HashedFile[]): string {
+  return `${repositoryOf(host)}:${keyOf(layers.map(({ digest }) => digest)).slice(0, 32)}`;
+}
+
+export function repositoryOf({ paths }: Host): string {
+  return `localhost/gilt-${paths.storeId}`;
+}
+
+export function containerName(id: string): string {
+  return `gilt-${id}`;
+}
+
+/** Makes sure that the engine has these layers as an image, and sends it only those that it lacks. */
+export async function ensureImage(
+  host: Host,
+  engine: Engine,
+  layers: HashedFile[],
+  signal?: AbortSignal,
+): Promise<string> {
+  const tag = imageTag(host, layers);
+  const has = (count: number): Promise<unknown> =>
+    engine.request('look for an image', (docker) =>
+      ifFound(docker.getImage(imageTag(host, layers.slice(0, count))).inspect()),
+    );
+  if (await has(layers.length)) return tag;
+
+  using _lock = await lock(host.paths.lock(`load-${keyOf(tag)}`), {
+    what: 'an image to load',
+    timeoutMs: LOAD_TIMEOUT_MS,
+    signal,
+  });
+  let present = layers.length;
+  while (present > 0 && !(await has(present))) present--;
+  if (present === layers.length) return tag;
+  await load(host, engine, layers, present, signal).catch((error) => {
+    // The engine's cache is not ours: the lower layers may have been pruned meanwhile.
+    if (present === 0 || signal?.aborted) throw error;
+    return load(host, engine, layers, 0, signal);
+  });
+  return tag;
+}
+
+async function load(
+  host: Host,
+  engine: Engine,
+  layers: HashedFile[],
+  present: number,
+  signal?: AbortSignal,
+): Promise<void> {
+  const archive = tarStream(archiveItems(host, layers, present));
+  const send = async (docker: Docker): Promise<void> => {
+    const unreadable = new Promise<never>((_, reject) => archive.once('error', reject));
+    const response = await Promise.race([docker.loadImage(archive, { quiet: true, abortSignal: signal }), unreadable]);
+    await followEvents(response, 'engine', 'Could not load an image');
+  };
+  await engine.request('load an image', send, LOAD_TIMEOUT_MS).finally(() => archive.destroy());
+}
+
+/** The format of `docker save`. Engines do not open a layer that they have, but Podman wants its file to exist. */
+async function* archiveItems(host: Host, layers: HashedFile[], present: number): AsyncIterable<TarItem> {
+  const sizes = await Promise.all(layers.map(async ({ path }) => (await stat(path)).size));
+  const config = canonicalJson({
+    architecture: HOST_ARCHITECTURE,
+    os: 'linux',
+    created: '1970-01-01T00:00:00Z',
+    config: { Labels: { [STORE_LABEL]: host.paths.storeId, [SIZES_LABEL]: sizes.join() } },
+    rootfs: { type: 'layers', diff_ids: layers.map(({ digest }) => digest) },
+  });
+  const configName = `${hexOf(digestOf(config))}.json`;
+  const names = layers.map((_, index) => `${index}.tar`);
+  const manifest = [{ Config: configName, RepoTags: [imageTag(host, layers)], Layers: names }];
+  yield { header: { name: 'manifest.json' }, body: Buffer.from(JSON.stringify(manifest)) };
+  yield { header: { name: configName }, body: Buffer.from(config) };
+  for (const [index, { path }] of layers.entries()) {
+    const name = `${index}.tar`;
+    if (index < present) yield { header: { name } };
+    else
+      yield {
+        header: { name, size: sizes[index] },
+        body: () => createReadStream(path, { highWaterMark: 1 << 20 }),
+      };
+  }
+}
+
+/** Writes an image that the engine has to `archive`, as `docker save` does. Returns whether it has one. */
+export async function saveImage(
+  engine: Engine,
+  reference: string,
+  archive: string,
+  signal?: AbortSignal,
+): Promise<boolean> {
+  const found = await engine.request('look for an image', (docker) => ifFound(docker.getImage(reference).inspect()));
+  if (!found) return false;
+  const save = async (docker: Docker): Promise<void> =>
+    pipeline(await docker.getImage(found.Id).get(), createWriteStream(archive), { signal });
+  await engine.request(`save ${reference}`, save, LOAD_TIMEOUT_MS);
+  return true;
+}

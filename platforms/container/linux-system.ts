@@ -1,0 +1,54 @@
+import { GiltError } from '../../host/errors.js';
+import { asRoot, resolveGuestPath, type TransferOptions } from '../../machine/files/transfer.js';
+import type { GuestSystem, Machine } from '../../machine/machine.js';
+import { guestScript, shell } from '../../machine/transport.js';
+
+const PACK = `
+[ -e "$1" ] || { echo "$1 does not exist" >&2; exit 1; }
+if [ -d "$1" ]; then cd "$1"; set -- .; else cd "\${1%/*}/"; set -- --dereference "./\${1##*/}"; fi
+# 1 only says that a file changed while it was read.
+tar -c --format=gnu --hard-dereference --no-unquote "$@" || [ $? = 1 ]`;
+
+const UNPACK = [
+  ...['tar', '-x', '--absolute-names', '--numeric-owner', '--no-overwrite-dir', '--keep-directory-symlink'],
+  '--warning=no-timestamp',
+];
+
+export const LINUX: GuestSystem = {
+  isLinux: true,
+  script: (text) => shell(text),
+  kill: (tag) => shell(guestScript('kill-tree.sh'), `${tag}`),
+  pack: (path) => shell(PACK, path),
+
+  command: (verb, args) =>
+    verb === 'type' || verb === 'geometry'
+      ? ['perl', '-e', guestScript('x11-connection.pl') + guestScript('x11.pl'), verb, ...args]
+      : shell(guestScript('desktop.sh'), verb, ...args),
+
+  async resolve(machine, path, options) {
+    const home = path.startsWith('/') ? '/' : (await lookUpAccount(machine, machine.settings.user, options)).home;
+    return resolveGuestPath(home, path);
+  },
+
+  async putFiles(machine, files, owner, options) {
+    const [{ sendTar, toTarItem }, { withParents }] = await Promise.all([
+      import('../../machine/files/upload.js'),
+      import('../../machine/files/host-files.js'),
+    ]);
+    // A base that is being made has no accounts yet.
+    const account = owner === 'root' ? { uid: 0, gid: 0 } : await lookUpAccount(machine, owner, options);
+    const items = withParents(files).map((file) => toTarItem(file, account));
+    await sendTar(machine, UNPACK, items, options);
+  },
+};
+
+async function lookUpAccount(
+  machine: Machine,
+  user: string,
+  options: TransferOptions,
+): Promise<{ uid: number; gid: number; home: string }> {
+  const { stdout } = await machine.exec(shell('getent passwd "$1"', user), asRoot(options));
+  const [, , uid, gid, , home] = stdout.toString().split(':');
+  if (!home) throw new GiltError('guest-failed', `The guest has no user named ${user}`);
+  return { uid: Number(uid), gid: Number(gid), home };
+}

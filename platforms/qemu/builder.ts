@@ -1,0 +1,135 @@
+import type { Build } from '../../builders/build.js';
+import type { Builder } from '../../builders/builder.js';
+import { holdStill } from '../../builders/hold-still.js';
+import {
+  addFiles,
+  guestFolder,
+  installPackages,
+  type Operation,
+  ROOT_SETTINGS,
+  runScript,
+  STEP_TIMEOUT_MS,
+} from '../../builders/operations.js';
+import { useMirror } from '../../builders/packages/mirrors.js';
+import type { Plan } from '../../builders/plan.js';
+import { runSteps } from '../../builders/step-runner.js';
+import { GiltError } from '../../host/errors.js';
+import { HOST_ARCHITECTURE } from '../../host/host.js';
+import { requireProgram } from '../../host/programs.js';
+import { guestScript, shell } from '../../machine/transport.js';
+import type { HashedFile } from '../../registry/digest.js';
+import { DEFAULT_PATH, DEFAULT_SETTINGS } from '../../registry/settings.js';
+import { buildLayers, containerBuilder } from '../container/builder.js';
+import { LINUX_DIALECT } from '../container/linux-dialect.js';
+import { adoptDisk } from './adopt.js';
+import { commitVm, mergeSteps } from './chain.js';
+import { checkDisplay } from './command-line.js';
+import { QemuDriver } from './driver.js';
+import { openVm, type Routines, VmExecutor } from './executor.js';
+import { foreignBuilder } from './foreign/builder.js';
+import { importDisk } from './import-disk.js';
+import { packDisk, startTools } from './pack.js';
+
+const SYSTEM_PACKAGES = [
+  ...['linux-image-amd64', 'initramfs-tools', 'zstd', 'systemd-sysv', 'udev', 'dbus', 'e2fsprogs', 'fdisk'],
+  ...['systemd-resolved', 'iproute2'],
+  // gilt has its own agent. This one starts only where a hypervisor such as KubeVirt offers it a port.
+  'qemu-guest-agent',
+];
+const DISPLAY_SERVER = installPackages(
+  'Install the display server',
+  ['xserver-xorg-core', 'xserver-xorg-input-evdev', 'xkb-data'],
+  ['xorg-x11-server-Xorg', 'xorg-x11-drv-libinput'],
+);
+
+const ROUTINES: Routines = {
+  driver: QemuDriver,
+  forSteps: (settings) => ({ ...settings, ...ROOT_SETTINGS, display: undefined }),
+  afterBoot: useMirror,
+  beforeCapture: (machine, { epoch, signal }) =>
+    machine.mustRun('Clearing up', shell(guestScript('before-capture.sh'), `${epoch}`), {
+      timeoutMs: STEP_TIMEOUT_MS,
+      signal,
+    }),
+  holdDisks: ({ machine }, work) => holdStill(machine, 'disks', work),
+  // The guest may be gone before it can answer.
+  shutDown: ({ machine }, deadline) => machine.exec(['systemctl', 'poweroff'], deadline).catch(() => {}),
+};
+
+export const qemuBuilder: Builder = {
+  dialect: LINUX_DIALECT,
+
+  foreign: foreignBuilder({
+    driver: QemuDriver,
+    installPackages: LINUX_DIALECT.installPackages,
+    complete: (settings) => settings,
+    flushScript: 'sync',
+    growScript: () => guestScript('grow-disk.sh'),
+    powerOff: ['poweroff'],
+    rootEnv: { PATH: DEFAULT_PATH },
+  }),
+
+  makeBase: (recipe, build, inputs) =>
+    'disk' in recipe.from
+      ? importDisk(recipe.from, DEFAULT_SETTINGS, build)
+      : containerBuilder.makeBase(recipe, build, inputs),
+  check(_from, medium, { env }) {
+    if (HOST_ARCHITECTURE !== 'amd64')
+      throw new GiltError('unsupported', 'linux-qemu images are built on amd64 hosts only');
+    for (const program of ['qemu-system-x86_64', 'qemu-img'] as const) requireProgram(program, env);
+    if (medium === 'layers') requireProgram('mmdebstrap', env);
+  },
+
+  async build(plan, build) {
+    const { base, operations, settings } = plan;
+    if (settings.display) checkDisplay(settings.display);
+    if (base.medium === 'disks') {
+      const grows = settings.resources.disk > base.settings.resources.disk;
+      const first = [
+        ...(grows ? [runScript('Grow the disk', guestScript('grow-disk.sh'))] : []),
+        ...(plan.addsDisplay ? [DISPLAY_SERVER] : []),
+      ];
+      const files = await extendDisk(plan, base.files, [...first, ...operations, plan.runtime], build);
+      return { medium: 'disks', files, extras: base.extras, isExact: false };
+    }
+    // The first reboot is the first boot of the packed disk.
+    const reboot = operations.findIndex(({ kind }) => kind === 'reboot');
+    const [before, after] = reboot < 0 ? [operations, []] : [operations.slice(0, reboot), operations.slice(reboot + 1)];
+    await using tools = startTools(build);
+    const layers = await buildLayers(plan, [...before, ...(await sealing(plan)), plan.runtime], build);
+    const packed = [await packDisk(layers, await tools.layers, settings.resources.disk, build)];
+    const isExact = after.length === 0;
+    return { medium: 'disks', files: isExact ? packed : await extendDisk(plan, packed, after, build), isExact };
+  },
+
+  commit: (overlay, workspace) => commitVm(overlay, ROUTINES, workspace),
+
+  open: (golden, workspace) => openVm(golden, ROUTINES, workspace),
+};
+
+/** Runs the operations inside the VM, and makes one thin layer of them. */
+async function extendDisk(
+  plan: Plan,
+  files: HashedFile[],
+  operations: Operation[],
+  build: Build,
+): Promise<HashedFile[]> {
+  const { base, settings } = plan;
+  await using executor = new VmExecutor(build, plan, ROUTINES);
+  const start = base.isForeign ? [...files, await adoptDisk(executor, files, settings, build)] : files;
+  return await mergeSteps(files, await runSteps(executor, start, operations, build), settings.resources.disk, build);
+}
+
+/** What a file system needs to boot. */
+async function sealing({ settings }: Plan): Promise<Operation[]> {
+  const kernel = installPackages('Install the kernel and init system', [
+    ...SYSTEM_PACKAGES,
+    ...(settings.display ? DISPLAY_SERVER.apt : []),
+  ]);
+  return [
+    addFiles('Add the guest agent and boot settings', await guestFolder('vm')),
+    // The kernel's scripts would make the initrd twice. seal-vm.sh makes it once.
+    { ...kernel, env: { ...kernel.env, INITRD: 'No' } },
+    runScript('Configure the init system', guestScript('seal-vm.sh')),
+  ];
+}

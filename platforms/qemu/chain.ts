@@ -1,0 +1,105 @@
+import { copyFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Build, Stack, Workspace } from '../../builders/build.js';
+import type { RunningOverlay } from '../../builders/builder.js';
+import { STEP_TIMEOUT_MS } from '../../builders/operations.js';
+import { keyOfStack } from '../../builders/step-runner.js';
+import { GiltError } from '../../host/errors.js';
+import { ifExists, randomId } from '../../host/files.js';
+import { poll } from '../../host/waiting.js';
+import { type HashedFile, hashFile } from '../../registry/digest.js';
+import type { Extras } from '../../registry/golden.js';
+import { TOP_NODE, writableNode } from './command-line.js';
+import { createLayer, mergeLayers, topName } from './disks.js';
+import { type RunningVm, TASK_DISK } from './driver.js';
+import type { Routines } from './executor.js';
+import { FIRMWARE_STATE, UEFI_CODE, UEFI_VARS } from './firmware.js';
+
+/** Each file of a chain is opened at every wake, and asked at every read that the ones above it miss. */
+export const MAX_DISKS = 8;
+
+/** `files`, with one thin layer for all that `stack` adds to them. */
+export async function mergeSteps(
+  files: HashedFile[],
+  stack: HashedFile[],
+  size: number,
+  build: Build,
+): Promise<HashedFile[]> {
+  const lower = sharedPart(files);
+  const inputs = { format: 'merged-1', size, on: keyOfStack(stack), over: lower.length };
+  const paths = stack.map(({ path }) => path);
+  const merge = (): Promise<HashedFile> => mergeLayers(paths, lower, size, build);
+  return [...lower, await build.cache.step('Merge the steps into one layer', inputs, build, merge)];
+}
+
+export async function commitVm(
+  overlay: RunningOverlay,
+  routines: Routines,
+  workspace: Workspace,
+): Promise<Pick<Stack, 'files' | 'extras'>> {
+  const { folder, files, extras, settings } = overlay;
+  const running = await workspace.drivers.get(routines.driver).reach(folder, settings);
+  const { warmDisk, isRunning } = running.vm;
+  const copy = join(workspace.folder, randomId());
+  if (isRunning) {
+    await createLayer(workspace.host, copy, warmDisk ? TASK_DISK : topName(files), settings.resources.disk);
+    await backUp(running, copy, routines, workspace.signal);
+  } else await copyFile(join(folder, TASK_DISK), copy);
+  const chain = [...files.map(({ path }) => path), ...(warmDisk ? [warmDisk] : []), copy];
+  const lower = sharedPart(files);
+  const state = await keepFirmwareState(folder, workspace);
+  // Without the firmware that they belong to, they might not fit on the next host.
+  if (!extras[UEFI_CODE]) delete state[UEFI_VARS];
+  return {
+    files: [...lower, await mergeLayers(chain, lower, settings.resources.disk, workspace)],
+    extras: { ...extras, ...state },
+  };
+}
+
+/** Copies of what the machine in `folder` keeps beside its disk. */
+export async function keepFirmwareState(folder: string, workspace: Workspace): Promise<Extras> {
+  const state: Extras = {};
+  for (const name of FIRMWARE_STATE) {
+    const copy = join(workspace.folder, randomId());
+    const kept = await ifExists(copyFile(join(folder, name), copy).then(() => hashFile(copy)));
+    if (kept) state[name] = kept;
+  }
+  return state;
+}
+
+/** The files that a child keeps as they are. When the chain is full, all but the first go into the child's layer. */
+function sharedPart(files: HashedFile[]): HashedFile[] {
+  return files.length < MAX_DISKS ? files : files.slice(0, 1);
+}
+
+/** QEMU copies the task's layer as it was at one moment, so the guest is held only for that moment. */
+async function backUp(running: RunningVm, target: string, routines: Routines, signal?: AbortSignal): Promise<void> {
+  using qmp = await running.vm.qmp();
+  const id = `copy-${randomId()}`;
+  await qmp.execute('blockdev-add', writableNode(id, target, null));
+  const ended = (stop?: AbortSignal): Promise<{ error?: string }> =>
+    poll({ what: "a copy of the task's disk", timeoutMs: STEP_TIMEOUT_MS, signal: stop }, async () => {
+      const jobs = (await qmp.execute('query-jobs')) as { id: string; status: string; error?: string }[];
+      const job = jobs.find((other) => other.id === id);
+      return job ? job.status === 'concluded' && job : {};
+    });
+  try {
+    await routines.holdDisks(running, async () => {
+      await qmp.execute('blockdev-backup', {
+        'job-id': id,
+        device: TOP_NODE,
+        target: id,
+        sync: 'top',
+        'auto-dismiss': false,
+      });
+    });
+    const { error } = await ended(signal);
+    if (error) throw new GiltError('program-failed', `QEMU could not copy the task's disk: ${error}`);
+  } finally {
+    // Only a job that is still running can be cancelled, and only one that was started can be dismissed.
+    await qmp.execute('job-cancel', { id }).catch(() => {});
+    await ended();
+    await qmp.execute('job-dismiss', { id }).catch(() => {});
+    await qmp.execute('blockdev-del', { 'node-name': id });
+  }
+}

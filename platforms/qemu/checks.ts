@@ -1,0 +1,19 @@
+import { requireProgram } from '../../host/programs.js';
+import type { HostCheck } from '../platform.js';
+import { chooseUplink, UPLINK_NOTICES } from './network.js';
+import { findQemu } from './program.js';
+
+export const QEMU_CHECKS: Record<string, HostCheck> = {
+  async qemu(host) {
+    requireProgram('qemu-img', host.env);
+    const { release, accelerator, emulationReason } = await findQemu(host);
+    const detail = `QEMU ${/\d+(\.\d+)+/.exec(release)?.[0]} with ${accelerator.toUpperCase()}`;
+    if (!emulationReason) return { detail };
+    const fix = 'VMs work, but slowly. For KVM, turn on (nested) virtualisation and run: sudo usermod -aG kvm $USER';
+    return { detail: `${detail}, because ${emulationReason}`, warning: true, fix };
+  },
+  async 'vm-network'(host) {
+    const notice = UPLINK_NOTICES[chooseUplink(host, 'nat')];
+    return notice ? { detail: notice, warning: true } : { detail: requireProgram('passt', host.env) };
+  },
+};

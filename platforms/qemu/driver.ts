@@ -1,0 +1,247 @@
+import { existsSync } from 'node:fs';
+import { copyFile, mkdir, rm } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import { GiltError } from '../../host/errors.js';
+import { ifExists } from '../../host/files.js';
+import type { Host } from '../../host/host.js';
+import { type CallOptions, notify } from '../../host/progress.js';
+import type { Driver, MachineSpec } from '../../machine/driver.js';
+import { Machine } from '../../machine/machine.js';
+import { makeReady } from '../../machine/readiness.js';
+import { shell } from '../../machine/transport.js';
+import { obtainWarmState, type WarmState, wakeOrRemake } from '../../machine/warm-states.js';
+import { keyOf } from '../../registry/digest.js';
+import type { Settings } from '../../registry/settings.js';
+import { type AgentInstaller, type Hardware, type Launch, LOG_NAME } from './command-line.js';
+import { createLayer } from './disks.js';
+import { copyFirmwareState, UEFI_VARS } from './firmware.js';
+import { waitForAgent } from './first-answer.js';
+import { type VmAgent, type VmGuest, WAKE_TIMEOUT_MS } from './guests.js';
+import { type BootSpec, chooseHardware, hardwareKey } from './hardware.js';
+import { linuxGuest } from './linux-guest.js';
+import { restoreDevices, saveDevices } from './migration.js';
+import { QEMU_SCREEN } from './screen.js';
+import { openSnapshot, saveRunning } from './snapshot.js';
+import { Vm } from './vm.js';
+import { sealWarmState, WARM_FILE_NAMES, WARM_FILES } from './warm-files.js';
+
+const BOOT_TIMEOUT_MS = 600_000;
+const BOOT_ATTEMPTS = 3;
+const STALE_CLOCK = 'Warning: with "control: none" the guest wakes with a stale clock, from when its memory was saved.';
+export const TASK_DISK = WARM_FILES.disk;
+
+export interface RunningVm {
+  vm: Vm;
+  agent: VmAgent;
+  machine: Machine;
+}
+
+export class QemuDriver implements Driver {
+  protected readonly guestOf: (settings: Settings) => VmGuest = linuxGuest;
+  readonly #host: Host;
+  /** So that all handles to one VM in this process share a lane. */
+  readonly #agents = new Map<string, { vm: Vm; agent: VmAgent }>();
+
+  constructor(host: Host) {
+    this.#host = host;
+  }
+
+  async prepare(spec: MachineSpec, call: CallOptions): Promise<void> {
+    const hardware = await this.#hardware(spec, call);
+    if (spec.settings.control === 'none' && !spec.cold) notify(call, STALE_CLOCK);
+    if (!spec.cold) await this.#warmState(spec, hardware, call);
+  }
+
+  async start(folder: string, spec: MachineSpec, call: CallOptions): Promise<Machine> {
+    const hardware = await this.#hardware(spec);
+    if (spec.cold) {
+      const { machine } = await this.#boot(folder, spec, { hardware }, call);
+      await makeReady(machine, spec.settings, call);
+      return machine;
+    }
+    const obtain = (): Promise<WarmState> => this.#warmState(spec, hardware, call);
+    const wake = (warm: WarmState): Promise<Machine> => this.#wake(folder, spec, hardware, warm, call);
+    if (spec.snapshot) return wake(await obtain());
+    return wakeOrRemake(obtain, wake, async ({ message }, isRetired) => {
+      await this.destroy(folder);
+      if (isRetired) notify(call, `The warm state does not wake, so it is made again. ${message}`);
+    });
+  }
+
+  async snapshot(folder: string, spec: MachineSpec, target: string, { signal }: CallOptions): Promise<string[]> {
+    const [source, hardware] = [await this.reach(folder, spec.settings), await this.#hardware(spec)];
+    await saveRunning(
+      this.#host,
+      { ...source, folder },
+      { spec, hardware, guest: this.guestOf(spec.settings) },
+      target,
+      signal,
+    ).finally(() => this.destroy(target));
+    await sealWarmState(this.#host, target, spec.settings.resources.disk);
+    return WARM_FILE_NAMES;
+  }
+
+  /** Boots a machine for build steps, without its services. */
+  async startForBuild(
+    folder: string,
+    spec: BootSpec,
+    call: CallOptions,
+    adoption?: AgentInstaller,
+  ): Promise<RunningVm> {
+    return this.#boot(folder, spec, { hardware: await this.#hardware(spec, call), forBuild: true, adoption }, call);
+  }
+
+  /** Powers a machine on with CDs in it, until it reboots or powers off. Each call goes on with the disk in `folder`. */
+  async startForSetup(folder: string, spec: BootSpec, cds: string[]): Promise<Vm> {
+    const hardware = await this.#hardware(spec);
+    return (await this.#powerOn(folder, spec, { hardware, cds, forBuild: true })).vm;
+  }
+
+  async attach(folder: string, settings: Settings): Promise<Machine> {
+    return (await this.reach(folder, settings)).machine;
+  }
+
+  async reach(folder: string, settings: Settings): Promise<RunningVm> {
+    const vm = await Vm.find(this.#host, folder);
+    if (!vm) throw new GiltError('machine-died', `There is no machine in ${folder}`);
+    return this.#handles(vm, settings);
+  }
+
+  async pause(folder: string, settings: Settings): Promise<void> {
+    const { vm, agent } = await this.reach(folder, settings);
+    await agent.hangUp();
+    using qmp = await vm.qmp();
+    await qmp.execute('stop');
+  }
+
+  async resume(folder: string, settings: Settings): Promise<void> {
+    const { vm, agent } = await this.reach(folder, settings);
+    using qmp = await vm.qmp();
+    await qmp.execute('cont');
+    await agent.wake({ timeoutMs: WAKE_TIMEOUT_MS });
+  }
+
+  async isAlive(folder: string): Promise<boolean> {
+    return (await Vm.find(this.#host, folder))?.isRunning ?? false;
+  }
+
+  async halt(folder: string): Promise<void> {
+    (await Vm.find(this.#host, folder))?.freeze();
+  }
+
+  async destroy(folder: string): Promise<void> {
+    await (await Vm.find(this.#host, folder))?.destroy();
+  }
+
+  #hardware(spec: BootSpec, call: CallOptions = {}): Promise<Hardware> {
+    return chooseHardware(this.#host, spec, this.guestOf(spec.settings).quirks, call);
+  }
+
+  async #boot(folder: string, spec: BootSpec, launch: Omit<Launch, 'disks'>, call: CallOptions): Promise<RunningVm> {
+    const deadline = { timeoutMs: BOOT_TIMEOUT_MS, signal: call.signal };
+    let running: RunningVm | undefined;
+    for (let attempt = 1; !running; attempt++) {
+      const candidate = await this.#powerOn(folder, spec, launch);
+      const answered = new AbortController();
+      // If this fails, the wait for gilt's agent tells of it.
+      if (launch.adoption)
+        candidate.vm.qemuAgent
+          .start(shell(launch.adoption.script), { ...deadline, signal: answered.signal })
+          .catch(() => {});
+      if (
+        await waitForAgent(candidate, deadline, { mayRetry: attempt < BOOT_ATTEMPTS }).finally(() => answered.abort())
+      )
+        running = candidate;
+      else {
+        notify(call, "The guest's kernel failed while booting, so it is booted again.");
+        await candidate.vm.destroy();
+        for (const file of [join(folder, LOG_NAME), launch.ram?.file]) if (file) await rm(file);
+      }
+    }
+    await this.guestOf(spec.settings).waitForBoot(running, deadline);
+    using qmp = await running.vm.qmp();
+    await qmp.execute('set-action', { reboot: 'reset' });
+    return running;
+  }
+
+  async #powerOn(folder: string, spec: BootSpec, launch: Omit<Launch, 'disks'>): Promise<RunningVm> {
+    const lower = spec.files.map(({ path }) => path);
+    const top = join(folder, TASK_DISK);
+    await mkdir(folder, { recursive: true });
+    if (!launch.cds || !existsSync(top))
+      await createLayer(this.#host, top, basename(lower.at(-1) ?? ''), spec.settings.resources.disk);
+    await copyFirmwareState(folder, (name) =>
+      name === UEFI_VARS ? launch.hardware.uefi?.vars : spec.extras[name]?.path,
+    );
+    return this.#handles(await Vm.launch(this.#host, folder, { ...launch, disks: [...lower, top] }), spec.settings);
+  }
+
+  async #wake(
+    folder: string,
+    spec: MachineSpec,
+    hardware: Hardware,
+    warm: WarmState,
+    call: CallOptions,
+  ): Promise<Machine> {
+    const top = join(folder, TASK_DISK);
+    await mkdir(folder, { recursive: true });
+    await Promise.all([
+      copyFile(join(warm.folder, WARM_FILES.blank), top),
+      ifExists(copyFile(join(warm.folder, LOG_NAME), join(folder, LOG_NAME))),
+      copyFirmwareState(folder, (name) => join(warm.folder, name)),
+    ]);
+    const disks = [...spec.files.map(({ path }) => path), join(warm.folder, WARM_FILES.disk), top];
+    const ram = { file: join(warm.folder, WARM_FILES.ram), shared: false, isIncoming: true };
+    const { vm, agent, machine } = this.#handles(
+      await Vm.launch(this.#host, folder, { hardware, disks, ram }, warm.id),
+      spec.settings,
+    );
+    using qmp = await vm.qmp();
+    await qmp.execute('set-action', { reboot: 'reset' });
+    await restoreDevices(vm, qmp, join(warm.folder, WARM_FILES.devices));
+    await agent.wake({ timeoutMs: WAKE_TIMEOUT_MS, signal: call.signal });
+    return machine;
+  }
+
+  async #warmState(spec: MachineSpec, hardware: Hardware, call: CallOptions): Promise<WarmState> {
+    if (spec.snapshot) return openSnapshot(this.#host, spec.snapshot, hardware);
+    const key = keyOf([spec.digest, hardwareKey(hardware)]).slice(0, 24);
+    const wanted = { key, golden: spec.digest, files: WARM_FILE_NAMES, title: 'Boot once and save the warm state' };
+    return obtainWarmState(this.#host.paths, wanted, call, async (folder) => {
+      await this.#bootAndSave(folder, spec, hardware, call).finally(() => this.destroy(folder));
+      await sealWarmState(this.#host, folder, spec.settings.resources.disk);
+    });
+  }
+
+  async #bootAndSave(folder: string, spec: MachineSpec, hardware: Hardware, call: CallOptions): Promise<void> {
+    const ram = { file: join(folder, WARM_FILES.ram), shared: true };
+    const { vm, agent, machine } = await this.#boot(folder, spec, { hardware, ram }, call);
+    await makeReady(machine, spec.settings, call);
+    await this.guestOf(spec.settings).settle({ vm, machine }, { timeoutMs: BOOT_TIMEOUT_MS, signal: call.signal });
+    await agent.hangUp();
+    using qmp = await vm.qmp();
+    await saveDevices(vm, qmp, join(folder, WARM_FILES.devices));
+  }
+
+  #handles(found: Vm, settings: Settings): RunningVm {
+    if (!this.#agents.has(found.id)) {
+      for (const [id, known] of this.#agents) if (!known.vm.isRunning) this.#agents.delete(id);
+    }
+    const guest = this.guestOf(settings);
+    const { vm, agent } = this.#agents.get(found.id) ?? { vm: found, agent: guest.agent(found) };
+    this.#agents.set(vm.id, { vm, agent });
+    const machine = new Machine(
+      {
+        screen: QEMU_SCREEN,
+        run: (command) => agent.run(command),
+        connect: (target) => (target === 'screen' ? vm.connect('screen') : agent.connect(target)),
+        // The folder may have moved since the agent was made.
+        status: () => found.status(),
+        logs: () => found.logs(),
+      },
+      settings,
+      guest.system,
+    );
+    return { vm, agent, machine };
+  }
+}

@@ -1,0 +1,52 @@
+import { GiltError } from '../../host/errors.js';
+import type { Host } from '../../host/host.js';
+import { requireProgram } from '../../host/programs.js';
+import type { CallOptions } from '../../host/progress.js';
+import type { MachineSpec } from '../../machine/driver.js';
+import { keyOf } from '../../registry/digest.js';
+import { DEFAULT_HARDWARE, isForeign } from '../../registry/settings.js';
+import { type Hardware, hardwareArguments, type VmQuirks } from './command-line.js';
+import { uefiFilesOf } from './firmware.js';
+import { chooseUplink, UPLINK_NOTICES } from './network.js';
+import { findQemu } from './program.js';
+
+export type BootSpec = Omit<MachineSpec, 'digest' | 'cold'>;
+
+/** The machine that this host can give `spec`. It tells of what falls short. */
+export async function chooseHardware(
+  host: Host,
+  spec: BootSpec,
+  quirks: VmQuirks,
+  { onProgress }: CallOptions,
+): Promise<Hardware> {
+  const { settings, extras, network, emulate, gpus } = spec;
+  if (gpus !== undefined) {
+    throw new GiltError('usage', 'A VM cannot be given GPUs', { hint: 'Use --gpus with a linux-docker image.' });
+  }
+  const found = await findQemu(host);
+  const uplink = chooseUplink(host, network, isForeign(settings));
+  const emulation =
+    found.emulationReason && `Using TCG, QEMU's slower software emulation, because ${found.emulationReason}.`;
+  for (const message of [emulation, network === 'nat' && UPLINK_NOTICES[uplink]])
+    if (message) onProgress?.({ type: 'notice', message });
+  const { memory, cpus } = settings.resources;
+  const devices = settings.hardware ?? DEFAULT_HARDWARE;
+  if (devices.tpm) requireProgram('swtpm', host.env);
+  return {
+    qemu: emulate ? { ...found, accelerator: 'tcg' } : found,
+    memory,
+    cpus,
+    display: settings.display,
+    uplink,
+    devices,
+    uefi: devices.firmware === 'uefi' ? uefiFilesOf(found, extras) : undefined,
+    quirks,
+    hasAgent: settings.control === undefined,
+  };
+}
+
+/** Equal for machines that can wake each other's saved state. */
+export function hardwareKey(hardware: Hardware): string {
+  const { qemu, uefi } = hardware;
+  return keyOf([qemu.release, qemu.processor, uefi?.code, hardwareArguments(hardware)]);
+}

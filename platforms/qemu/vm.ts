@@ -1,0 +1,157 @@
+import { existsSync } from 'node:fs';
+import { mkdir, rm } from 'node:fs/promises';
+import type { Socket } from 'node:net';
+import { join } from 'node:path';
+import { GiltError } from '../../host/errors.js';
+import { randomId, readTail } from '../../host/files.js';
+import type { Host } from '../../host/host.js';
+import { identify, isRunning, kill, type ProcessIdentity } from '../../host/processes.js';
+import { startDetached } from '../../host/programs.js';
+import { tryConnect } from '../../host/sockets.js';
+import { poll } from '../../host/waiting.js';
+import { type MachineRecord, readMachineRecord, writeMachineRecord } from '../../machine/driver.js';
+import { MAX_LOG_BYTES, type MachineStatus, machineDied } from '../../machine/transport.js';
+import { commandLine, type Launch, LOG_NAME } from './command-line.js';
+import { startTpm } from './firmware.js';
+import { startUplink } from './network.js';
+import { QemuAgent } from './qemu-agent.js';
+import { Qmp } from './qmp.js';
+import { WARM_FILES } from './warm-files.js';
+
+interface VmRecord extends MachineRecord {
+  process?: ProcessIdentity;
+  tpm?: ProcessIdentity;
+  /** It says nothing on its console when it shuts down. */
+  isQuiet?: boolean;
+}
+
+// An adopted disk may have no serial console, so QEMU logs its reason to end: 6 is a power-off, and 8 a panic.
+const POWER_OFF = /reboot: Power down|shutdown_request reason=6\b/;
+const BAD_END = /Kernel panic|shutdown_request reason=8\b|qemu-system\S*: (?!warning)/;
+
+/** One QEMU process, with its sockets and its log. */
+export class Vm {
+  /** The layer between the golden and the task's, in a machine that woke from a warm state. */
+  readonly warmDisk: string | undefined;
+  /** It answers in a guest without gilt's own agent, and in a disk that is being adopted. */
+  readonly qemuAgent: QemuAgent = new QemuAgent(this);
+  readonly #record: VmRecord;
+  readonly #sockets: string;
+  readonly #logFile: string;
+
+  private constructor(host: Host, folder: string, record: VmRecord) {
+    this.warmDisk = record.warm && join(host.paths.data, 'warm', record.warm, WARM_FILES.disk);
+    this.#record = record;
+    this.#sockets = join(host.paths.runtimeFolder(), record.id);
+    this.#logFile = join(folder, LOG_NAME);
+  }
+
+  static async launch(host: Host, folder: string, launch: Launch, warm?: string): Promise<Vm> {
+    const record: VmRecord = { version: 1, driver: 'qemu', id: randomId(), warm, isQuiet: !launch.hardware.hasAgent };
+    const vm = new Vm(host, folder, record);
+    await writeMachineRecord(folder, record);
+    await mkdir(vm.#sockets);
+    const logFile = vm.#logFile;
+    if (launch.hardware.devices.tpm) {
+      record.tpm = startTpm(host, folder, vm.socketPath('tpm'), logFile);
+      await writeMachineRecord(folder, record);
+      await poll({ what: 'swtpm to start', timeoutMs: 60_000 }, async () => {
+        if (!record.tpm || !isRunning(record.tpm)) throw machineDied(await vm.logs());
+        return existsSync(vm.socketPath('tpm'));
+      });
+    }
+    const channels = startUplink(host, launch.hardware.uplink, join(folder, 'passt.log'));
+    const args = commandLine(launch, (name) => vm.socketPath(name), folder);
+    const { pid } = startDetached(launch.hardware.qemu.program, args, { env: host.env, logFile, channels });
+    for (const channel of channels) channel.destroy();
+    record.process = pid === undefined ? undefined : identify(pid);
+    await writeMachineRecord(folder, record);
+    return vm;
+  }
+
+  static async find(host: Host, folder: string): Promise<Vm | undefined> {
+    const record = await readMachineRecord<VmRecord>(folder);
+    return record && new Vm(host, folder, record);
+  }
+
+  get id(): string {
+    return this.#record.id;
+  }
+
+  get isRunning(): boolean {
+    return this.#record.process !== undefined && isRunning(this.#record.process);
+  }
+
+  socketPath(name: string): string {
+    return join(this.#sockets, name);
+  }
+
+  /** Waits for QEMU to listen on one of its sockets. */
+  connect(name: string): Promise<Socket> {
+    return poll({ what: 'QEMU to start', timeoutMs: 60_000 }, async () => {
+      await this.failIfDead();
+      return tryConnect(this.socketPath(name));
+    });
+  }
+
+  async qmp(monitor = 'qmp'): Promise<Qmp> {
+    const qmp = new Qmp(await this.connect(monitor), () => this.deathReport());
+    await qmp.execute('qmp_capabilities');
+    return qmp;
+  }
+
+  async status(): Promise<MachineStatus> {
+    if (this.isRunning) return 'running';
+    // QEMU deletes this file unless it is killed.
+    const wasKilled = existsSync(this.socketPath('pid'));
+    if (this.#record.isQuiet) return wasKilled ? 'failed' : 'stopped';
+    const log = await readTail(this.#logFile, 16_384);
+    if (POWER_OFF.test(log)) return 'stopped';
+    // Without the sockets' folder, as after a reboot of the host, nothing else tells how it ended.
+    return wasKilled || !existsSync(this.#sockets) || BAD_END.test(log) ? 'failed' : 'stopped';
+  }
+
+  async logs(): Promise<string> {
+    return (await readTail(this.#logFile, MAX_LOG_BYTES)).replaceAll('\r', '');
+  }
+
+  async failIfDead(): Promise<void> {
+    if (!this.isRunning) throw machineDied(await this.logs());
+  }
+
+  /** For when a socket has closed. QEMU closes them before it writes its last words, so this waits a moment. */
+  async deathReport(): Promise<GiltError> {
+    const exited = await this.#exit(3000).catch(() => false);
+    return exited ? machineDied(await this.logs()) : new GiltError('machine-died', 'QEMU closed its connection');
+  }
+
+  /** Unlike a kill, this leaves the guest's memory to be freed later, which takes a core for a while. */
+  freeze(): void {
+    if (this.#record.process) kill(this.#record.process, 'SIGSTOP');
+  }
+
+  async #kill(): Promise<void> {
+    if (this.#record.process) return kill(this.#record.process);
+    // Its starter died between the launch and the record.
+    const socket = await tryConnect(this.socketPath('qmp'));
+    socket
+      ?.on('error', () => {})
+      .resume()
+      .end('{"execute":"qmp_capabilities"}{"execute":"quit"}');
+  }
+
+  async destroy(): Promise<void> {
+    await this.#kill();
+    await this.#exit(60_000);
+    const { tpm } = this.#record;
+    if (tpm) {
+      kill(tpm);
+      await poll({ what: 'swtpm to exit', timeoutMs: 60_000 }, async () => !isRunning(tpm));
+    }
+    await rm(this.#sockets, { recursive: true, force: true });
+  }
+
+  #exit(timeoutMs: number): Promise<boolean> {
+    return poll({ what: 'QEMU to exit', timeoutMs }, async () => !this.isRunning);
+  }
+}

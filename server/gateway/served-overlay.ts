@@ -1,0 +1,28 @@
+import { Desktop } from '../../desktop/desktop.js';
+import type { Screens } from '../../desktop/screens.js';
+import type { MachineRef } from '../../machine/machine.js';
+import { type Action, logged } from '../../overlays/actions.js';
+import type { PlatformName } from '../../registry/settings.js';
+
+/** What a gateway serves: an overlay of this host, a worker pod's VM, or the container that it runs in. */
+export interface ServedOverlay {
+  id: string;
+  image: string;
+  platform: PlatformName;
+  /** Waits for a reset that is under way. */
+  current(): Promise<MachineRef>;
+}
+
+/** Does `work` on the current machine's desktop, and notes it among that machine's actions. */
+export type UseDesktop = <T>(
+  action: Action,
+  work: (desktop: Desktop) => Promise<T>,
+  errorOf?: (result: T) => unknown,
+) => Promise<T>;
+
+export function desktopOf(overlay: ServedOverlay, screens: Screens): UseDesktop {
+  return async (action, work, errorOf) => {
+    const machine = await overlay.current();
+    return logged(machine.folder, action, () => work(new Desktop(machine, screens)), errorOf);
+  };
+}

@@ -1,0 +1,115 @@
+import type { Readable } from 'node:stream';
+import { split } from 'shlex';
+import { z } from 'zod';
+import { despiteClosingWindows } from '../../desktop/windows.js';
+import { GiltError, messageOf } from '../../host/errors.js';
+import { lastLines } from '../../host/output-lines.js';
+import { formatDuration, MiB } from '../../host/units.js';
+import { argument } from '../../machine/argument.js';
+import type { ExecOptions, ExecResult } from '../../machine/exec.js';
+import type { Machine } from '../../machine/machine.js';
+import { guestScript, shell } from '../../machine/transport.js';
+
+/** These three are OSWorld's own. */
+const [EXECUTE_TIMEOUT_MS, OPEN_TIMEOUT_MS, FILE_TIMEOUT_MS] = [120_000, 1_800_000, 600_000];
+const MISSING_EXIT_CODE = 3;
+
+/** Some of OSWorld's tasks write "true" in quotes. */
+const flag = z.union([z.boolean(), z.stringbool()]).default(false);
+export const COMMAND = z.object({ command: z.union([argument.min(1), z.array(argument).min(1)]), shell: flag });
+export const WINDOW = z.object({ window_name: argument.min(1), strict: flag, by_class: flag });
+export const PATH = z.object({ path: argument.min(1) });
+
+/** What OSWorld's server does in a guest, for the gateway's routes and a task's steps. */
+export class Osworld {
+  readonly #machine: Machine;
+  readonly #signal: AbortSignal | undefined;
+
+  constructor(machine: Machine, signal?: AbortSignal) {
+    machine.requireLinux("OSWorld's protocol");
+    this.#machine = machine;
+    this.#signal = signal;
+  }
+
+  /** Its exit code is a result. A program that is not there, or a timeout, is an error. */
+  async execute(command: z.output<typeof COMMAND>): Promise<ExecResult> {
+    const argv = argvOf(command);
+    const result = await this.#exec(['execute', ...argv], { timeoutMs: EXECUTE_TIMEOUT_MS });
+    const isMissing =
+      result.exitCode === MISSING_EXIT_CODE && `${result.stderr}` === `No such file or directory: '${argv[0]}'\n`;
+    return result.timedOut || isMissing ? mustSucceed(result, EXECUTE_TIMEOUT_MS) : result;
+  }
+
+  async launch(command: z.output<typeof COMMAND>): Promise<void> {
+    await this.#must(['launch', ...argvOf(command)], { timeoutMs: EXECUTE_TIMEOUT_MS });
+  }
+
+  /** Both of its outputs come as `stdout`. */
+  bash(script: string, folder: string, timeoutMs: number): Promise<ExecResult> {
+    return this.#exec(['bash', script, folder], { timeoutMs });
+  }
+
+  /** Opens a file or starts a program, and waits for a window that has its name. */
+  async open(path: string): Promise<void> {
+    await this.#must(['open', path], { timeoutMs: OPEN_TIMEOUT_MS });
+  }
+
+  /** Returns whether there is such a window. */
+  async window(
+    action: 'activate' | 'close',
+    { window_name, strict, by_class }: z.output<typeof WINDOW>,
+  ): Promise<boolean> {
+    const flags = [...(by_class ? ['-x'] : []), ...(strict ? ['-F'] : []), action === 'close' ? '-c' : '-a'];
+    // OSWorld's tasks name windows as its own disk's programs do.
+    const onDebian = window_name.replace(' - LibreOffice', ' — LibreOffice').replace('Google Chrome', 'Chromium');
+    for (const name of new Set([window_name, onDebian])) {
+      const command = ['wmctrl', ...flags, name];
+      if ((await despiteClosingWindows(() => this.execute({ command, shell: false }))).exitCode === 0) return true;
+    }
+    return false;
+  }
+
+  async size(path: string): Promise<number> {
+    return Number((await this.#must(['size', path], { timeoutMs: EXECUTE_TIMEOUT_MS })).stdout);
+  }
+
+  async read(path: string, stdout: ExecOptions['stdout']): Promise<void> {
+    await this.#must(['read', path], { stdout, timeoutMs: FILE_TIMEOUT_MS });
+  }
+
+  /** This and `move` make the folders above `path`. */
+  async write(path: string, stdin: Readable): Promise<void> {
+    await this.#must(['write', path], { stdin, timeoutMs: FILE_TIMEOUT_MS });
+  }
+
+  async move(source: string, path: string): Promise<void> {
+    await this.#must(['move', path, source], { timeoutMs: FILE_TIMEOUT_MS });
+  }
+
+  async #must(args: string[], options: ExecOptions & { timeoutMs: number }): Promise<ExecResult> {
+    return mustSucceed(await this.#exec(args, options), options.timeoutMs);
+  }
+
+  #exec(args: string[], options: ExecOptions): Promise<ExecResult> {
+    const argv = shell(guestScript('osworld.sh'), ...args);
+    return this.#machine.exec(argv, { maxBytes: 64 * MiB, signal: this.#signal, ...options });
+  }
+}
+
+/** As Python's `subprocess` reads it. */
+export function argvOf({ command, shell: inShell }: z.output<typeof COMMAND>): string[] {
+  if (inShell) return ['/bin/sh', '-c', ...[command].flat()];
+  try {
+    return typeof command === 'string' ? split(command) : command;
+  } catch (cause) {
+    throw new GiltError('usage', `The command cannot be split into words: ${messageOf(cause)}`);
+  }
+}
+
+function mustSucceed(result: ExecResult, timeoutMs: number): ExecResult {
+  const { exitCode, timedOut, stderr } = result;
+  if (exitCode === 0) return result;
+  if (timedOut) throw new GiltError('timeout', `It timed out after ${formatDuration(timeoutMs)}`);
+  const message = lastLines(`${stderr}`).trim() || `It exited with code ${exitCode}`;
+  throw new GiltError(exitCode === MISSING_EXIT_CODE ? 'not-found' : 'guest-failed', message);
+}
