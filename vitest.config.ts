@@ -3,12 +3,15 @@ import { BaseSequencer } from 'vitest/node';
 
 const SYSTEM_TESTS = 'test/**/*.system.test.ts';
 
-/** The files that boot VMs take the longest by far, so they start first. */
-class SlowFirst extends BaseSequencer {
+/** These start first, in this order. They take the longest, or build the images that the others wait for. */
+const LONGEST =
+  'adoption windows/install disks upgrade package qemu/driver protocol reproducible locks snapshots'.split(' ');
+
+class LongestFirst extends BaseSequencer {
   async sort(files) {
-    const isSlow = ({ moduleId }) =>
-      Number(/(install|desktops|qemu|disks|snapshots|reproducible|protocol|sharing)\.(system|slow)/.test(moduleId));
-    return (await super.sort(files)).sort((a, b) => isSlow(b) - isSlow(a));
+    const rank = ({ moduleId }) => [...LONGEST, ''].findIndex((name) => moduleId.split('/test/').at(-1).includes(name));
+    const isUnit = ({ project }) => Number(project.name === 'unit');
+    return (await super.sort(files)).sort((a, b) => isUnit(b) - isUnit(a) || rank(a) - rank(b));
   }
 }
 
@@ -29,16 +32,16 @@ export default defineConfig({
   // Node 20 has no `await using`, so it must be compiled away.
   oxc: { target: 'es2022' },
   test: {
-    // An emulated guest keeps one core busy, and the tests must fit a machine with two.
-    maxWorkers: 2,
-    sequence: { sequencer: SlowFirst },
+    // An emulated guest keeps one core busy, and other tests often wait. So three files fill two cores.
+    maxWorkers: 3,
+    sequence: { sequencer: LongestFirst },
     projects: [
       {
         extends: true,
-        test: { name: 'unit', include: ['test/**/*.test.ts'], exclude: [SYSTEM_TESTS], testTimeout: 20_000 },
+        test: { name: 'unit', include: ['test/**/*.test.ts'], exclude: [SYSTEM_TESTS], testTimeout: 60_000 },
       },
       systemProject('system', SYSTEM_TESTS),
-      // CI has 90 minutes, and on a slow host these would take it past them.
+      systemProject('long', 'test/**/*.long.ts'),
       systemProject('slow', 'test/**/*.slow.ts'),
     ],
   },

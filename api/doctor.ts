@@ -38,7 +38,7 @@ export async function describePlatforms(context: Context): Promise<Record<Platfo
   const entries = PLATFORM_NAMES.map(async (name): Promise<[PlatformName, PlatformInfo]> => {
     const { description, os_type, untested, checkHost } = PLATFORMS[name];
     const needs = (await PLATFORMS[name].checks?.()) ?? {};
-    const checks = shared.filter((check) => check.name === 'store' || check.name in needs);
+    const checks = shared.filter((check) => check.name in needs);
     const own = checkHost?.(context.host, false).then((detail) => ({ detail }));
     if (own) checks.push(await toCheck(os_type, own));
     const status = checks.some((check) => check.status === 'failed') ? 'unavailable' : 'ready';

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Installs what gilt needs and this machine lacks, then builds gilt. With --with-docker, also what its tests need.
+# --with-cluster adds Kubernetes to that.
 set -eu
 cd "$(dirname "$0")/.."
 PATH=$PATH:/usr/sbin:/sbin
@@ -15,7 +16,7 @@ podman podman podman podman
 runc runc runc runc
 slirp4netns slirp4netns slirp4netns slirp4netns
 newuidmap uidmap shadow-utils shadow'
-if [ "${1-}" = --with-docker ]; then
+if [ -n "${1-}" ]; then
   wanted="$wanted
 dockerd docker.io moby-engine docker
 iptables iptables iptables iptables
@@ -94,14 +95,14 @@ else
 fi
 
 # Debian has no PowerShell.
-if [ "${1-}" = --with-docker ] && ! command -v pwsh >/dev/null && [ ! -x .tools/bin/pwsh ]; then
+if [ -n "${1-}" ] && ! command -v pwsh >/dev/null && [ ! -x .tools/bin/pwsh ]; then
   command -v micromamba >/dev/null || ask_for '(your package manager) install powershell, or micromamba'
   echo 'Installing PowerShell from conda-forge into .tools' >&2
   micromamba create --quiet --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge powershell >&2
 fi
 
 # Nor has it Kubernetes' servers.
-if [ "${1-}" = --with-docker ] && ! command -v kube-apiserver >/dev/null && [ ! -x .tools/cluster/bin/kubelet ]; then
+if [ "${1-}" = --with-cluster ] && ! command -v kube-apiserver >/dev/null && [ ! -x .tools/cluster/bin/kubelet ]; then
   command -v micromamba >/dev/null || ask_for '(your package manager) install micromamba'
   echo 'Installing Kubernetes from conda-forge into .tools/cluster' >&2
   micromamba create --quiet --yes --prefix "$PWD/.tools/cluster" --override-channels --channel conda-forge \

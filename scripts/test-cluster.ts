@@ -1,5 +1,5 @@
 // Builds the images for test/cluster/ here, where the package mirror can be reached, and runs it beside a private cluster.
-import { mkdtemp, readFile, writeFile } from 'node:fs/promises';
+import { cp, mkdtemp } from 'node:fs/promises';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { abortOnInterrupt } from '../cli/exit.js';
@@ -14,18 +14,15 @@ const env = { ...storeEnv(folder), ...(cache && { XDG_CACHE_HOME: cache }), GILT
 const signal = abortOnInterrupt();
 try {
   const { images } = await Gilt.open({ env });
-  const hello = await readFile(packageFile('test/recipes/fixtures/hello.yaml'), 'utf8');
-  const variant = async (name: string, platform: string, more: string): Promise<[string, CreateOptions]> => {
-    const recipe = join(folder, `${name}.yaml`);
-    await writeFile(recipe, hello.replace(/^test:.*/ms, more));
-    return [recipe, { name, platform, warm: false }];
-  };
-  const builds: [string, CreateOptions][] = [
-    await variant('vm', 'linux-qemu', 'display:\n'),
+  await cp(packageFile('test/fixtures'), join(folder, 'fixtures'), { recursive: true });
+  const [hello, screen, served] = ['hello', 'screen', 'served'].map((name) => join(folder, `fixtures/${name}.yaml`));
+  await images.create(hello as string, { signal });
+  await images.clone('hello', 'plain');
+  const builds = [
+    [screen, { name: 'vm', platform: 'linux-qemu', warm: false }],
     ['kubernetes-worker', {}],
-    await variant('container', 'linux-docker', 'display:\ninclude: standalone\n'),
-    await variant('plain', 'linux-docker', ''),
-  ];
+    [served, { name: 'container', warm: false }],
+  ] as [string, CreateOptions][];
   await mapParallel(builds, 2, async ([recipe, options]) => {
     console.log(`Building ${options.name ?? recipe}`);
     await images.create(recipe, { ...options, signal });

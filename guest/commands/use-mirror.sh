@@ -11,6 +11,8 @@ replace() {
   echo "$2" >"$1"
 }
 
+# On overlayfs only the first use of /tmp moves its change time. That must be the step's, as it is without a mirror.
+export TMPDIR=/run
 replace /etc/apt/mirrors/debian.list "$1"
 replace /etc/apt/mirrors/debian-security.list "$1-security"
 for file in /etc/apt/sources.list.d/debian-updates.list /etc/apt/sources.list.d/debian-security.list; do

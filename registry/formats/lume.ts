@@ -163,7 +163,7 @@ export async function receiveLume(
     { size, pieces },
     { digest: nvram.digest, pieces: [{ blob: { digest: nvram.digest, size: nvram.size }, codec: 'none', offset: 0 }] },
   ]);
-  return bundleParcel(settings, disk as HashedFile, variables as HashedFile, receiver.parts.folder);
+  return portableBundle(settings, disk as HashedFile, variables as HashedFile, receiver.parts.folder);
 }
 
 export async function readConfig(file: string): Promise<Config> {
@@ -195,7 +195,7 @@ export async function readBundle(source: string, { folder, signal }: DiskTools):
     await copySparse(join(source, name), path, signal);
     return hashFile(path, signal);
   };
-  return bundleParcel(config, await copy(FILES.disk), await copy(FILES.nvram), folder);
+  return portableBundle(config, await copy(FILES.disk), await copy(FILES.nvram), folder);
 }
 
 /** `target` is a folder that does not exist yet. */
@@ -212,7 +212,7 @@ export async function writeBundle(portable: PortableImage, target: string, signa
   );
 }
 
-async function bundleParcel(
+async function portableBundle(
   config: Config,
   disk: HashedFile,
   nvram: HashedFile,

@@ -265,6 +265,8 @@ it('says what works on this host, and what mends the rest', async () => {
     'macos-lume': { status: 'unavailable' },
   });
   expect((await gilt('platform', 'info', 'linux-qemu')).stdout).toMatch(/QEMU \d/);
+  const { checks } = await json('platform', 'info', 'linux-docker');
+  expect(checks.map(({ name }) => name)).toEqual(['engine', 'mmdebstrap']);
   const bare = await store.cli(['doctor'], { env: { ...store.env, PATH: scratch() } });
   expect(bare).toMatchObject({ exitCode: 1, stdout: expect.stringContaining('sudo apt-get install qemu-utils') });
 });

@@ -10,8 +10,8 @@ import { lendHello } from '../support/lending.js';
 import { addDisks } from '../support/registry.js';
 import { jsonOf, openLoneStore, sh } from '../support/system.js';
 
-const podman = await openLoneStore('crashes');
-const docker = await openLoneStore('crashes on docker', { engine: 'docker' });
+const podman = await openLoneStore('crashes', { engine: 'podman' });
+const docker = await openLoneStore('crashes on docker');
 afterEach(() => expectAllSound(podman));
 
 const killAll = (pids) => pids.flatMap((pid) => identify(pid) ?? []).forEach((found) => void kill(found));

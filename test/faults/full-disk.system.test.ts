@@ -14,7 +14,7 @@ import { jsonOf, openStore, recipeFile, sh } from '../support/system.js';
 const FULL = /disk is full.*gilt prune/s;
 const folder = join(inject('root'), 'small disk', 'store');
 const [disk, filler] = [dirname(folder), join(dirname(folder), 'filler')];
-const store = await openStore({ env: storeEnv(folder) });
+const store = await openStore({ engine: 'podman', env: storeEnv(folder) });
 const { gilt, cli } = store;
 
 beforeAll(async () => {

@@ -7,7 +7,7 @@ import { scratch } from '../support/files.js';
 import { aptRepository, serveFiles } from '../support/servers.js';
 import { HELLO, openLoneStore, openStore, recipeFile, recorder, sh } from '../support/system.js';
 
-const store = await openStore({ name: 'locks' });
+const store = await openStore({ name: 'locks', engine: 'podman' });
 const { images, recipes } = store.gilt;
 const lockOf = (recipe) => join(dirname(recipe), 'recipe.lock.json');
 
@@ -56,7 +56,7 @@ it('keeps a version that its repository has replaced, until the lock is updated'
   expect(repository.requests).toEqual([]);
 
   // The same store on a machine that never had the old version.
-  const forgetful = (env) => openLoneStore('locks', { env });
+  const forgetful = (env) => openLoneStore('locks', { engine: 'podman', env });
   await expect((await forgetful()).gilt.images.create(recipe, { locked: true, force: true })).rejects.toMatchObject({
     message: expect.stringContaining(`tool 1:1.0~a+b (${path})`),
     hint: expect.stringContaining('GILT_ARCHIVE_MIRROR'),
@@ -122,7 +122,7 @@ it("records a download's hash at first sight, and holds later builds to it", asy
   expect((await recipes.lock(recipe)).entry.downloads).toEqual({ [`${url}/a%20b.txt`]: digestOf(first) });
 
   writeFileSync(join(folder, 'a b.txt'), 'second');
-  const { gilt } = await openLoneStore('locks');
+  const { gilt } = await openLoneStore('locks', { engine: 'podman' });
   await expect(gilt.images.create(recipe, { force: true })).rejects.toMatchObject({ code: 'mismatch' });
   await recipes.lock(recipe, { update: true });
   await images.create(recipe, { locked: true });
@@ -159,7 +159,7 @@ it('gives a step its secrets, and keeps them out of layers, logs, locks and the 
       `name: secret\nfrom: { image: hello }\nsteps:\n  - { run: '${script}', secrets: [TOKEN, KEY], user: nobody }`,
     );
   const good = recipe('echo "got $TOKEN"; cat /run/secrets/KEY; echo "$TOKEN$KEY" | wc -c >/tmp/length');
-  const { env, cli, paths } = await openLoneStore('locks');
+  const { env, cli, paths } = await openLoneStore('locks', { engine: 'podman' });
   const flags = ['--secret', 'TOKEN', '--secret', `KEY=${join(scratch({ key }), 'key')}`];
   const create = (file, ...more) => cli(['image', 'create', file, ...more], { env: { ...env, TOKEN: token } });
 
@@ -245,7 +245,7 @@ it('installs and locks with dnf where there is no apt', async () => {
     ['My_Tool 1-1', 'data 1-1'],
   );
 
-  const { gilt } = await openLoneStore('locks');
+  const { gilt } = await openLoneStore('locks', { engine: 'podman' });
   const seen = recorder();
   await gilt.images.create(recipe, { locked: true, force: true, ...seen });
   expect(seen.output).toContainEqual(expect.stringContaining('Downloading 2 packages'));

@@ -106,7 +106,7 @@ describe.each(['podman', 'docker'])('on %s', (engine) => {
 });
 
 it('leaves an overlay that has an owner, was shut down or has a damaged record', async () => {
-  const store = await openLoneStore('prune podman');
+  const store = await openLoneStore('prune podman', { engine: 'podman' });
   const { gilt, paths } = store;
   await lendHello(store, 'box');
   const kill = async (overlay, signal) => {

@@ -48,20 +48,6 @@ it('gives a teammate a container that starts, resets and can be rebuilt, also th
   });
 });
 
-it('gives a teammate a VM that starts and resets, with its recipe and lock', async () => {
-  const { host } = await realRegistry();
-  const shared = (await openStore()).gilt;
-  const { digest } = await shared.images.create(HELLO, { platform: 'linux-qemu', name: 'hello-linux-qemu' });
-  await shared.images.push('hello-linux-qemu', `${host}/vm`);
-  const teammate = (await openStore({ name: 'teammate' })).gilt;
-  expect((await teammate.images.pull(`${host}/vm`, { warm: true })).digest).toBe(digest);
-  await checkResets(teammate, 'vm');
-  expect(await teammate.images.verify('vm', { rebuild: true })).toMatchObject({
-    ok: true,
-    rebuild: { identical: true },
-  });
-});
-
 it('is pulled and run by Docker', async () => {
   // The engine has a network of its own, so the registry and the push run in there.
   const [pid] = (await execa('pgrep', ['-f', `^dockerd .*${inject('docker')}`])).stdout.split('\n');

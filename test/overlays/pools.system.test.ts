@@ -1,12 +1,14 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterEach, beforeAll, beforeEach, describe, expect, it } from 'vitest';
+import { afterEach, beforeAll, describe, expect, it } from 'vitest';
 import { MiB } from '../../host/units.js';
 import { readMachineRecord } from '../../machine/driver.js';
 import { OverlayRecords } from '../../overlays/records.js';
+import { Vm } from '../../platforms/qemu/vm.js';
 import { processesOf } from '../../scripts/scratch-stores.js';
-import { contextOf } from '../support/faults.js';
+import { askEngine, contextOf } from '../support/faults.js';
+import { lendHello } from '../support/lending.js';
 import { HELLO, jsonOf, openStore, recipeFile, sh } from '../support/system.js';
 
 // One store for both engines, so its service has the other engine's variables for one of them.
@@ -30,25 +32,27 @@ describe.each([
 ])('a pool of %s, with %s', async (platform, engine) => {
   const store = await poolStore(engine);
   const { gilt, standbys, machineOf } = store;
-  const image = `busy-${platform}`;
+  const image = `hello-${platform}`;
+  const isPaused = async (id) => {
+    const folder = join(store.folder, id);
+    const name = `gilt-${(await readMachineRecord(folder)).id}`;
+    if (platform === 'linux-docker')
+      return (await askEngine(store, (docker) => docker.getContainer(name).inspect())).State.Paused;
+    using qmp = await (await Vm.find(contextOf(store).host, folder)).qmp();
+    return (await qmp.execute('query-status')).status === 'paused';
+  };
 
-  beforeEach(async () => {
-    const ticker = '{ service: { name: ticker, command: "while date +%s >>/dev/shm/ticks; do sleep 1; done" } }';
-    const recipe = `{ name: ${image}, from: { debian: trixie }, resources: { memory: 512M, cpus: 1 }, steps: [${ticker}], ready: test -e /dev/shm/ticks }`;
-    await gilt.images.create(recipeFile(recipe), { platform });
-  });
+  beforeAll(() => lendHello(store, image, platform));
 
   it('holds paused machines, hands each to one task with the right clock, and refills', async () => {
     expect(await jsonOf(store, ['pool', 'set', image, '2'])).toMatchObject({ image, size: 2, ready: 2 });
     const waiting = await standbys();
-    const filledAt = Date.now() / 1000;
-    await sleep(8000);
+    expect(await Promise.all(waiting.map(isPaused))).toEqual([true, true]);
+    // Long enough for a clock that stood still to show.
+    await sleep(4000);
     const overlay = await gilt.overlays.start(image);
-    const before = Date.now() / 1000;
-    const [clock, ...ticks] = (await sh(overlay, 'date +%s; cat /dev/shm/ticks')).split('\n').map(Number);
-    expect(clock).toBeGreaterThan(before - 3);
-    // Just after the hand-over, a VM may tick once more with its old clock.
-    expect(ticks.filter((tick) => tick > filledAt + 3 && tick < filledAt + 7)).toEqual([]);
+    const before = Date.now();
+    expect(Number(await sh(overlay, 'date +%s%3N'))).toBeGreaterThan(before - 2000);
 
     const first = await machineOf(overlay);
     await sh(overlay, 'touch /dirty');

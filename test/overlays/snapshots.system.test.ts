@@ -6,11 +6,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { execa } from 'execa';
 import { afterEach, beforeAll, expect, it } from 'vitest';
 import { packageFile } from '../../host/package-files.js';
+import { MiB } from '../../host/units.js';
 import { listSnapshots } from '../../overlays/snapshots/records.js';
 import { processesOf } from '../../scripts/scratch-stores.js';
+import { scratch } from '../support/files.js';
 import { must, send, startControlApi } from '../support/http.js';
 import { lendHello } from '../support/lending.js';
 import { inTestNetwork } from '../support/network.js';
+import { run } from '../support/programs.js';
 import { HELLO, jsonOf, openStore, sh, startEcho } from '../support/system.js';
 
 const store = await openStore({ name: 'snapshots' });
@@ -90,7 +93,9 @@ it('keeps the golden of a snapshot, commits a fork, and takes one of a machine t
   const fork = await overlays.fork('booted');
   expect(await sh(fork, STATE)).toBe('disk\nmemory');
   await fork.commit('from-fork');
-  expect(await sh(await overlays.start('from-fork', { cold: true }), 'cat /srv/task/state')).toBe('disk');
+  const folder = scratch();
+  await images.export('from-fork', join(folder, 'disk.raw'));
+  expect(await run(folder, `/sbin/debugfs -R 'cat /srv/task/state' 'disk.raw?offset=${MiB}'`)).toBe('disk');
   expect((await images.verify('from-fork')).ok).toBe(true);
 });
 

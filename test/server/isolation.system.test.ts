@@ -7,7 +7,7 @@ import { lendHello } from '../support/lending.js';
 import { CLI, openStore } from '../support/system.js';
 
 it("keeps a guest's root from the control API, another overlay's forwarded port and a gateway without a token", async () => {
-  const store = await openStore({ name: 'neighbours' });
+  const store = await openStore({ name: 'neighbours', engine: 'podman' });
   const { env } = store;
   const platforms = ['linux-docker', 'linux-qemu'];
   for (const platform of platforms) await lendHello(store, platform, platform);

@@ -7,7 +7,7 @@ import { deleteStore } from '../../scripts/scratch-stores.js';
 /** One Docker engine and one folder for all stores. GILT_TEST_CACHE keeps the step cache between runs. */
 export default async function setup({ provide }) {
   const root = await mkdtemp('/var/tmp/gilt-test-');
-  await cp(packageFile('test/recipes/fixtures'), join(root, 'fixtures'), { recursive: true });
+  await cp(packageFile('test/fixtures'), join(root, 'fixtures'), { recursive: true });
   const docker = await startPrivateDocker();
   provide('root', root);
   provide('cache', process.env.GILT_TEST_CACHE ?? join(root, 'cache'));

@@ -19,12 +19,14 @@ export async function lendHello(store, name, platform = 'linux-docker') {
     await to.store.addDocument(readFileSync(from.store.blobPath(golden.digest)), from.store.filesOf(golden), lease);
     await to.store.setName(name, golden, { description: '' });
   });
-  if (platform === 'linux-qemu') await lendWarmState(lender, store, own, golden.digest);
+  if (platform === 'linux-qemu') await lendWarmState(store, golden.digest);
 }
 
-async function lendWarmState(lender, { paths }, image, digest) {
+/** Copies the shared store's warm state of that golden. */
+export async function lendWarmState({ paths }, digest) {
+  const lender = await openStore();
   // The overlay tells which state is the usual one, and holds it during the copy.
-  await using overlay = await lender.gilt.overlays.start(image);
+  await using overlay = await lender.gilt.overlays.start(digest);
   const { warm } = await machineOf(lender, overlay.id);
   const key = warm.replace(/-\w+$/, '');
   if (await findWarmState(paths, key, WARM_FILE_NAMES)) return;

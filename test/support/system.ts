@@ -9,14 +9,16 @@ import { scratch } from './files.js';
 
 /** Copies, since a build writes its lock beside the recipe. */
 export const HELLO = join(inject('root'), 'fixtures/hello.yaml');
-export const EDITOR = join(inject('root'), 'fixtures/editor.yaml');
+export const SCREEN = join(inject('root'), 'fixtures/screen.yaml');
 export const CLI = CLI_FILE;
 
 /**
  * A store on a real engine. All stores share one step cache, and the one named `shared` is used by tests that run at
  * the same time. The folder's name has a space and a comma, and is too long for a socket's path.
+ * All stores on Docker share one engine, which loads a layer once. A store on Podman has its own engine, whose build
+ * steps can reach this host's loopback.
  */
-export async function openStore({ name = 'shared', engine = 'podman', env: more = {} } = {}) {
+export async function openStore({ name = 'shared', engine = 'docker', env: more = {} } = {}) {
   const env = {
     ...storeEnv(join(inject('root'), `store ${name}, ${'long'.repeat(25)}`)),
     XDG_CACHE_HOME: inject('cache'),

@@ -198,7 +198,7 @@ it('lets the guest go on when the process that stopped it for a commit is killed
   const records = new OverlayRecords(store.paths);
   const script = `
     import { openHost } from '${packageFile('dist/host/host.js')}';
-    import { Emulator } from '${packageFile('dist/overlays/android/emulator.js')}';
+    import { Emulator } from '${packageFile('dist/platforms/android/emulator.js')}';
     const emulator = await Emulator.find(openHost(process.env), process.argv[1]);
     await emulator.whileStopped(async () => process.kill(process.pid, 'SIGKILL'));`;
   const args = ['--input-type=module', '-e', script, records.machineFolder(await records.read(overlay.id))];

@@ -1,8 +1,9 @@
 import { once } from 'node:events';
-import { createReadStream, mkdirSync } from 'node:fs';
+import { createReadStream, existsSync, mkdirSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { afterAll, inject } from 'vitest';
+import { lock } from '../../../host/locks.js';
 import { openLoneStore } from '../../support/system.js';
 import { makeGuestRoot } from './guest-root.js';
 import { IMAGE, PLAY_IMAGE, publish } from './mirror.js';
@@ -15,9 +16,9 @@ export const PHONE = 'from: { android: 14 }\ndisplay: { size: 360x640 }\n';
 /** A mirror of the SDK on loopback for one test file, and a way to stores that use it and have an empty home folder. */
 export async function androidWorld(name) {
   const folder = join(inject('root'), name);
-  const [mirror, guestRoot, home] = ['mirror', 'guest', 'home'].map((part) => join(folder, part));
+  const [mirror, home] = ['mirror', 'home'].map((part) => join(folder, part));
   mkdirSync(home, { recursive: true });
-  await makeGuestRoot(guestRoot);
+  const guestRoot = await sharedGuestRoot();
   publish(mirror, 'emulator', '36.1.9');
   for (const path of [IMAGE, PLAY_IMAGE]) publish(mirror, path, '14', guestRoot);
   const requests = [];
@@ -33,4 +34,12 @@ export async function androidWorld(name) {
   const env = { GILT_ANDROID_MIRROR: url, HOME: home, ANDROID_HOME: '', ANDROID_SDK_ROOT: '' };
   const open = (store, more = {}) => openLoneStore(`${name} ${store}`, { env: { ...env, ...more } });
   return { mirror, url, guestRoot, home, requests, open };
+}
+
+/** The first test file that asks for it makes it. */
+async function sharedGuestRoot() {
+  const root = join(inject('root'), 'android-guest');
+  using _lock = await lock(`${root}.lock`, { what: "Android's stand-in", timeoutMs: 900_000 });
+  if (!existsSync(root)) await makeGuestRoot(root);
+  return root;
 }

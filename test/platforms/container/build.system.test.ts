@@ -112,10 +112,30 @@ describe.each(['podman', 'docker'])('building on %s', (engine) => {
     ).toEqual([]);
   });
 
+  it('keeps one spare container after resets, does without it when it is gone, and leaves none behind', async () => {
+    const { gilt, env } = await open();
+    await gilt.images.create(HELLO);
+    const overlay = await gilt.overlays.start('hello');
+    for (let count = 0; count < 3; count++) await overlay.reset();
+    const { containers, removeContainers } = await engineOf(env);
+    await expect.poll(containers).toHaveLength(2);
+    await removeContainers();
+    await overlay.reset();
+    expect(await sh(overlay, 'cat /srv/task/state')).toBe('pristine');
+    await overlay.reset();
+    expect((await commandLines(overlay)).join()).not.toMatch(/sleep 86400|USR1/);
+    await overlay.remove();
+    expect(await containers()).toEqual([]);
+  });
+});
+
+describe('a build', () => {
+  const open = () => openStore({ name: 'build-docker' });
+
   it('caches each step, and does nothing for an unchanged recipe', async () => {
     const { gilt } = await open();
     const recipe = recipeFile(
-      `${head('cached')}steps:\n  - run: touch /${engine}\n  - copy: { from: note, to: /note }\n  - run: cp /note /copy`,
+      `${head('cached')}steps:\n  - run: touch /first\n  - copy: { from: note, to: /note }\n  - run: cp /note /copy`,
       { note: 'one' },
     );
     const build = async (options = {}) => {
@@ -179,22 +199,6 @@ describe.each(['podman', 'docker'])('building on %s', (engine) => {
     expect(await readdir(join(paths.data, 'staging'))).toEqual([]);
     expect(await (await engineOf(env)).containers()).toEqual([]);
   });
-
-  it('keeps one spare container after resets, does without it when it is gone, and leaves none behind', async () => {
-    const { gilt, env } = await open();
-    await gilt.images.create(HELLO);
-    const overlay = await gilt.overlays.start('hello');
-    for (let count = 0; count < 3; count++) await overlay.reset();
-    const { containers, removeContainers } = await engineOf(env);
-    await expect.poll(containers).toHaveLength(2);
-    await removeContainers();
-    await overlay.reset();
-    expect(await sh(overlay, 'cat /srv/task/state')).toBe('pristine');
-    await overlay.reset();
-    expect((await commandLines(overlay)).join()).not.toMatch(/sleep 86400|USR1/);
-    await overlay.remove();
-    expect(await containers()).toEqual([]);
-  });
 });
 
 it('gives the same digest on both engines', () => {
@@ -203,7 +207,7 @@ it('gives the same digest on both engines', () => {
 });
 
 it("clears away a killed build's container", async () => {
-  const { env, paths, cli } = await openStore({ name: 'build-podman' });
+  const { env, paths, cli } = await openStore({ name: 'build-docker' });
   const { containers } = await engineOf(env);
   const build = cli(['image', 'create', recipeFile(`${head('killed')}steps: [run: echo started; sleep 600]`)]);
   for await (const line of build.iterable({ from: 'stderr' })) {

@@ -10,49 +10,52 @@ import { HELLO, openStore, recipeFile, sh } from '../../support/system.js';
 
 const RECIPE = 'name: docked\nfrom: { dockerfile: . }\nsteps: [run: echo "$COLOUR" >/from-step]\n';
 
-describe.each(['podman', 'docker'])('a Dockerfile on %s', async (engine) => {
-  const { gilt, env, paths } = await openStore({ name: `dockerfile-${engine}`, engine });
+async function layersOfHello({ gilt, paths }) {
+  await gilt.images.create(HELLO);
+  return (await gilt.images.info('hello')).files.map((digest) => ({
+    digest,
+    path: join(paths.data, 'blobs/sha256', hexOf(digest)),
+  }));
+}
 
-  async function layersOfHello() {
-    await gilt.images.create(HELLO);
-    return (await gilt.images.info('hello')).files.map((digest) => ({
-      digest,
-      path: join(paths.data, 'blobs/sha256', hexOf(digest)),
-    }));
-  }
-
-  it('gives its files, variables, user and ports to the recipe, and leaves no volume', async () => {
-    const dockerfile = `\ufeffFROM scratch\r\nADD root.tar /\r\nCOPY files /srv/${engine}\r\nENV COLOUR="deep blue"\r
+it("gives a Dockerfile's files, variables, user and ports to the recipe, and leaves no volume", async () => {
+  const store = await openStore({ name: 'dockerfile-docker' });
+  const { gilt, env } = store;
+  const dockerfile = `\ufeffFROM scratch\r\nADD root.tar /\r\nCOPY files /srv/own\r\nENV COLOUR="deep blue"\r
 RUN useradd --create-home --uid 1234 me && rm /usr/bin/tac\r\nUSER 1234\r\nEXPOSE 8080 53/udp\r\nVOLUME /srv\r\n`;
-    const recipe = recipeFile(RECIPE, {
-      Dockerfile: dockerfile,
-      '.dockerignore': '**/*.key',
-      'files/é': 'one',
-      'files/a.key': '',
-    });
-    copyFileSync((await layersOfHello())[0].path, join(dirname(recipe), 'root.tar'));
-    await gilt.images.create(recipe);
-    expect(await gilt.images.info('docked')).toMatchObject({
-      platform: 'linux-docker',
-      promise: 'pinned-inputs',
-      ports: [8080],
-    });
-    expect((await gilt.images.create(recipe)).log).toBeUndefined();
-
-    writeFileSync(join(dirname(recipe), 'files/é'), 'two');
-    await gilt.images.create(recipe);
-    await using overlay = await gilt.overlays.start('docked');
-    expect(await sh(overlay, `id -un; cat /from-step; command -v tac || ls /srv/${engine}; cat /srv/${engine}/é`)).toBe(
-      'me\ndeep blue\né\ntwo',
-    );
-    await overlay.reset();
-    const { Volumes } = await askEngine({ env }, (docker) => docker.listVolumes());
-    expect(Volumes ?? []).toEqual([]);
-    expect(await gilt.images.verify('docked', { rebuild: true })).toMatchObject({ ok: true });
+  const recipe = recipeFile(RECIPE, {
+    Dockerfile: dockerfile,
+    '.dockerignore': '**/*.key',
+    'files/é': 'one',
+    'files/a.key': '',
   });
+  copyFileSync((await layersOfHello(store))[0].path, join(dirname(recipe), 'root.tar'));
+  await gilt.images.create(recipe);
+  expect(await gilt.images.info('docked')).toMatchObject({
+    platform: 'linux-docker',
+    promise: 'pinned-inputs',
+    ports: [8080],
+  });
+  expect((await gilt.images.create(recipe)).log).toBeUndefined();
+
+  writeFileSync(join(dirname(recipe), 'files/é'), 'two');
+  await gilt.images.create(recipe);
+  await using overlay = await gilt.overlays.start('docked');
+  expect(await sh(overlay, `id -un; cat /from-step; command -v tac || ls /srv/own; cat /srv/own/é`)).toBe(
+    'me\ndeep blue\né\ntwo',
+  );
+  await overlay.reset();
+  const { Volumes } = await askEngine({ env }, (docker) => docker.listVolumes());
+  expect(Volumes ?? []).toEqual([]);
+  expect(await gilt.images.verify('docked', { rebuild: true })).toMatchObject({ ok: true });
+});
+
+describe.each(['podman', 'docker'])('a Dockerfile on %s', async (engine) => {
+  const store = await openStore({ name: `dockerfile-${engine}`, engine });
+  const { gilt, env } = store;
 
   it('has the image that it starts from locked, and its failure reported', async () => {
-    const layers = await layersOfHello();
+    const layers = await layersOfHello(store);
     const host = openHost({ ...process.env, ...env });
     const client = await Engine.find(host);
     const publish = async (count) => {

@@ -26,7 +26,7 @@ const OTHER_HARDWARE = { network: 'none', memory: 384 * MiB, cpus: 2 };
 
 driverContract('the contract', {
   platform: 'linux-qemu',
-  engine: 'podman',
+  engine: 'docker',
   die: 'echo "<0>last words" >/dev/kmsg; echo o >/proc/sysrq-trigger',
   offline: OTHER_HARDWARE,
 });

@@ -3,6 +3,7 @@ name: stand-in
 platform: linux-qemu
 from: { debian: trixie }
 resources: { memory: 512M, cpus: 1, disk: 2G }
+include: ../../../../fixtures/quick-boot.yaml
 steps:
   - packages: python3 sudo procps
   - run: useradd --create-home --groups sudo --password "$(perl -e 'print crypt(q(a b$"c), q($6$salt$))')" user

@@ -1,11 +1,11 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
-import { afterAll, beforeAll, describe, expect, inject, it } from 'vitest';
+import { afterAll, beforeAll, describe, expect, inject, it, vi } from 'vitest';
 import { startRegistry } from '../../scripts/local-registry.js';
 import { processesOf, stopServices } from '../../scripts/scratch-stores.js';
 import { buildCommit } from '../support/release.js';
-import { commandLines, jsonOf, openLoneStore, sh } from '../support/system.js';
+import { commandLines, jsonOf, openLoneStore, recorder, sh } from '../support/system.js';
 
 const RELEASE = 'ada90ebb277fffefb52cab3e7042f6679ce97ddd';
 
@@ -46,10 +46,11 @@ beforeAll(async () => {
   }
   await gilt('overlay', 'snapshot', 'vm', 'midway');
   await gilt('overlay', 'remove', '--all');
-  made.run = await gilt('run', 'box', '--output', '/srv/task/state', '--', 'echo', 'ran');
+  const run = await release.cli(['run', 'box', '--output', '/srv/task/state', '--format', 'json', '--', 'echo', 'ran']);
+  made.run = JSON.parse(run.stdout);
   made.images = await gilt('image', 'list');
   await stopServices(store.env);
-  await expect.poll(() => processesOf(undefined, file)).toEqual([]);
+  await vi.waitFor(() => expect(processesOf(undefined, file)).toEqual([]), { timeout: 60_000 });
 });
 afterAll(() => registry[Symbol.asyncDispose]());
 
@@ -85,12 +86,13 @@ describe.each(Object.entries(PLATFORMS))("the release's %s", (name, platform) =>
     expect(await images.verify(`edited-${name}`)).toMatchObject({ ok: true });
   });
 
-  it('is pulled into an empty store with the same digest', async () => {
+  it('is pulled into an empty store with the same digest, and runs there', async () => {
     const teammate = (await openLoneStore('upgraded teammate')).gilt;
-    expect(await teammate.images.pull(referenceOf(name))).toMatchObject({ name, digest: made.images[name].digest });
+    const seen = recorder();
+    const pulled = await teammate.images.pull(referenceOf(name), { warm: true, ...seen });
+    expect(pulled).toMatchObject({ name, digest: made.images[name].digest });
+    expect(seen.steps.includes('done: Boot once and save the warm state')).toBe(name === 'vm');
     expect(await teammate.images.verify(name)).toMatchObject({ ok: true, promise: 'bit-identical' });
-    // The same digest has run above, and here a VM would cost another boot.
-    if (name === 'vm') return;
     await using overlay = await teammate.overlays.start(name);
     await expectRunsAndResets(overlay);
   });

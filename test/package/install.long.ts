@@ -5,16 +5,18 @@ import { afterAll, beforeAll, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { packageFile } from '../../host/package-files.js';
 import { asRoot } from '../../scripts/private-docker.js';
+import { npm } from '../support/programs.js';
 import { realRegistry } from '../support/registry.js';
 
 const USER_ID = '54321';
 const root = mkdtempSync('/var/tmp/gilt-package-');
 const [home, repository] = [join(root, 'home'), join(root, 'repository')];
-// npm's settings for a script that it runs would send these installs to the checkout.
-const npmEnv = Object.fromEntries(
-  Object.entries(process.env).filter(([name]) => !/^npm_(package|lifecycle|config_local)/.test(name)),
-);
-const npm = (cwd, ...args) => execa('npm', args, { cwd, env: npmEnv, extendEnv: false });
+/** A screen, so that the package's native encoder is needed, and xdotool for the example. */
+const RECIPE = `name: small
+platform: linux-docker
+from: { debian: trixie }
+display: { size: 640x480 }
+steps: [packages: xdotool]`;
 
 /** Runs a script as a user who has only gilt's package, that Node and the system's programs. */
 async function asUser({ project, node }, script, env = {}) {
@@ -40,19 +42,19 @@ async function install(name, source) {
   const project = join(root, name);
   mkdirSync(project);
   writeFileSync(join(project, 'package.json'), '{"type": "module"}');
-  await npm(project, 'install', '--no-audit', '--no-fund', source);
+  await npm(project, 'install', source);
   return project;
 }
 
 async function expectBuildsAndResets(place) {
   const script = `
-    gilt image create linux-docker >&2
-    gilt overlay start linux-docker --name task >&2
+    gilt image create ${root}/small.yaml >&2
+    gilt overlay start small --name task >&2
     gilt overlay exec task -- touch scribble
     gilt overlay reset task >&2
-    gilt overlay exec task -- sh -c 'test ! -e scribble && pgrep -c xfce4-panel'
+    gilt overlay exec task -- sh -c 'test ! -e scribble && xdotool getdisplaygeometry'
     gilt overlay remove task >&2`;
-  expect(await asUser(place, script)).toBe('1');
+  expect(await asUser(place, script)).toBe('640 480');
 }
 
 async function expectImportsWithTypes(place) {
@@ -60,25 +62,26 @@ async function expectImportsWithTypes(place) {
     import { Gilt, GiltError, type ImageSummary } from 'gilt';
     const gilt = await Gilt.open();
     const images: Record<string, ImageSummary> = await gilt.images.list();
-    await using task = await gilt.overlays.start('linux-docker');
+    await using task = await gilt.overlays.start('small');
     const png: Buffer = await task.screenshot();
     // @ts-expect-error: a type that fell back to any would let this pass.
     const wrong = () => task.exec(7);
     const refusal = await gilt.images.info('none').catch((error) => error instanceof GiltError && error.code);
     console.log(process.versions.node.split('.')[0], Object.keys(images)[0], png.toString('latin1', 1, 4), refusal);`;
   writeFileSync(join(place.project, 'use.ts'), program);
-  const flags = [
-    '--strict',
-    '--module',
-    'nodenext',
-    '--target',
-    'es2022',
-    '--lib',
-    'es2023,esnext.disposable',
-    '--types',
-    'node',
-  ];
-  await execa(packageFile('node_modules/.bin/tsc'), [...flags, 'use.ts'], { cwd: place.project });
+  const flags = '--strict --module nodenext --target es2022 --lib es2023,esnext.disposable --types node --listFiles';
+  const tsc = await execa(packageFile('node_modules/.bin/tsc'), [...flags.split(' '), 'use.ts'], {
+    cwd: place.project,
+  });
+  const declarations = tsc.stdout.split('\n').filter((file) => file.includes('/node_modules/gilt/'));
+  const imported = declarations.flatMap(
+    (file) => readFileSync(file, 'utf8').match(/(?<=from '|import\(")[^'"]+/g) ?? [],
+  );
+  expect(imported).toContain('node:stream');
+  expect(
+    imported.filter((name) => !/^(\.|node:)/.test(name)),
+    "other packages' types",
+  ).toEqual([]);
   return asUser(place, `node ${place.project}/use.js`);
 }
 
@@ -91,6 +94,7 @@ beforeAll(async () => {
   await execa('git', [...git, '--work-tree', packageFile(), 'add', '--all']);
   await execa('git', [...git, 'commit', '--quiet', '--message', 'All']);
   await execa('git', [...git, 'checkout', '--quiet', '.']);
+  writeFileSync(join(root, 'small.yaml'), RECIPE);
   mkdirSync(join(root, 'this-node/bin'), { recursive: true });
   copyFileSync(process.execPath, join(root, 'this-node/bin/node'));
 });
@@ -104,10 +108,9 @@ it('works from `npm pack`, for an ordinary user', async () => {
   await execa('ln', ['-s', packageFile('node_modules'), repository]);
   const archive = (await npm(repository, 'pack', '--silent')).stdout.split('\n').at(-1);
   await install('packed', join(repository, archive));
+  expect(await asUser(packed, 'gilt recipe check linux-docker')).toContain('is valid');
   await expectBuildsAndResets(packed);
-  expect(await expectImportsWithTypes(packed)).toBe(
-    `${process.versions.node.split('.')[0]} linux-docker PNG not-found`,
-  );
+  expect(await expectImportsWithTypes(packed)).toBe(`${process.versions.node.split('.')[0]} small PNG not-found`);
   // The fragment that puts gilt into an image needs more of the package than its code.
   const { stdout } = await execa('tar', ['-tf', join(repository, archive)]);
   expect(stdout).toMatch(/^package\/dist\/pod\/node_modules\/./m);
@@ -117,20 +120,20 @@ it('works from a git URL, on Node 24', async () => {
   const conda = ['--quiet', '--yes', '--override-channels', '--channel', 'conda-forge'];
   await execa('micromamba', ['create', ...conda, '--prefix', join(root, 'node-24'), 'nodejs=24']);
   const place = { project: await install('cloned', `git+file://${repository}`), node: 'node-24' };
-  // Most of the built-in image is cached by now, so this is what downloads and writes a layer on that Node.
-  writeFileSync(join(root, 'more.yaml'), 'from: {image: linux-docker}\nsteps: [packages: tree]\ntest: tree --version');
+  // The image's layers are cached by now, so this is what downloads and writes a layer on that Node.
+  writeFileSync(join(root, 'more.yaml'), 'from: {image: small}\nsteps: [packages: tree]\ntest: tree --version');
   await asUser(
     place,
-    `gilt image delete linux-docker --force; gilt image create ${root}/more.yaml; gilt image delete more --force`,
+    `gilt image create ${root}/more.yaml; gilt image delete more --force; gilt image delete small --force`,
   );
   await expectBuildsAndResets(place);
-  expect(await expectImportsWithTypes(place)).toBe('24 linux-docker PNG not-found');
+  expect(await expectImportsWithTypes(place)).toBe('24 small PNG not-found');
 });
 
 it('runs the steps of the GitHub Actions example that use gilt', async () => {
   const workflow = parse(readFileSync(join(packed.project, 'node_modules/gilt/examples/github-actions.yml'), 'utf8'));
   const GOLDEN = `${(await realRegistry()).host}/team/desktop:1`;
-  await asUser(packed, `gilt image push linux-docker ${GOLDEN}; gilt image delete linux-docker --force`);
+  await asUser(packed, `gilt image push small ${GOLDEN}; gilt image delete small --force`);
   const steps = workflow.jobs.task.steps.filter(({ id }) => ['pull', 'task'].includes(id)).map(({ run }) => run);
   const list = 'find .local/share/gilt/runs -name result.txt -exec cat {} +';
   expect(await asUser(packed, [...steps, list].join('\n'), { GOLDEN })).toMatch(/\d+ \d+$/);

@@ -48,17 +48,17 @@ it('starts one Podman at a time, since the first two after a boot can collide', 
   const bin = scratch({ podman: script });
   chmodSync(join(bin, 'podman'), 0o755);
   const env = { PATH: `${bin}:${process.env.PATH}` };
-  const stores = await Promise.all(['first', 'second'].map((name) => openLoneStore(`${name} podman`, { env })));
+  const stores = await Promise.all(
+    ['first', 'second'].map((name) => openLoneStore(`${name} podman`, { engine: 'podman', env })),
+  );
   const lists = await Promise.all(stores.map((each) => askEngine(each, (docker) => docker.listContainers())));
   expect(lists).toEqual([[], []]);
 });
 
 it('gives each of 50 overlays that start at once a port of its own', async () => {
-  const onDocker = await openLoneStore('load on docker', { engine: 'docker' });
-  await lendHello(onDocker, 'box');
   const args = ['overlay', 'start', 'box', '--count', '10', '--port', '80', '--network', 'none', '--serve'];
-  const started = (await Promise.all([1, 2, 3, 4, 5].map(() => jsonOf(onDocker, args)))).flat();
+  const started = (await Promise.all([1, 2, 3, 4, 5].map(() => jsonOf(store, args)))).flat();
   expect(new Set(started.map(({ ports }) => ports[80])).size).toBe(50);
   for (const { id, api_url } of started) expect(await (await fetch(`${api_url}/status`)).json()).toMatchObject({ id });
-  await onDocker.gilt.overlays.removeAll();
+  await store.gilt.overlays.removeAll();
 });

@@ -1,0 +1,9 @@
+import { HELLO, SCREEN } from '../support/system.js';
+import { protocolContract } from './protocol-contract.js';
+
+async function create({ images }) {
+  await images.create(HELLO);
+  return images.create(SCREEN, { platform: 'linux-qemu' });
+}
+
+protocolContract('a VM with a bare X server', create, { hasDesktop: false });

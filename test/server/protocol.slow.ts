@@ -1,0 +1,3 @@
+import { protocolContract } from './protocol-contract.js';
+
+protocolContract('linux-qemu', ({ images }) => images.create('linux-qemu'));
