@@ -38,7 +38,7 @@ export default defineConfig({
     projects: [
       {
         extends: true,
-        test: { name: 'unit', include: ['test/**/*.test.ts'], exclude: [SYSTEM_TESTS], testTimeout: 60_000 },
+        test: { name: 'unit', include: ['test/**/*.test.ts'], exclude: [SYSTEM_TESTS], testTimeout: 20_000 },
       },
       systemProject('system', SYSTEM_TESTS),
       systemProject('long', 'test/**/*.long.ts'),

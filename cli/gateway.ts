@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import type { CallOptions } from '../host/progress.js';
+import { notify } from '../host/progress.js';
 import type { OverlayInfo, ServeOptions } from '../overlays/types.js';
 import { addText, wholeNumber } from './flags.js';
 import { fields } from './text.js';
@@ -37,8 +38,8 @@ export function describeLinks({ id, vnc_url, api_url }: OverlayInfo): string {
   return fields({ Overlay: id, Desktop: vnc_url, API: api_url });
 }
 
-export function warnIfOpen(info: OverlayInfo | undefined, { onProgress }: CallOptions): void {
+export function warnIfOpen(info: OverlayInfo | undefined, call: CallOptions): void {
   if (!info?.api_url || new URL(info.api_url).pathname !== '/') return;
   const message = 'Warning: with --no-auth, every user and program on this computer can control the machine.';
-  onProgress?.({ type: 'notice', message });
+  notify(call, message);
 }

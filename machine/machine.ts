@@ -39,7 +39,7 @@ export interface MachineRef {
   attach(): Promise<Machine>;
 }
 
-export const TIMEOUT_EXIT_CODE = 124;
+const TIMEOUT_EXIT_CODE = 124;
 const KILL_TIMEOUT_MS = 30_000;
 const LATE_START_MS = 1000;
 /** A running guest, as build steps and tasks use it on every platform. */

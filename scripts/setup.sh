@@ -4,6 +4,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 PATH=$PATH:/usr/sbin:/sbin
+case ${1-} in --with-docker | --with-cluster) for_tests=yes ;; *) for_tests= ;; esac
 
 # A program or a folder, then its package on Debian, Fedora and Arch
 wanted='qemu-system-x86_64 qemu-system-x86 qemu-system-x86 qemu-system-x86
@@ -16,7 +17,7 @@ podman podman podman podman
 runc runc runc runc
 slirp4netns slirp4netns slirp4netns slirp4netns
 newuidmap uidmap shadow-utils shadow'
-if [ -n "${1-}" ]; then
+if [ "$for_tests" ]; then
   wanted="$wanted
 dockerd docker.io moby-engine docker
 iptables iptables iptables iptables
@@ -95,7 +96,7 @@ else
 fi
 
 # Debian has no PowerShell.
-if [ -n "${1-}" ] && ! command -v pwsh >/dev/null && [ ! -x .tools/bin/pwsh ]; then
+if [ "$for_tests" ] && ! command -v pwsh >/dev/null && [ ! -x .tools/bin/pwsh ]; then
   command -v micromamba >/dev/null || ask_for '(your package manager) install powershell, or micromamba'
   echo 'Installing PowerShell from conda-forge into .tools' >&2
   micromamba create --quiet --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge powershell >&2

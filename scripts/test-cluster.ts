@@ -15,14 +15,14 @@ const signal = abortOnInterrupt();
 try {
   const { images } = await Gilt.open({ env });
   await cp(packageFile('test/fixtures'), join(folder, 'fixtures'), { recursive: true });
-  const [hello, screen, served] = ['hello', 'screen', 'served'].map((name) => join(folder, `fixtures/${name}.yaml`));
-  await images.create(hello as string, { signal });
+  const fixture = (name: string): string => join(folder, `fixtures/${name}.yaml`);
+  await images.create(fixture('hello'), { signal });
   await images.clone('hello', 'plain');
-  const builds = [
-    [screen, { name: 'vm', platform: 'linux-qemu', warm: false }],
+  const builds: [string, CreateOptions][] = [
+    [fixture('screen'), { name: 'vm', platform: 'linux-qemu', warm: false }],
     ['kubernetes-worker', {}],
-    [served, { name: 'container', warm: false }],
-  ] as [string, CreateOptions][];
+    [fixture('served'), { name: 'container', warm: false }],
+  ];
   await mapParallel(builds, 2, async ([recipe, options]) => {
     console.log(`Building ${options.name ?? recipe}`);
     await images.create(recipe, { ...options, signal });

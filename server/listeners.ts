@@ -3,7 +3,7 @@ import { Queue } from '../host/parallel.js';
 import type { MachineRef } from '../machine/machine.js';
 import type { Context } from '../overlays/context.js';
 import { LocalOverlay } from '../overlays/local-overlay.js';
-import type { OverlayRecord, OverlayRecords } from '../overlays/records.js';
+import type { OverlayRecord } from '../overlays/records.js';
 import type { BoundPorts } from '../overlays/service-client.js';
 import type { Gateway } from './gateway/gateway.js';
 import { PortForwarder } from './port-forwarder.js';
@@ -18,14 +18,12 @@ interface Held {
 export class Listeners {
   readonly #context: Context;
   readonly #screens: Screens;
-  readonly #records: OverlayRecords;
   readonly #held = new Map<string, Held>();
   readonly #queue = new Queue();
 
   constructor(context: Context, screens: Screens) {
     this.#context = context;
     this.#screens = screens;
-    this.#records = context.records;
   }
 
   ids(): string[] {
@@ -35,7 +33,7 @@ export class Listeners {
   /** One at a time, since a request and the timer may both ask. `onRecord` gets what was read. */
   sync(id: string, onRecord?: (record: OverlayRecord) => void): Promise<BoundPorts> {
     return this.#queue.run(async () => {
-      const record = await this.#records.find(id);
+      const record = await this.#context.records.find(id);
       if (this.#held.get(id)?.instance !== record?.instance) this.#close(id);
       if (record) onRecord?.(record);
       return record ? this.#bind(record) : { ports: {} };
@@ -88,8 +86,8 @@ export class Listeners {
 
   /** After a restart, a new overlay must not get the port of an old one that has not been taken up yet. */
   async #claimedPorts(): Promise<number[]> {
-    const unserved = (await this.#records.ids()).filter((id) => !this.#held.has(id));
-    const records = await Promise.all(unserved.map((id) => this.#records.find(id).catch(() => undefined)));
+    const unserved = (await this.#context.records.ids()).filter((id) => !this.#held.has(id));
+    const records = await Promise.all(unserved.map((id) => this.#context.records.find(id).catch(() => undefined)));
     return records.flatMap((record) => Object.values({ ...record?.ports, ...record?.gateway?.ports }));
   }
 

@@ -1,5 +1,5 @@
 import { unless } from '../../host/errors.js';
-import { inStep } from '../../host/progress.js';
+import { inStep, notify } from '../../host/progress.js';
 import { COMMAND_TIMEOUT_MS } from '../../machine/readiness.js';
 import { LocalManager } from '../../overlays/local-manager.js';
 import { type ManagedOverlay, startOne } from '../../overlays/manager.js';
@@ -44,13 +44,13 @@ export async function nameGolden(
   { context }: BuildScope,
   { job, lock, keyWith }: Planned,
   built: Built,
-  { onProgress, signal }: BuildRun,
+  run: BuildRun,
 ): Promise<LockEntry> {
-  signal?.throwIfAborted();
+  run.signal?.throwIfAborted();
   const { name, description = '' } = job.recipe;
   const entry = job.mode === 'exact' ? (job.lock as LockEntry) : built.source.lock;
   if (!(await lock.save(job.platform, entry)))
-    onProgress?.({ type: 'notice', message: `${lock.file} cannot be written, so only the golden has the lock.` });
+    notify(run, `${lock.file} cannot be written, so only the golden has the lock.`);
   const details = { description, build_key: keyWith(entry), promise: built.promise, source: built.sourceDigest };
   await context.store.setName(name, built.golden, details);
   return entry;

@@ -8,6 +8,7 @@ import { type ErrorCode, GiltError, messageOf } from '../../host/errors.js';
 import type { Host } from '../../host/host.js';
 import { OutputLines } from '../../host/output-lines.js';
 import type { OnProgress } from '../../host/progress.js';
+import { notify } from '../../host/progress.js';
 import { within } from '../../host/waiting.js';
 import { podmanSocket, startPodmanService } from './podman-service.js';
 
@@ -47,7 +48,7 @@ export class Engine {
       const engine = new Engine(host, address);
       if (await engine.#answers()) return engine;
     }
-    if (chosen) onProgress?.({ type: 'notice', message: `No engine answers at ${chosen}; using gilt's own Podman.` });
+    if (chosen) notify({ onProgress }, `No engine answers at ${chosen}; using gilt's own Podman.`);
     return new Engine(host, OWN_PODMAN);
   }
 

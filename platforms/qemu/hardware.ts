@@ -2,6 +2,7 @@ import { GiltError } from '../../host/errors.js';
 import type { Host } from '../../host/host.js';
 import { requireProgram } from '../../host/programs.js';
 import type { CallOptions } from '../../host/progress.js';
+import { notify } from '../../host/progress.js';
 import type { MachineSpec } from '../../machine/driver.js';
 import { keyOf } from '../../registry/digest.js';
 import { DEFAULT_HARDWARE, isForeign } from '../../registry/settings.js';
@@ -17,7 +18,7 @@ export async function chooseHardware(
   host: Host,
   spec: BootSpec,
   quirks: VmQuirks,
-  { onProgress }: CallOptions,
+  call: CallOptions,
 ): Promise<Hardware> {
   const { settings, extras, network, emulate, gpus } = spec;
   if (gpus !== undefined) {
@@ -27,8 +28,7 @@ export async function chooseHardware(
   const uplink = chooseUplink(host, network, isForeign(settings));
   const emulation =
     found.emulationReason && `Using TCG, QEMU's slower software emulation, because ${found.emulationReason}.`;
-  for (const message of [emulation, network === 'nat' && UPLINK_NOTICES[uplink]])
-    if (message) onProgress?.({ type: 'notice', message });
+  for (const message of [emulation, network === 'nat' && UPLINK_NOTICES[uplink]]) if (message) notify(call, message);
   const { memory, cpus } = settings.resources;
   const devices = settings.hardware ?? DEFAULT_HARDWARE;
   if (devices.tpm) requireProgram('swtpm', host.env);

@@ -5,7 +5,7 @@ import { GiltError } from '../../host/errors.js';
 import type { Point } from '../../machine/transport.js';
 import { type Command, type Commands, command, wholeNumber } from './command.js';
 
-export const MAX_TYPED_CHARACTERS = 20_000;
+const MAX_TYPED_CHARACTERS = 20_000;
 const MAX_CLICKS = 1000;
 
 const here = { x: wholeNumber.optional(), y: wholeNumber.optional() };

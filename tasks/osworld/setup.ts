@@ -7,7 +7,7 @@ import { StepCache } from '../../builders/step-cache.js';
 import { markUsed, useCaches } from '../../host/caches.js';
 import { GiltError, messageOf } from '../../host/errors.js';
 import { lastLines } from '../../host/output-lines.js';
-import { type CallOptions, inStep } from '../../host/progress.js';
+import { type CallOptions, inStep, notify } from '../../host/progress.js';
 import { poll } from '../../host/waiting.js';
 import type { Machine } from '../../machine/machine.js';
 import type { Context } from '../../overlays/context.js';
@@ -104,7 +104,7 @@ async function applyStep(step: TaskStep, scene: Scene): Promise<void> {
     case 'activate_window':
     case 'close_window':
       if (await guest.window(step.type === 'close_window' ? 'close' : 'activate', step)) return;
-      return onProgress?.({ type: 'notice', message: `Warning: there is no window "${step.window_name}".` });
+      return notify({ onProgress }, `Warning: there is no window "${step.window_name}".`);
     case 'chrome_open_tabs':
       return new Chrome(machine, scene).open(step.urls_to_open);
     case 'chrome_close_tabs':
@@ -140,7 +140,7 @@ async function execute(step: TaskStep & { type: 'execute' | 'command' }, scene: 
     await mkdir(outputs, { recursive: true });
     await writeFile(join(outputs, step[stream]), result[stream]);
     await markUsed(outputs);
-    onProgress?.({ type: 'notice', message: `Its ${stream} is in ${join(outputs, step[stream])}` });
+    notify({ onProgress }, `Its ${stream} is in ${join(outputs, step[stream])}`);
   }
 }
 
