@@ -5,6 +5,19 @@ export type { Recipes } from './api/recipes.js';
 export type { Registries } from './api/registries.js';
 export type { Overlay, Overlays, ResetOptions, ResetResult } from './api/types.js';
 export type { Differences, FileChange, PackageChange } from './builders/diff/differences.js';
+export type { Accessible } from './desktop/accessibility.js';
+export type {
+  Button,
+  MouseOptions,
+  OverlayDesktop,
+  Picture,
+  PictureOptions,
+  SettleOptions,
+  Size,
+  StepOptions,
+  StepResult,
+  WindowInfo,
+} from './desktop/types.js';
 export { type ErrorCode, GiltError } from './host/errors.js';
 export type { CallOptions, OnProgress, ProgressEvent } from './host/progress.js';
 export type { Pruned, PrunedKind } from './host/sweep.js';
@@ -20,7 +33,7 @@ export type { Rebuild, VerifyOptions, VerifyResult } from './images/verify.js';
 export type { Network } from './machine/driver.js';
 export type { ExecOptions, ExecResult } from './machine/exec.js';
 export type { TransferOptions } from './machine/files/transfer.js';
-export type { MachineStatus } from './machine/transport.js';
+export type { MachineStatus, Point } from './machine/transport.js';
 export type { KubernetesOptions, Toleration } from './overlays/kubernetes/types.js';
 export type {
   ForkOptions,

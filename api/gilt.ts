@@ -1,4 +1,5 @@
 import { GiltError } from '../host/errors.js';
+import type { CallOptions } from '../host/progress.js';
 import type { PruneResult, StorePruneOptions } from '../images/prune/prune.js';
 import { type Context, openContext } from '../overlays/context.js';
 import type { KubernetesOptions } from '../overlays/kubernetes/types.js';
@@ -16,7 +17,7 @@ import type { Overlays } from './types.js';
 export interface OpenOptions {
   /** Laid over `process.env`: the XDG folders choose the store, and DOCKER_HOST or GILT_ENGINE the engine. */
   env?: Record<string, string | undefined>;
-  /** Where overlays and runs go: this computer by default. Images are always built and kept here. */
+  /** Where overlays and runs go: by default to a cluster if `kubernetes` is given, else where GILT_ON says, else to this computer. Images are always built and kept here. */
   on?: 'local' | 'kubernetes';
   kubernetes?: KubernetesOptions;
 }
@@ -42,12 +43,14 @@ export class Gilt {
     this.overlays = overlaysOf(context, () => this.#overlayManager());
     const local = (what: string): Context => {
       if (!cluster) return context;
-      throw new GiltError('unsupported', `There are no ${what} on Kubernetes`);
+      throw new GiltError('unsupported', `There are no ${what} on Kubernetes`, {
+        hint: 'For those of this computer, unset GILT_ON.',
+      });
     };
     const snapshots = async (): Promise<Snapshots> =>
       new (await import('../overlays/snapshots/snapshots.js')).SnapshotStore(local('snapshots'));
     this.snapshots = {
-      list: async () => (await snapshots()).list(),
+      list: async (options) => (await snapshots()).list(options),
       delete: async (name) => (await snapshots()).delete(name),
       prune: async (options) => (await snapshots()).prune(options),
     };
@@ -56,10 +59,12 @@ export class Gilt {
     this.pools = { set: async (...args) => (await pools()).set(...args), list: async () => (await pools()).list() };
   }
 
-  static async open({ env, on = 'local', kubernetes }: OpenOptions = {}): Promise<Gilt> {
+  static async open({ env: own, on: asked, kubernetes }: OpenOptions = {}): Promise<Gilt> {
+    const env = { ...process.env, ...own };
+    const on = asked ?? (kubernetes ? 'kubernetes' : env.GILT_ON || 'local');
     if (on !== 'local' && on !== 'kubernetes')
       throw new GiltError('usage', `Overlays run on local or kubernetes, not on ${JSON.stringify(on)}`);
-    return new Gilt(openContext({ ...process.env, ...env }), on === 'kubernetes' ? (kubernetes ?? {}) : undefined);
+    return new Gilt(openContext(env), on === 'kubernetes' ? (kubernetes ?? {}) : undefined);
   }
 
   /** One task: starts an overlay, runs the command, records it and removes the overlay. */
@@ -68,8 +73,9 @@ export class Gilt {
     return runTask(this.#context, await this.#overlayManager(), image, command, options);
   }
 
-  async runs(): Promise<RunInfo[]> {
-    return (await import('../tasks/runs.js')).listRuns(this.#context);
+  /** A run whose record is damaged is left out, and named in a notice. */
+  async runs(options: CallOptions = {}): Promise<RunInfo[]> {
+    return (await import('../tasks/runs.js')).listRuns(this.#context, options);
   }
 
   /** Frees what nothing uses on this computer. */

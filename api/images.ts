@@ -83,11 +83,18 @@ export class Images {
     return withLease(this.#context, async (lease) => {
       const golden = await findGolden(this.#context, source, lease);
       store.checkWhole(golden);
-      const { promise, committed_from, source: attached } = (await store.entryOf(source, golden.digest)) ?? {};
+      const { promise, committed_from, allow, source: attached } = (await store.entryOf(source, golden.digest)) ?? {};
       if (attached) await lease.add(attached);
       // The source's name may have been deleted just before that lease.
       const kept = attached && existsSync(store.blobPath(attached)) ? attached : undefined;
-      const details = { description: `Clone of ${source}`, parent: source, promise, committed_from, source: kept };
+      const details = {
+        description: `Clone of ${source}`,
+        parent: source,
+        promise,
+        committed_from,
+        allow,
+        source: kept,
+      };
       return this.#summarise(await store.setName(target, golden, details, { replace: force }));
     });
   }

@@ -1,5 +1,6 @@
-import type { Duplex } from 'node:stream';
+import type { Duplex, Readable } from 'node:stream';
 import type { Differences } from '../builders/diff/differences.js';
+import type { OverlayDesktop, StepOptions, StepResult } from '../desktop/types.js';
 import type { CallOptions } from '../host/progress.js';
 import type { CommitOptions, CommitResult } from '../images/commit.js';
 import type { ExecOptions, ExecResult } from '../machine/exec.js';
@@ -19,12 +20,21 @@ export interface ResetResult {
   kept?: KeptMachine;
 }
 
-/** A stable id for a machine that `reset` replaces. Disposing of it removes it. */
+/** One overlay, through all its resets, and never a later one with the same id. Disposing of it removes it. */
 export interface Overlay extends AsyncDisposable {
   readonly id: string;
+  readonly desktop: OverlayDesktop;
   info(): Promise<OverlayInfo>;
   /** Runs a program with no shell in between. Its failure is a result, not an error. */
   exec(argv: string[], options?: ExecOptions): Promise<ExecResult>;
+  /** Starts a program that runs on by itself, such as an app. Its output is dropped. */
+  spawn(argv: string[], options?: Pick<ExecOptions, 'user' | 'env' | 'cwd' | 'signal'>): Promise<{ pid: number }>;
+  /** A file of up to 64 MiB, as the image's user sees it. A relative path is in that user's home. */
+  readFile(path: string): Promise<Buffer>;
+  readFile(path: string, encoding: BufferEncoding): Promise<string>;
+  writeFile(path: string, content: string | Uint8Array | Readable): Promise<void>;
+  /** Performs an action of Anthropic's, OpenAI's or CUA-Lite's, a whole call, or a list of those. Returns the settled screen. */
+  step(actions?: object | object[], options?: StepOptions): Promise<StepResult>;
   /** Copies a file or folder in, as `cp -r` would. */
   upload(hostPath: string, guestPath: string, options?: TransferOptions): Promise<void>;
   download(guestPath: string, hostPath: string, options?: TransferOptions): Promise<void>;
@@ -59,7 +69,9 @@ export interface Overlays {
   fork(snapshot: string, options?: ForkOptions): Promise<Overlay>;
   forkMany(snapshot: string, count: number, options?: ForkOptions): Promise<Overlay[]>;
   get(id: string): Promise<Overlay>;
-  list(): Promise<OverlayInfo[]>;
+  /** An overlay whose record is damaged is left out, and named in a notice. */
+  list(options?: CallOptions): Promise<OverlayInfo[]>;
+  /** It also cancels a start or a reset that is under way. */
   remove(id: string): Promise<void>;
   /** Returns the ids that it removed. */
   removeAll(): Promise<string[]>;

@@ -80,5 +80,5 @@ export async function benchFirstVm(): Promise<Comparison[]> {
 /** The engine's tag for an image's first `count` layers. */
 async function tagOf({ context }: Desktop, image: string, count?: number): Promise<string> {
   const layers = context.store.filesOf(await findGolden(context, image)).slice(0, count);
-  return ensureImage(context.host, await context.drivers.get(ContainerDriver).engine({}), layers);
+  return ensureImage(context.host, await context.drivers.get(ContainerDriver).engine(), layers);
 }

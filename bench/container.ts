@@ -36,7 +36,7 @@ export async function benchContainer(engine: string, env: Record<string, string>
 async function timePlainDocker({ host, store, drivers }: Context): Promise<Sample> {
   const golden = await store.find(IMAGE);
   if (!golden) throw new Error(`${IMAGE} is not built`);
-  const engine = await drivers.get(ContainerDriver).engine({});
+  const engine = await drivers.get(ContainerDriver).engine();
   // Also wakes gilt's Podman service.
   await engine.facts();
   const isPodman = engine.address === OWN_PODMAN;

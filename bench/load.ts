@@ -96,7 +96,7 @@ export async function benchEndurance(context: Context): Promise<Comparison[]> {
 
 /** The processes, containers, volumes, sockets and files of a store. */
 async function inventory({ host: { paths }, drivers }: Context): Promise<string[]> {
-  const engine = await drivers.get(ContainerDriver).engine({});
+  const engine = await drivers.get(ContainerDriver).engine();
   const containers = await engine.request('list its containers', (docker) => docker.listContainers({ all: true }));
   const { Volumes } = await engine.request('list its volumes', (docker) => docker.listVolumes());
   const folders = [paths.data, paths.state, paths.runtimeFolder()];

@@ -1,4 +1,4 @@
-// Usage: npm run bench [-- store vm docker podman pools forks screenshots share cluster names resets crowd rebuild mkosi]. docs/benchmarks.md has the method.
+// Usage: npm run bench [-- store vm docker podman pools forks screenshots steps vm-steps share cluster neighbours names resets crowd rebuild mkosi]. docs/benchmarks.md has the method.
 
 import { mkdir, writeFile } from 'node:fs/promises';
 import { cpus, totalmem } from 'node:os';
@@ -17,7 +17,9 @@ import { benchForks } from './forks.js';
 import { benchPools, benchScreenshots } from './http.js';
 import { benchCrowd, benchEndurance, benchNames } from './load.js';
 import type { Comparison, Sample } from './measure.js';
+import { benchNeighbours } from './neighbours.js';
 import { benchShare } from './share.js';
+import { benchSteps } from './steps.js';
 import { benchStore } from './store.js';
 import { benchVm } from './vm.js';
 
@@ -37,8 +39,11 @@ const parts: Record<string, () => Promise<Comparison[]>> = {
   pools: () => benchPools(context),
   forks: () => benchForks(gilt),
   screenshots: () => benchScreenshots(gilt),
+  steps: () => benchSteps(gilt, 'linux-docker'),
+  'vm-steps': () => benchSteps(gilt, 'linux-qemu'),
   share: () => benchShare(gilt),
   cluster: () => benchCluster(gilt),
+  neighbours: () => benchNeighbours(context),
   names: () => benchNames(context),
   resets: () => benchEndurance(context),
   crowd: () => benchCrowd(gilt, context),
@@ -53,7 +58,8 @@ if (unknown) throw new Error(`There is no part "${unknown}". The parts are ${Obj
 
 const progress = new Progress();
 const buildsItsOwn = chosen.every((name) => ['forks', 'rebuild', 'mkosi'].includes(name));
-for (const image of buildsItsOwn ? [] : ['linux-docker', 'linux-qemu'])
+const needsVm = chosen.some((name) => !['docker', 'podman', 'neighbours', 'steps', 'vm-steps'].includes(name));
+for (const image of buildsItsOwn ? [] : ['linux-docker', ...(needsVm ? ['linux-qemu'] : [])])
   await gilt.images.create(image, { onProgress: progress.show });
 await progress.settled();
 
@@ -61,7 +67,8 @@ const comparisons: Comparison[] = [];
 for (const name of chosen) comparisons.push(...((await parts[name]?.()) ?? []));
 const results = comparisons.map((comparison) => {
   const ratio = comparison.gilt.median / comparison.baseline.median;
-  return { ...comparison, ratio, met: comparison.limit === undefined ? undefined : ratio <= comparison.limit };
+  const { limit, floor } = comparison;
+  return { ...comparison, ratio, met: (limit ?? floor) && ratio <= (limit ?? Infinity) && ratio >= (floor ?? 0) };
 });
 
 const { release, accelerator } = await findQemu(context.host);
@@ -79,15 +86,15 @@ await writeFile(RESULT_FILE, `${JSON.stringify({ version: 1, machine, results },
 const round = (value: number): number => Number(value.toPrecision(value < 100 ? 2 : 3));
 const share = (ratio: number): string =>
   ratio > 0 && ratio < 0.7 ? `1/${Number((1 / ratio).toFixed(1))}` : `${Number(ratio.toFixed(2))}`;
-const rows = results.map(({ measure, unit, gilt: ours, baseline, ratio, limit, met }) => {
+const rows = results.map(({ measure, unit, gilt: ours, baseline, ratio, limit, floor, met }) => {
   const figures = ({ median, worst }: Sample): string => `${round(median)} / ${round(worst)} ${unit}`;
   return [
     measure,
     figures(ours),
     figures(baseline),
     share(ratio),
-    ...(limit === undefined ? [] : [share(limit), met ? 'met' : 'MISSED']),
+    ...(met === undefined ? [] : [limit ? `at most ${share(limit)}` : `at least ${floor}`, met ? 'met' : 'MISSED']),
   ];
 });
-console.log(table([['MEASURE', 'GILT (MEDIAN / WORST)', 'BASELINE', 'RATIO', 'AT MOST', 'TARGET'], ...rows]));
+console.log(table([['MEASURE', 'GILT (MEDIAN / WORST)', 'BASELINE', 'RATIO', 'TARGET', 'RESULT'], ...rows]));
 console.error(`All figures are in ${RESULT_FILE}`);

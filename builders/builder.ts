@@ -14,6 +14,8 @@ export interface RunningOverlay {
   files: HashedFile[];
   extras: Extras;
   settings: Settings;
+  /** For a commit: asks nothing of the guest but to hold its disks still, so its machine id and host keys stay. */
+  keepIdentity?: boolean;
 }
 
 /** What one platform does to make goldens. */

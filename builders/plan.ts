@@ -1,3 +1,4 @@
+import { joinTargets } from '../host/allow-list.js';
 import { GiltError } from '../host/errors.js';
 import { formatSize } from '../host/units.js';
 import { type GuestFile, textFile } from '../machine/files/host-files.js';
@@ -57,6 +58,7 @@ export async function planBuild(recipe: Recipe, base: Base, { copied }: HostInpu
     env,
     services: [...services].sort(),
     ports: [...new Set([...inherited.ports, ...recipe.ports])],
+    allow: joinTargets(inherited.allow, recipe.allow),
     resources: { ...inherited.resources, disk, ...recipe.resources },
     display,
     hardware: base.medium === 'disks' ? { ...DEFAULT_HARDWARE, ...inherited.hardware, ...recipe.hardware } : undefined,

@@ -3,6 +3,7 @@ import type { VerifyResult } from '../images/verify.js';
 import type { LockEntry } from '../recipes/lock-entry.js';
 import type { GoldenPromise } from '../registry/attachments.js';
 import { HOW_TO_MEND } from '../registry/local/store.js';
+import { visible } from './text.js';
 
 const SIGNS = { added: '+', removed: '-', changed: '~' };
 const MAX_FILES_OF_A_STEP = 50;
@@ -57,11 +58,9 @@ export function describeLockChanges(before: LockEntry, after: LockEntry): string
     .map((name) => `  ${name} ${then.get(name) ?? 'none'} -> ${now.get(name) ?? 'none'}`);
 }
 
-/** A guest chooses its files' names, so they must not reach the terminal as control characters. */
+/** A guest chooses its files' names, so one with a line break must not pass for two. */
 function section(heading: string, lines: string[]): string[] {
-  const visible = (line: string): string =>
-    line.replace(/\p{Cc}/gu, (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, '0')}`);
-  return lines.length > 0 ? [heading, ...lines.map((line) => `  ${visible(line)}`)] : [];
+  return lines.length > 0 ? [heading, ...lines.map((line) => `  ${visible(line.replaceAll('\n', '\\x0a'))}`)] : [];
 }
 
 export function howToUndo({ name }: { name: string }): string {

@@ -61,7 +61,7 @@ export function placeOf(command: Command): Pick<OpenOptions, 'on' | 'kubernetes'
         option.helpGroupHeading === GROUP && option.name() !== 'on' && option.attributeName() in command.opts(),
     );
     if (stray) throw new GiltError('usage', `${stray.long} needs --on kubernetes`);
-    return {};
+    return { on };
   }
   const { context, namespace, workerImage, kvmResource, nodeSelector, plainHttp, caFile } = flags;
   const passed = { context, namespace, workerImage, kvmResource, nodeSelector, plainHttp, caFile };

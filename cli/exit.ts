@@ -1,4 +1,6 @@
+import { inspect } from 'node:util';
 import { detailsOf, GiltError, messageOf } from '../host/errors.js';
+import { visible } from './text.js';
 
 export const EXIT_FAILURE = 1;
 export const EXIT_USAGE = 2;
@@ -29,6 +31,6 @@ export function printError(error: unknown, verbose: boolean): void {
   // A recipe's mistakes start with their file, where editors look for it.
   const prefix = error instanceof GiltError && 'mistakes' in error ? '' : 'gilt: ';
   const lines = [prefix + messageOf(error), output?.replace(/^/gm, '  | '), hint];
-  console.error(lines.filter(Boolean).join('\n'));
-  if (verbose) console.error(error);
+  console.error(visible(lines.filter(Boolean).join('\n')));
+  if (verbose) console.error(visible(inspect(error)));
 }

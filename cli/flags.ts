@@ -12,6 +12,8 @@ export interface MachineFlags {
   cold?: boolean;
   kvm: boolean;
   network?: 'nat' | 'none';
+  allow?: string[];
+  anyUser?: boolean;
   port?: PortRequest[];
   memory?: number;
   cpus?: number;
@@ -21,6 +23,7 @@ export interface MachineFlags {
 
 export interface ExecFlags {
   user?: string;
+  cwd?: string;
   env?: Record<string, string>;
   timeout?: number;
   stdin?: boolean;
@@ -45,12 +48,26 @@ export function withKvmFlag(command: Command): Command {
   return command.option('--no-kvm', 'emulate a VM even where KVM works');
 }
 
+export function networkOption(description: string): Option {
+  return new Option('--network <mode>', description).choices(['nat', 'none']);
+}
+
+export function withAnyUserFlag(command: Command): Command {
+  return command.option(
+    '--any-user',
+    "let this host's other accounts use a forwarded port, or a gateway with no token",
+  );
+}
+
 /** The flags that a standby must share with a start. */
 export function withHardwareFlags(command: Command): Command {
   return withKvmFlag(command)
     .option('--cold', 'boot a VM instead of waking it from warm state')
-    .addOption(
-      new Option('--network <mode>', 'whether it reaches the outside; nat by default').choices(['nat', 'none']),
+    .addOption(networkOption('nat, the default, reaches public addresses and DNS'))
+    .option(
+      '--allow <target>',
+      'also reach this address, CIDR range or host name, with an optional :PORT (repeatable)',
+      addText,
     )
     .option('--memory <size>', 'such as 4G', size)
     .option('--cpus <count>', 'processor count', wholeNumber)
@@ -58,27 +75,30 @@ export function withHardwareFlags(command: Command): Command {
 }
 
 export function withMachineFlags(command: Command): Command {
-  return withHardwareFlags(command)
+  return withAnyUserFlag(withHardwareFlags(command))
     .option('--name <id>', "the overlay's id")
     .option('--port <guest[:host]>', 'forward a TCP port to 127.0.0.1 (repeatable)', addPort)
     .option('--ttl <duration>', 'remove it after this long, such as 30m', duration);
 }
 
-export function startOptions({ name, cold, kvm, network, port, memory, cpus, gpus, ttl }: MachineFlags): StartOptions {
-  return { name, cold, emulate: !kvm, network, ports: port, memory, cpus, gpus, ttlMs: ttl };
+export function startOptions(flags: MachineFlags): StartOptions {
+  const { name, cold, kvm, network, allow, anyUser, port, memory, cpus, gpus, ttl } = flags;
+  return { name, cold, emulate: !kvm, network, allow, anyUser, ports: port, memory, cpus, gpus, ttlMs: ttl };
 }
 
 export function withExecFlags(command: Command): Command {
   return command
     .option('--user <name>', "run as this user instead of the image's")
+    .option('--cwd <folder>', "start it here instead of in the user's home")
     .option('--env <name=value>', 'set a variable (repeatable)', addPair)
     .option('--timeout <duration>', 'kill the command and all that it started after this long', duration)
     .option('-i, --stdin', 'pass standard input to the command');
 }
 
-export function execOptions({ user, env, timeout, stdin }: ExecFlags): ExecOptions {
+export function execOptions({ user, cwd, env, timeout, stdin }: ExecFlags): ExecOptions {
   return {
     user,
+    cwd,
     env,
     timeoutMs: timeout,
     stdin: stdin ? process.stdin : undefined,

@@ -12,6 +12,7 @@ export interface ListenFlags {
 
 export interface GatewayFlags extends ListenFlags {
   auth?: boolean;
+  anyUser?: boolean;
   apiPort?: number;
   vncPort?: number;
 }
@@ -26,20 +27,20 @@ export function withGatewayFlags(command: Command): Command {
   return withListenFlags(command)
     .option('--vnc-port <port>', "the desktop link's port", wholeNumber)
     .option('--api-port <port>', "the API's port", wholeNumber)
-    .option('--auth', 'want a token, as by default')
-    .option('--no-auth', 'want no token, for clients that cannot send one');
+    .option('--auth', 'require a token, as by default')
+    .option('--no-auth', 'require no token, for clients that cannot send one');
 }
 
 export function serveOptions({ auth, apiPort, vncPort, host, allowHost }: GatewayFlags): ServeOptions {
   return { auth, apiPort, vncPort, host, allowedHosts: allowHost };
 }
 
-export function describeLinks({ id, vnc_url, api_url }: OverlayInfo): string {
-  return fields({ Overlay: id, Desktop: vnc_url, API: api_url });
+export function describeLinks({ id, vnc_url, api_url, agent_url }: OverlayInfo): string {
+  return fields({ Overlay: id, Desktop: vnc_url, API: api_url, Agent: agent_url });
 }
 
-export function warnIfOpen(info: OverlayInfo | undefined, call: CallOptions): void {
-  if (!info?.api_url || new URL(info.api_url).pathname !== '/') return;
-  const message = 'Warning: with --no-auth, every user and program on this computer can control the machine.';
-  notify(call, message);
+/** Only Linux tells whose a connection is. */
+export function warnIfOpen(info: OverlayInfo | undefined, { anyUser }: GatewayFlags, call: CallOptions): void {
+  if (!info?.api_url || new URL(info.api_url).pathname !== '/' || (process.platform === 'linux' && !anyUser)) return;
+  notify(call, 'Warning: with --no-auth, every user and program on this computer can control the machine.');
 }

@@ -1,5 +1,6 @@
 import { Command } from 'commander';
 import { VERSION } from '../host/package-files.js';
+import { addMcpCommand } from './commands/agent.js';
 import { addCompletionCommand } from './commands/completion.js';
 import { addHostCommands } from './commands/host.js';
 import { addImageCommands } from './commands/image.js';
@@ -28,6 +29,7 @@ export function createProgram(): Command {
   addPoolCommands(program);
   addRunCommands(program);
   addServeCommand(program);
+  addMcpCommand(program);
   addRecipeCommands(program);
   addLoginCommands(program);
   addPruneCommand(program);

@@ -1,5 +1,6 @@
 import type { OnProgress, ProgressEvent } from '../host/progress.js';
 import { formatDuration } from '../host/units.js';
+import { visible } from './text.js';
 
 type StepEnd = Extract<ProgressEvent, { type: 'step-end' }>;
 
@@ -20,8 +21,8 @@ export class Progress {
   readonly show: OnProgress = (event) => {
     if (event.type === 'notice') this.#tell(event.message);
     else if (!this.#isLive) plainProgress(event);
-    else if (event.type === 'step-start') this.#startLive(event.title);
-    else if (event.type === 'output') this.#step?.print?.(event.line);
+    else if (event.type === 'step-start') this.#startLive(visible(event.title));
+    else if (event.type === 'output') this.#step?.print?.(visible(event.line));
     else this.#step?.end(event);
   };
 
@@ -33,7 +34,7 @@ export class Progress {
   #tell(message: string): void {
     if (this.#told.has(message)) return;
     this.#told.add(message);
-    this.#queue = this.#queue.then(() => console.error(message));
+    this.#queue = this.#queue.then(() => console.error(visible(message)));
   }
 
   /** One list for each step, since the steps are not known beforehand. */
@@ -74,7 +75,7 @@ export class Progress {
 
 /** For a log that no terminal shows. */
 export function plainProgress(event: ProgressEvent): void {
-  console.error(event.type === 'notice' ? event.message : plainLine(event));
+  console.error(visible(event.type === 'notice' ? event.message : plainLine(event)));
 }
 
 function plainLine(event: Exclude<ProgressEvent, { type: 'notice' }>): string {

@@ -6,6 +6,7 @@ import type { CallOptions } from '../host/progress.js';
 import { placeOf } from './cluster.js';
 import { abortOnInterrupt, EXIT_FAILURE, EXIT_USAGE, printError } from './exit.js';
 import { Progress } from './progress.js';
+import { visible, visibleJson } from './text.js';
 
 /** What a command's action works with. */
 export interface Session {
@@ -21,13 +22,15 @@ interface ActionOptions {
   failureCode?: number;
   /** For a command that has no `--format`. */
   plain?: boolean;
+  /** For a command that has nothing to clear up, and so ends at the first interrupt. */
+  onlyReads?: boolean;
 }
 
 /** Gives `command` its action, with the flags, output and error handling that all commands share. */
 export function onRun<Args extends unknown[]>(
   command: Command,
   action: (session: Session, ...args: Args) => Promise<void>,
-  { failureCode = EXIT_FAILURE, plain = false }: ActionOptions = {},
+  { failureCode = EXIT_FAILURE, plain = false, onlyReads = false }: ActionOptions = {},
 ): void {
   if (!plain)
     command.addOption(
@@ -37,10 +40,10 @@ export function onRun<Args extends unknown[]>(
   command.action(async (...args) => {
     const { format, verbose } = command.optsWithGlobals();
     const progress = new Progress();
-    const signal = abortOnInterrupt();
+    const signal = onlyReads ? new AbortController().signal : abortOnInterrupt();
     const report = async (value: unknown, text: string): Promise<void> => {
       await progress.settled();
-      const output = format === 'json' ? JSON.stringify(value, null, 2) : text;
+      const output = format === 'json' ? visibleJson(value) : visible(text);
       if (output) process.stdout.write(output.endsWith('\n') ? output : `${output}\n`);
     };
     try {

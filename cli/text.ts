@@ -32,5 +32,19 @@ export function shortDigest(digest: string): string {
 }
 
 function oneLine(cell = ''): string {
-  return cell.replace(/\s*\n\s*/g, ' ');
+  return visible(cell).replace(/\s*\n\s*/g, ' ');
+}
+
+/** Guests and images choose much of what gilt prints, so a terminal must show their control characters and not obey them. */
+export function visible(text: string): string {
+  return text.replace(/\r\n/g, '\n').replace(/[^\P{Cc}\n\t]/gu, (character) => `\\x${hexCode(character, 2)}`);
+}
+
+/** JSON leaves these control characters as they are. */
+export function visibleJson(value: unknown): string {
+  return JSON.stringify(value, null, 2).replace(/[\x7f-\x9f]/g, (character) => `\\u${hexCode(character, 4)}`);
+}
+
+function hexCode(character: string, digits: number): string {
+  return character.charCodeAt(0).toString(16).padStart(digits, '0');
 }

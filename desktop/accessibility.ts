@@ -20,7 +20,8 @@ export interface Accessible {
   children: Accessible[];
 }
 
-const LIMITS = { timeoutMs: 600_000, maxBytes: 64 * MiB };
+/** A tree is parsed and written out in one go, while every other client of the service waits. */
+const LIMITS = { timeoutMs: 600_000, maxBytes: 16 * MiB };
 
 export async function readTree(machine: Machine): Promise<Accessible> {
   return parseJson<Accessible>(await ask(machine, 'tree'), "The guest's accessibility tree");

@@ -1,28 +1,43 @@
+import { within } from '../host/waiting.js';
 import type { ExecResult } from '../machine/exec.js';
+import { MAX_TIMEOUT_MS } from '../machine/exec.js';
 import { GuestFiles } from '../machine/files/guest-files.js';
-import type { Machine, MachineRef } from '../machine/machine.js';
+import type { DesktopRef, Machine } from '../machine/machine.js';
 import type { Point } from '../machine/transport.js';
 import { VerbRunner } from '../machine/verb-runner.js';
 import { type Accessible, readTree } from './accessibility.js';
-import type { Button, Input } from './input.js';
-import { keysFor } from './keys.js';
-import { encodeFrame, type PictureOptions } from './pictures.js';
-import type { Screen, Screens } from './screens.js';
+import { parseActions } from './actions/parse.js';
+import { type Gesture, pointsOf, withPoints } from './input/gesture.js';
+import { checkInside } from './input/perform.js';
+import { X11Devices } from './input/x11-devices.js';
+import { encodeFrame } from './pictures.js';
+import type { Controls, Screen } from './screen.js';
+import type { Screens } from './screens.js';
+import { SETTLE_TIMEOUT_MS } from './settle.js';
+import { Step } from './step.js';
+import type { PictureOptions, Size, StepOptions, StepResult } from './types.js';
 import { Windows } from './windows.js';
 
 /**
  * The screen, mouse, keyboard, clipboard and windows of one machine. A reset in the middle of a call fails the call
- * instead of moving it to the next machine. Where a call takes no point, it acts where the pointer is.
+ * instead of moving it to the next machine.
  */
 export class Desktop {
   readonly windows: Windows;
   readonly files: GuestFiles;
   readonly #verbs: VerbRunner;
   readonly #screen: () => Promise<Screen>;
+  readonly #withScreen: <T>(work: (screen: Screen) => Promise<T>) => Promise<T>;
+  readonly #folder: string | undefined;
+  readonly #abandoned: AbortSignal | undefined;
 
-  constructor({ id, attach }: MachineRef, screens: Screens) {
-    this.#verbs = new VerbRunner(attach);
+  /** `abandoned` ends a wait, a command or a read whose result nobody waits for any more. */
+  constructor({ id, folder, attach }: DesktopRef, screens: Screens, abandoned?: AbortSignal) {
+    this.#verbs = new VerbRunner(attach, abandoned);
     this.#screen = () => screens.of(id, () => this.machine());
+    this.#withScreen = (work) => screens.using(id, () => this.machine(), work);
+    this.#folder = folder;
+    this.#abandoned = abandoned;
     this.windows = new Windows(this.#verbs);
     this.files = new GuestFiles(this.#verbs);
   }
@@ -35,66 +50,51 @@ export class Desktop {
     return encodeFrame(await (await this.#screen()).display.capture(), options);
   }
 
-  async size(): Promise<{ width: number; height: number }> {
+  async size(): Promise<Size> {
     const { width, height } = await (await this.#screen()).display.capture();
     return { width, height };
   }
 
-  /** Only the guest knows this, since a person or a program may have moved the pointer. */
   async pointer(): Promise<Point> {
-    return (await this.#verbs.numbers('pointer')) as Point;
+    return (await (await this.#screen()).controls()).devices.pointer();
   }
 
-  move(point: Point): Promise<void> {
-    return this.#act((input) => input.move(point));
-  }
-
-  click(button: Button, count: number, point?: Point): Promise<void> {
-    return this.#actAt(point, (input, at) => input.click(at, button, count));
-  }
-
-  button(button: Button, isDown: boolean, point?: Point): Promise<void> {
-    return this.#actAt(point, (input, at) => input.button(at, button, isDown));
-  }
-
-  drag(from: Point | undefined, path: Point[], button: Button, durationMs: number): Promise<void> {
-    return this.#actAt(from, (input, at) => input.drag([at, ...path], button, durationMs));
-  }
-
-  /** In notches of the wheel. */
-  scroll(right: number, up: number): Promise<void> {
-    return this.#actAt(undefined, async (input, at) => {
-      await input.scroll(at, up);
-      // QEMU's VNC server has no such wheel.
-      if (right !== 0) await this.#verbs.read('scroll-sideways', [right > 0 ? 'right' : 'left', Math.abs(right)]);
+  /** Resolves once the machine has taken its events. */
+  perform(given: Gesture): Promise<void> {
+    const gesture = withPoints(given, ([x, y]) => [Math.round(x), Math.round(y)]);
+    const points = pointsOf(gesture);
+    return this.#inTurn(points.length > 0, async (screen, controls) => {
+      for (const point of points) checkInside(point, screen.display.size);
+      controls.devices.check(gesture);
+      await screen.perform(gesture, controls, this.#abandoned);
     });
   }
 
-  /** In the guest where that can be done, since it knows its keyboard's layout and can type what that lacks. */
-  type(text: string): Promise<void> {
-    return this.#act(async (input) => {
-      if (input.quirks.pasteKeys || !(await this.#takesCommands()))
-        await input.type(text, (part) => this.setClipboard(part));
-      else await this.#verbs.read('type', [text]);
-    });
+  /** Performs a model's actions, and returns the screen once that has settled. */
+  async step(given: unknown, options: Omit<StepOptions, 'signal'>): Promise<StepResult> {
+    const [started, actions] = [performance.now(), parseActions(given, options.coordinates !== undefined)];
+    const result = await this.#inTurn(true, (screen, controls) =>
+      new Step(screen, controls, { ...options, signal: this.#abandoned }).run(actions, this.#folder),
+    );
+    return { ...result, elapsedMs: performance.now() - started };
   }
 
-  /** Takes a key's name, a character, or a shortcut such as `ctrl+c`. */
-  press(key: string): Promise<void> {
-    if (keysFor(key)) return this.hotkey([key]);
-    return /^\P{C}$/u.test(key) ? this.type(key) : this.hotkey(key.split(/\+(?=.)/));
+  settle(timeoutMs: number = SETTLE_TIMEOUT_MS): Promise<boolean> {
+    return this.#inTurn(true, (screen, { activity }) =>
+      screen.settler.settle(activity, { timeoutMs, signal: this.#abandoned }),
+    );
   }
 
-  hotkey(keys: string[]): Promise<void> {
-    return this.#act((input) => input.press(keys));
+  /** A key of a person at the screen, who waits for nobody's turn. Returns false where it should go by VNC. */
+  async viewerKey(keysym: number, isDown: boolean): Promise<boolean> {
+    const { devices } = await (await this.#screen()).controls();
+    if (devices instanceof X11Devices) await devices.fromViewer(keysym, isDown);
+    return devices instanceof X11Devices;
   }
 
-  key(key: string, isDown: boolean): Promise<void> {
-    return this.#act((input) => input.keys([key], isDown));
-  }
-
-  async clipboard(): Promise<string> {
-    return `${await this.#verbs.read('get-clipboard')}`;
+  /** Its text in UTF-8. */
+  clipboard(): Promise<Buffer> {
+    return this.#verbs.read('get-clipboard');
   }
 
   async setClipboard(text: string): Promise<void> {
@@ -125,19 +125,17 @@ export class Desktop {
     return Number(await this.#verbs.line(args.length > 0 ? 'launch' : 'launch-line', program, ...args));
   }
 
-  /** Resolves once the display has taken all that `gesture` sent. */
-  async #act(gesture: (input: Input) => Promise<void>): Promise<void> {
-    const { input } = await this.#screen();
-    await input.inTurn(() => gesture(input));
-  }
-
-  #actAt(point: Point | undefined, gesture: (input: Input, point: Point) => Promise<void>): Promise<void> {
-    return this.#act(async (input) =>
-      gesture(input, point ?? ((await this.#takesCommands()) ? await this.pointer() : input.lastPoint)),
+  /** A server tells of a new size only along with a picture, which `looksFirst` asks for. */
+  #inTurn<T>(looksFirst: boolean, work: (screen: Screen, controls: Controls) => Promise<T>): Promise<T> {
+    const turn = this.#withScreen((screen) =>
+      screen.turns.run(async () => {
+        this.#abandoned?.throwIfAborted();
+        const controls = await screen.controls();
+        if (looksFirst) await screen.settler.lookBack(controls.activity);
+        return work(screen, controls);
+      }),
     );
-  }
-
-  async #takesCommands(): Promise<boolean> {
-    return (await this.machine()).settings.control !== 'none';
+    // Each part of the work has a deadline of its own.
+    return within({ what: 'the desktop', timeoutMs: MAX_TIMEOUT_MS, signal: this.#abandoned }, turn);
   }
 }

@@ -5,38 +5,35 @@ import { Queue } from '../host/parallel.js';
 import { within } from '../host/waiting.js';
 import type { Machine } from '../machine/machine.js';
 import type { ScreenQuirks } from '../machine/transport.js';
-
-export interface Frame {
-  width: number;
-  height: number;
-  /** Red, green, blue and an unused byte for each pixel, row by row. */
-  pixels: Buffer;
-}
+import { type Box, Canvas, type Frame } from './canvas.js';
+import type { Size } from './types.js';
 
 // The numbers are from RFC 6143.
 const SECURITY_NONE = 1;
 const TO_SERVER = { pixelFormat: 0, encodings: 2, updateRequest: 3, key: 4, pointer: 5 };
 const FROM_SERVER = { update: 0, bell: 2, cutText: 3 };
-const ENCODING = { raw: 0, desktopSize: -223 };
+/** A server leaves the lock keys alone for a client that follows their lamps. */
+const ENCODING = { raw: 0, desktopSize: -223, lamps: -261 };
+const CAPS_LOCK_LAMP = 4;
 /** 32 bits, depth 24, little-endian, true colour, 255 levels each, red in the lowest byte. */
 const PIXEL_FORMAT = [32, 24, 0, 1, 0, 255, 0, 255, 0, 255, 0, 8, 16, 0, 0, 0];
 
 /** The server is the guest's, so the sizes that it states are capped. */
 const MAX_SIDE = 8192;
 const MAX_TEXT_BYTES = 16 * 1024 * 1024;
+const MAX_CHANGES = 200;
 const TIMEOUT_MS = 60_000;
 const SCROLL_LOCK = 0xff14;
 
 /** A VNC client: the screen, mouse and keyboard of a machine. */
 export class DisplayClient implements Disposable {
   readonly quirks: ScreenQuirks;
+  /** As of the last update, where the server tells. */
+  hasCapsLock = false;
   readonly #stream: Duplex;
   readonly #reader: ByteReader;
-  #canvas: Frame = { width: 0, height: 0, pixels: Buffer.alloc(0) };
-  /** A copy of the canvas, for as long as that has not changed. */
-  #frame: Frame | undefined;
-  /** The pixels that the server still owes for a first whole picture. */
-  #undrawn = 0;
+  #canvas = new Canvas(0, 0);
+  #changes: Box[] = [];
   #hasAskedForAll = false;
   #waiter: { onUpdate(hasCorner: boolean): void; onFailure(error: unknown): void } | undefined;
   #failure: unknown;
@@ -51,8 +48,8 @@ export class DisplayClient implements Disposable {
     stream.on('error', () => {});
   }
 
-  static async of(machine: Machine): Promise<DisplayClient> {
-    return DisplayClient.open(await machine.connect('screen'), machine.transport.screen);
+  static async of(machine: Machine, isBackground?: boolean): Promise<DisplayClient> {
+    return DisplayClient.open(await machine.connect('screen', isBackground), machine.transport.screen);
   }
 
   static async open(stream: Duplex, quirks: ScreenQuirks = {}): Promise<DisplayClient> {
@@ -67,18 +64,24 @@ export class DisplayClient implements Disposable {
     return this.#closed;
   }
 
-  /** As of the last capture. */
-  get size(): { width: number; height: number } {
+  /** As of the last update. */
+  get size(): Size {
     return this.#canvas;
+  }
+
+  /** As of the last update. */
+  get frame(): Frame {
+    return this.#canvas.frame;
   }
 
   /** The whole screen as it is now. Only what changed since the last time is fetched. Do not write to the result. */
   capture(): Promise<Frame> {
-    return this.#queue.run(async () => {
-      await this.#orClose('a screenshot', this.#update());
-      this.#frame ??= { ...this.#canvas, pixels: Buffer.from(this.#canvas.pixels) };
-      return this.#frame;
-    });
+    return this.#refresh(() => this.#canvas.frame);
+  }
+
+  /** Where the screen has changed since the last call of this. It also shows that the server has taken all input. */
+  changes(): Promise<Box[]> {
+    return this.#refresh(() => this.#changes.splice(0));
   }
 
   /** Moves the pointer. Bit 0 of `buttons` holds the left button down, bit 1 the middle and bit 2 the right. */
@@ -92,6 +95,10 @@ export class DisplayClient implements Disposable {
 
   [Symbol.dispose](): void {
     this.#stream.destroy();
+  }
+
+  #refresh<T>(read: () => T): Promise<T> {
+    return this.#queue.run(() => this.#orClose('a screenshot', this.#update()).then(read));
   }
 
   async #handshake(): Promise<void> {
@@ -120,7 +127,7 @@ export class DisplayClient implements Disposable {
     return new Promise((resolve, reject) => {
       if (this.#failure) throw this.#failure;
       const onUpdate = (hasCorner: boolean): void => {
-        if (hasCorner && this.#undrawn <= 0) {
+        if (hasCorner && this.#canvas.undrawn <= 0) {
           this.#waiter = undefined;
           resolve();
         } else this.#request();
@@ -177,25 +184,22 @@ export class DisplayClient implements Disposable {
       this.#resize(width, height);
       return false;
     }
+    if (encoding === ENCODING.lamps) {
+      this.hasCapsLock = ((await this.#take(1)).readUInt8() & CAPS_LOCK_LAMP) !== 0;
+      return false;
+    }
     const canvas = this.#canvas;
     if (encoding !== ENCODING.raw) throw protocolError(`it used encoding ${encoding}`);
     if (x + width > canvas.width || y + height > canvas.height) throw protocolError('it drew outside the screen');
-    const data = await this.#take(width * height * 4);
-    for (let row = 0; row < height; row++) {
-      const line = data.subarray(row * width * 4, (row + 1) * width * 4);
-      const start = ((y + row) * canvas.width + x) * 4;
-      if (this.#frame && line.compare(canvas.pixels, start, start + line.length) !== 0) this.#frame = undefined;
-      line.copy(canvas.pixels, start);
-    }
-    this.#undrawn -= width * height;
+    const changed = canvas.draw({ x, y, width, height }, await this.#take(width * height * 4));
+    if (changed && this.#changes.push(changed) > MAX_CHANGES)
+      this.#changes = [{ x: 0, y: 0, width: canvas.width, height: canvas.height }];
     return x === 0 && y === 0;
   }
 
   #resize(width: number, height: number): void {
     if (width > MAX_SIDE || height > MAX_SIDE) throw protocolError(`it is ${width}x${height}, past ${MAX_SIDE} a side`);
-    this.#canvas = { width, height, pixels: Buffer.alloc(width * height * 4) };
-    this.#frame = undefined;
-    this.#undrawn = width * height;
+    this.#canvas = new Canvas(width, height);
     this.#hasAskedForAll = false;
   }
 

@@ -1,6 +1,10 @@
+import { messageOf } from '../host/errors.js';
+import { mapParallel } from '../host/parallel.js';
 import { poll } from '../host/waiting.js';
 import type { ExecResult } from '../machine/exec.js';
 import { outputOf, type VerbRunner } from '../machine/verb-runner.js';
+import type { Box } from './canvas.js';
+import type { WindowInfo } from './types.js';
 
 const LOST_WINDOW = /^X Error of failed request: +Bad(Window|Drawable)/m;
 
@@ -20,10 +24,20 @@ export class Windows {
 
   /** Those with `text` in their title, in any case. */
   async titled(text: string): Promise<number[]> {
-    const list = outputOf(await despiteClosingWindows(() => this.#verbs.exec('windows', [])));
-    return [...`${list}`.matchAll(/^(\d+) (.*)$/gm)]
-      .filter(([, , title = '']) => title.toLowerCase().includes(text.toLowerCase()))
-      .map(([, id]) => Number(id));
+    return (await this.#titles())
+      .filter(({ title }) => title.toLowerCase().includes(text.toLowerCase()))
+      .map(({ id }) => id);
+  }
+
+  /** One that closes meanwhile is left out. */
+  async list(): Promise<WindowInfo[]> {
+    const found = await mapParallel(await this.#titles(), 4, async (window) => {
+      const place = await this.geometry(window.id).catch((error) => {
+        if (!/Window not found/.test(messageOf(error))) throw error;
+      });
+      return place ? [{ ...window, ...place }] : [];
+    });
+    return found.flat();
   }
 
   title(id: number): Promise<string> {
@@ -31,14 +45,19 @@ export class Windows {
   }
 
   /** Where its frame is, and the size of its inside. */
-  async geometry(id: number): Promise<Partial<Record<'x' | 'y' | 'width' | 'height', number>>> {
-    const [x, y, width, height] = await this.#verbs.numbers('geometry', id);
+  async geometry(id: number): Promise<Box> {
+    const [x = 0, y = 0, width = 0, height = 0] = await this.#verbs.numbers('geometry', id);
     return { x, y, width, height };
   }
 
   /** `resize` takes a width and a height, and `move` takes x and y. */
   async act(action: WindowAction, id: number, ...values: number[]): Promise<void> {
     await this.#verbs.read(`window-${action}`, [id, ...values]);
+  }
+
+  async #titles(): Promise<{ id: number; title: string }[]> {
+    const list = outputOf(await despiteClosingWindows(() => this.#verbs.exec('windows', [])));
+    return [...`${list}`.matchAll(/^(\d+) (.*)$/gm)].map(([, id, title = '']) => ({ id: Number(id), title }));
   }
 }
 

@@ -3,6 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { damaged } from './documents.js';
+import { GiltError } from './errors.js';
 import { ifExists } from './files.js';
 
 export interface DockerConfig {
@@ -27,9 +28,13 @@ export async function readDockerConfig(env: NodeJS.ProcessEnv): Promise<DockerCo
 /** The engine of the current Docker context. */
 export async function contextAddress(env: NodeJS.ProcessEnv): Promise<string | undefined> {
   const name = env.DOCKER_CONTEXT || (await readDockerConfig(env)).currentContext;
-  if (!name) return undefined;
+  if (!name || name === 'default') return undefined;
   const file = join(dockerFolder(env), 'contexts/meta', createHash('sha256').update(name).digest('hex'), 'meta.json');
-  return (await readJson<{ Endpoints?: { docker?: { Host?: string } } }>(file))?.Endpoints?.docker?.Host;
+  const address = (await readJson<{ Endpoints?: { docker?: { Host?: string } } }>(file))?.Endpoints?.docker?.Host;
+  if (address) return address;
+  throw new GiltError('engine', `There is no Docker context ${JSON.stringify(name)}`, {
+    hint: "Choose another, or set GILT_ENGINE=podman to use gilt's own Podman.",
+  });
 }
 
 async function readJson<T>(file: string): Promise<T | undefined> {

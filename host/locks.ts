@@ -1,4 +1,4 @@
-import { closeSync, fstatSync, openSync, rmSync } from 'node:fs';
+import { closeSync, existsSync, fstatSync, openSync, rmSync } from 'node:fs';
 import { type Deadline, poll } from './waiting.js';
 
 /**
@@ -22,6 +22,12 @@ export async function tryLock(file: string): Promise<Disposable | undefined> {
 
 export function lock(file: string, deadline: Deadline): Promise<Disposable> {
   return poll(deadline, () => tryLock(file));
+}
+
+export async function isLocked(file: string): Promise<boolean> {
+  if (!existsSync(file)) return false;
+  using free = await tryLock(file);
+  return !free;
 }
 
 /** A lock that many may share. Its file stays, since no holder knows whether it is the last. */

@@ -43,6 +43,6 @@ export class OutputLines extends Writable {
 
 export function lastLines(text: string): string {
   const lines = new OutputLines();
-  lines.write(text);
+  lines.write(text.slice(-TAIL_LINES * MAX_LINE_LENGTH));
   return lines.tail();
 }

@@ -1,8 +1,8 @@
-import { createHash } from 'node:crypto';
-import { lstatSync, mkdirSync, realpathSync } from 'node:fs';
+import { lstatSync, mkdirSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, isAbsolute, join } from 'node:path';
 import { GiltError } from './errors.js';
+import { claimId, type Identity, identityOf, runtimeFolderOf } from './store-identity.js';
 
 type DataFolder =
   | 'blobs/sha256'
@@ -24,7 +24,8 @@ export class Paths {
   readonly data: string;
   readonly cache: string;
   readonly state: string;
-  #storeId: string | undefined;
+  #identity: Identity | undefined;
+  #hasClaimed = false;
 
   constructor(env: NodeJS.ProcessEnv) {
     this.data = xdgFolder(env, 'XDG_DATA_HOME', '.local/share');
@@ -34,11 +35,12 @@ export class Paths {
 
   /** Tells this store's containers, images and sockets from those of other stores. */
   get storeId(): string {
-    this.#storeId ??= createHash('sha256')
-      .update(realpathSync(this.dataFolder('.')))
-      .digest('hex')
-      .slice(0, 12);
-    return this.#storeId;
+    return this.identity.id;
+  }
+
+  get identity(): Identity {
+    this.#identity ??= identityOf(this.dataFolder('.'));
+    return this.#identity;
   }
 
   dataFolder(name: DataFolder): string {
@@ -65,7 +67,7 @@ export class Paths {
    */
   runtimeFolder(): string {
     const uid = process.getuid?.();
-    const folder = `/tmp/gilt-${uid}/${this.storeId}`;
+    const folder = runtimeFolderOf(this.storeId);
     mkdirSync(folder, { recursive: true, mode: 0o700 });
     const parent = lstatSync(dirname(folder));
     if (!parent.isDirectory() || parent.uid !== uid || (parent.mode & 0o077) !== 0) {
@@ -73,6 +75,8 @@ export class Paths {
         hint: 'gilt keeps its sockets there. Remove it and try again.',
       });
     }
+    if (!this.#hasClaimed) claimId(this.identity);
+    this.#hasClaimed = true;
     return folder;
   }
 }

@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { hasCode } from './errors.js';
 
 /** A pid alone may belong to another process by the time it is read back. */
@@ -35,6 +35,26 @@ export function kill(identity: ProcessIdentity, signal: NodeJS.Signals = 'SIGKIL
   } catch (error) {
     if (!hasCode(error, 'ESRCH')) throw error;
   }
+}
+
+/** This user's processes that have `file` open, and `argument` on their command line. */
+export function holdersOf(file: string, argument: string): ProcessIdentity[] {
+  const holds = (pid: string): boolean => {
+    if (process.platform !== 'linux') return ask('ps', '-o', 'args=', '-p', pid).includes(argument);
+    try {
+      if (!readFileSync(`/proc/${pid}/cmdline`, 'utf8').split('\0').includes(argument)) return false;
+      const { dev, ino } = statSync(file);
+      const opened = readdirSync(`/proc/${pid}/fd`).map((fd) =>
+        statSync(`/proc/${pid}/fd/${fd}`, { throwIfNoEntry: false }),
+      );
+      return opened.some((other) => other?.ino === ino && other.dev === dev);
+    } catch {
+      // It has ended, or is another user's.
+      return false;
+    }
+  };
+  const candidates = process.platform === 'linux' ? readdirSync('/proc') : ask('lsof', '-t', file).split('\n');
+  return candidates.filter((pid) => /^\d+$/.test(pid) && holds(pid)).flatMap((pid) => identify(Number(pid)) ?? []);
 }
 
 function startTimeFromProc(pid: number): string | undefined {

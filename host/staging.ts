@@ -38,9 +38,9 @@ export async function trashAbandonedStaging(
   }
 }
 
-/** One rename, whatever the folder holds. Returns where it went. */
-export async function moveToTrash(paths: Paths, folder: string): Promise<string> {
-  const target = join(paths.dataFolder('trash'), randomId());
+/** One rename, whatever the folder holds. Returns where it went. `owner` lets whoever discards it find it there. */
+export async function moveToTrash(paths: Paths, folder: string, owner = ''): Promise<string> {
+  const target = join(paths.dataFolder('trash'), `${owner}${randomId()}`);
   await ifExists(rename(folder, target));
   return target;
 }

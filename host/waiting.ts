@@ -45,6 +45,20 @@ export async function within<T>(deadline: Deadline, work: Promise<T>): Promise<T
   }
 }
 
+/** Gives `work` one signal for the deadline's time and its signal, so that they bound all of its steps together. */
+export async function bounded<T>(deadline: Deadline, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  const late = new AbortController();
+  const timer = setTimeout(() => late.abort(timedOut(deadline)), deadline.timeoutMs);
+  const signal = AbortSignal.any([late.signal, ...(deadline.signal ? [deadline.signal] : [])]);
+  try {
+    return await work(signal);
+  } catch (error) {
+    throw signal.aborted ? signal.reason : error;
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
 function timedOut({ what, timeoutMs }: Deadline): GiltError {
   return new GiltError('timeout', `Timed out after ${formatDuration(timeoutMs)} waiting for ${what}`);
 }

@@ -11,6 +11,8 @@ import { openWorkspace } from './workspace.js';
 
 export interface CommitOptions extends CallOptions {
   description?: string;
+  /** Leaves a VM's machine id and host keys in. This saves a disk that no longer boots, or that is read-only. */
+  keepIdentity?: boolean;
 }
 
 export interface CommitResult {
@@ -39,7 +41,10 @@ export function commitOverlay(
     await using workspace = await openWorkspace(context, options);
     const builder = await builderFor(parent.platform, parent.settings);
     notify(options, `Committing ${id}.`);
-    const { files, extras = spec.extras } = await builder.commit({ ...spec, folder }, workspace);
+    const { files, extras = spec.extras } = await builder.commit(
+      { ...spec, folder, keepIdentity: options.keepIdentity },
+      workspace,
+    );
     const golden = await store.add(parent, files, lease, extras);
     options.signal?.throwIfAborted();
     const description = options.description ?? `${record.image}, changed by hand in ${id}`;
@@ -48,6 +53,7 @@ export function commitOverlay(
       description,
       promise: 'changed-by-hand',
       committed_from: parent.digest,
+      allow: (await store.entryOf(record.image, parent.digest))?.allow,
     });
     if (given === undefined && before && ![before.digest, before.committed_from].includes(parent.digest)) {
       const message = `Warning: ${name} had moved to ${before.digest} since ${id} started. This commit lacks those changes.`;

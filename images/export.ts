@@ -8,7 +8,7 @@ import type { Context } from '../overlays/context.js';
 import type { Digest } from '../registry/digest.js';
 import { formatFor, isFolder, writeImage } from '../registry/formats/export.js';
 import type { ExportFormat } from '../registry/formats/names.js';
-import { readPortable } from './portable.js';
+import { readPortable, whileChecking } from './portable.js';
 
 export interface ExportOptions extends CallOptions {
   /** By default as the file's extension says, and else `oci`. */
@@ -41,7 +41,9 @@ export async function exportImage(
 
   const name = (await store.names()).has(image) ? image : undefined;
   const write = (): Promise<void> =>
-    writeImage(portable, format, partial, name, { ...options, host, folder: staging.folder });
+    whileChecking(portable, options.signal, ({ signal }) =>
+      writeImage(portable, format, partial, name, { ...options, signal, host, folder: staging.folder }),
+    );
   try {
     await inStep(`Export ${basename(path)}`, options, write);
     await rename(partial, path);

@@ -92,7 +92,7 @@ export function importWith(
 
 /** An image that the container engine has, or nothing. */
 export async function readFromEngine(reference: string, tools: ImportTools): Promise<PortableImage | undefined> {
-  const engine = await tools.context.drivers.get(ContainerDriver).engine(tools);
+  const engine = await tools.context.drivers.get(ContainerDriver).engine();
   const archive = join(tools.folder, randomId());
   if (!(await saveImage(engine, reference, archive, tools.signal))) return undefined;
   return (await readLayout(await LayoutReader.ofTar(archive, reference), tools)).portable;

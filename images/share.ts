@@ -17,7 +17,7 @@ import { Repository } from '../registry/remote/repository.js';
 import { KnownBlobs } from '../registry/transfer/known-blobs.js';
 import { Sender } from '../registry/transfer/sender.js';
 import { withLease } from './leases.js';
-import { readPortable, storePortable } from './portable.js';
+import { readPortable, storePortable, whileChecking } from './portable.js';
 
 export interface PushOptions extends ConnectOptions {
   /** `gilt` by default, which for a container is an ordinary image. */
@@ -60,15 +60,17 @@ export async function pushImage(
   await using staging = await createStaging(host.paths);
   await using repository = await Repository.open(host.env, reference, 'pull,push', options);
   const known = new KnownBlobs(host.paths, reference);
-  const sender = new Sender({ ...options, host, target: repository, known, folder: staging.folder });
-  const { digest } = await inStep(`Push ${formatReference(reference)}`, options, () =>
-    sendImage(sender, portable, options.as ?? 'gilt'),
+  return await inStep(`Push ${formatReference(reference)}`, options, () =>
+    whileChecking(portable, options.signal, async (check) => {
+      const sender = new Sender({ ...options, ...check, host, target: repository, known, folder: staging.folder });
+      const { digest } = await sendImage(sender, portable, options.as ?? 'gilt');
+      return {
+        digest: portable.golden.digest,
+        reference: formatReference({ ...reference, digest }),
+        transferred_bytes: sender.transferredBytes,
+      };
+    }),
   );
-  return {
-    digest: portable.golden.digest,
-    reference: formatReference({ ...reference, digest }),
-    transferred_bytes: sender.transferredBytes,
-  };
 }
 
 export function pullImage(context: Context, source: string, options: PullOptions): Promise<PullResult> {
@@ -82,7 +84,7 @@ export function pullImage(context: Context, source: string, options: PullOptions
     const { golden, details } = portable;
     const description = details.description ?? formatReference(reference);
     await context.store.setName(name, golden, { ...details, description, pulled_from: transfer.reference });
-    if (options.warm) await prepareStart(context, golden, options);
+    if (options.warm) await prepareStart(context, name, golden, options);
     return { name, ...transfer };
   });
 }

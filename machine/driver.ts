@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { readDocument, writeDocument } from '../host/documents.js';
@@ -14,6 +15,8 @@ export type Network = 'nat' | 'none';
 
 export interface MachineOptions {
   network: Network;
+  /** What it may reach beside public addresses. See host/allow-list.ts. */
+  allow?: string[];
   /** Boot a VM instead of waking it from warm state. */
   cold: boolean;
   /** Use TCG even where KVM works. */
@@ -26,6 +29,8 @@ export interface MachineOptions {
 
 export interface MachineSpec extends MachineOptions {
   digest: Digest;
+  /** Where it must run, as `Driver.location` names that. */
+  location?: string;
   files: HashedFile[];
   extras: Extras;
   /** The golden's, with the resources that the user asked for. */
@@ -42,11 +47,13 @@ export interface Driver {
   stage?(folder: string, spec: MachineSpec): Promise<void>;
   /** Saves the machine's disk and memory as a warm state's files in the new folder `target`, and returns their names. */
   snapshot?(folder: string, spec: MachineSpec, target: string, call: CallOptions): Promise<string[]>;
+  /** Fails if the files of a snapshot are not as they were saved. */
+  checkSnapshot?(snapshot: { name: string; key: string }): Promise<unknown>;
   /** For a machine that runs on in a folder that was moved. */
   followFolder?(folder: string): Promise<void>;
   attach(folder: string, settings: Settings): Promise<Machine>;
-  /** What tells its machines from those of the same driver elsewhere, such as on another engine. */
-  location?(): Promise<string>;
+  /** Where a machine would run, such as on which engine. `earlier` is where its overlay's last machine ran. */
+  location?(earlier?: string): Promise<string>;
   /** Keeps a standby from using the processor, where that can be done. */
   pause?(folder: string, settings: Settings): Promise<void>;
   /** Lets a standby go on, with the right clock. It fails for one that has died. */
@@ -55,8 +62,23 @@ export interface Driver {
   isAlive(folder: string): Promise<boolean>;
   /** Stops the machine from running any further, in a time that does not depend on what it has written. */
   halt(folder: string): Promise<void>;
+  /** Lets a halted machine go on. Absent where halting ends it. */
+  unhalt?(folder: string): Promise<void>;
+  /** When a machine that has stopped did so, where the files in its folder do not tell. */
+  stoppedAt?(folder: string): Promise<number | undefined>;
+  /** For machines whose disk has no size of its own. */
+  readonly diskMeter?: DiskMeter;
   /** Frees all that the machine holds outside its folder. It needs no help from the guest and may be repeated. */
   destroy(folder: string): Promise<void>;
+}
+
+export interface DiskMeter {
+  /** At least the bytes that a running machine has written. A figure above `suspect` is exact. */
+  written(folder: string, suspect: number): Promise<number | undefined>;
+  /** The folder of this host on whose file system they lie. */
+  home(folder: string): Promise<string | undefined>;
+  /** Ends the machine's programs, and keeps its files. */
+  stop(folder: string): Promise<void>;
 }
 
 export type DriverClass<T extends Driver = Driver> = new (host: Host, drivers: Drivers) => T;
@@ -75,12 +97,23 @@ export interface MachineRecord {
   /** A platform's `driverName`. */
   driver: string;
   id: string;
+  /** The id of the store that started it. */
+  store?: string;
   /** The warm state that it woke from, which is kept while this record is. */
   warm?: string;
 }
 
+export function hasMachine(folder: string): boolean {
+  return existsSync(join(folder, 'machine.json'));
+}
+
 export function readMachineRecord<T extends MachineRecord>(folder: string): Promise<T | undefined> {
   return readDocument<T>(join(folder, 'machine.json'), 1);
+}
+
+/** In a copy of a store, the processes and containers that a record names are those of the original. */
+export function isCopied({ paths }: Host, { store }: Pick<MachineRecord, 'store'>): boolean {
+  return store === undefined ? paths.identity.is_copy === true : store !== paths.storeId;
 }
 
 export async function writeMachineRecord<T extends MachineRecord>(folder: string, record: T): Promise<void> {

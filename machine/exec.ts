@@ -5,10 +5,12 @@ import type { OnProgress } from '../host/progress.js';
 import { formatSize, MiB } from '../host/units.js';
 
 export interface ExecOptions {
-  /** The image's user by default. The command starts in this user's home. */
+  /** The image's user by default. */
   user?: string;
+  /** The folder in which it starts. The default is the user's home, where a relative path begins too. */
+  cwd?: string;
   env?: Record<string, string>;
-  /** Kills the command and all that it started. There is no limit by default. */
+  /** Kills the command and all that it started. Waiting for the machine counts too. There is no limit by default. */
   timeoutMs?: number;
   stdin?: Readable | Uint8Array | string;
   /** Output goes here as it comes, instead of into the result. The stream is not ended. */
@@ -33,7 +35,9 @@ export interface CheckedOptions extends Omit<ExecOptions, 'stderr'> {
   killLeftovers?: boolean;
 }
 
-const MAX_TIMEOUT_MS = 2 ** 31 - 1;
+export const TIMEOUT_EXIT_CODE = 124;
+export const MAX_TIMEOUT_MS: number = 2 ** 31 - 1;
+const SMALL_OUTPUT_BYTES = MiB;
 const MAX_COLLECTED_BYTES = Math.min(512 * MiB, constants.MAX_LENGTH);
 
 export function checkCommand(
@@ -49,35 +53,45 @@ export function checkCommand(
     badName !== undefined && `${JSON.stringify(badName)} is not a name for an environment variable`,
     [argv, Object.values(env)].flat().some((text) => `${text}`.includes('\0')) &&
       'A command cannot hold a NUL character',
-    timeoutMs !== undefined &&
-      !(timeoutMs > 0 && timeoutMs <= MAX_TIMEOUT_MS) &&
-      'A timeout must be above 0 and at most 24 days',
   ].find(Boolean);
   if (problem) throw new GiltError('usage', problem);
+  checkTimeout(timeoutMs);
+}
+
+export function checkTimeout(timeoutMs: number | undefined): void {
+  if (timeoutMs !== undefined && !(timeoutMs > 0 && timeoutMs <= MAX_TIMEOUT_MS))
+    throw new GiltError('usage', 'A timeout must be above 0 and at most 24 days');
 }
 
 export class Collector extends Writable {
   readonly #chunks: Buffer[] = [];
+  /** Large output is gathered here, since joining it would double it. Pages that it does not reach take no memory. */
+  #whole: Buffer | undefined;
   readonly #maxBytes: number;
   #size = 0;
 
   constructor(maxBytes: number = MAX_COLLECTED_BYTES) {
     super();
-    this.#maxBytes = maxBytes;
+    this.#maxBytes = Math.min(maxBytes, constants.MAX_LENGTH);
   }
 
   override _write(chunk: Buffer, _encoding: BufferEncoding, done: (error?: Error) => void): void {
-    this.#size += chunk.length;
-    if (this.#size > this.#maxBytes) {
+    if (this.#size + chunk.length > this.#maxBytes) {
       const message = `The command wrote more than ${formatSize(this.#maxBytes)}`;
       done(new GiltError('too-large', message, { hint: 'Pass a stream as stdout or stderr.' }));
       return;
     }
-    this.#chunks.push(chunk);
+    if (!this.#whole && this.#size > SMALL_OUTPUT_BYTES) {
+      this.#whole = Buffer.alloc(this.#maxBytes);
+      Buffer.concat(this.#chunks.splice(0)).copy(this.#whole);
+    }
+    if (this.#whole) chunk.copy(this.#whole, this.#size);
+    else this.#chunks.push(chunk);
+    this.#size += chunk.length;
     done();
   }
 
   bytes(): Buffer {
-    return Buffer.concat(this.#chunks);
+    return this.#whole?.subarray(0, this.#size) ?? Buffer.concat(this.#chunks);
   }
 }

@@ -1,14 +1,22 @@
 import { randomInt } from 'node:crypto';
 import { type Duplex, Readable } from 'node:stream';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { GiltError } from '../host/errors.js';
 import { OutputLines } from '../host/output-lines.js';
 import { formatDuration } from '../host/units.js';
-import { within } from '../host/waiting.js';
+import { bounded, within } from '../host/waiting.js';
 import type { Settings } from '../registry/settings.js';
-import { type CheckedOptions, Collector, checkCommand, type ExecOptions, type ExecResult } from './exec.js';
+import {
+  type CheckedOptions,
+  Collector,
+  checkCommand,
+  type ExecOptions,
+  type ExecResult,
+  TIMEOUT_EXIT_CODE,
+} from './exec.js';
 import type { GuestFile } from './files/host-files.js';
 import type { TransferOptions } from './files/transfer.js';
-import type { MachineStatus, Transport } from './transport.js';
+import type { GuestCommand, MachineStatus, Transport } from './transport.js';
 import type { Verb } from './verbs.js';
 
 /** What a machine needs of its golden's settings. */
@@ -22,6 +30,8 @@ export interface GuestSystem {
   script(text: string): string[];
   /** A command for root that ends the command with this tag, and all that it started. */
   kill(tag: number): string[];
+  /** A command that runs `argv` in that folder, and fails if there is none. */
+  inFolder(folder: string, argv: string[]): string[];
   /** Throws `unsupported` for a verb that the system lacks. */
   command(verb: Verb, args: string[]): string[];
   /** The full path, with forward slashes. A relative one, or one that starts with `~`, is in the user's home. */
@@ -39,8 +49,12 @@ export interface MachineRef {
   attach(): Promise<Machine>;
 }
 
-const TIMEOUT_EXIT_CODE = 124;
-const KILL_TIMEOUT_MS = 30_000;
+/** A machine on a cluster has no folder here. */
+export type DesktopRef = Omit<MachineRef, 'folder'> & { folder?: string };
+
+type MachineExecOptions = ExecOptions & Pick<GuestCommand, 'isBackground'>;
+
+const [QUICK_KILL_TIMEOUT_MS, KILL_TIMEOUT_MS] = [10_000, 30_000];
 const LATE_START_MS = 1000;
 /** A running guest, as build steps and tasks use it on every platform. */
 export class Machine {
@@ -55,7 +69,7 @@ export class Machine {
   }
 
   /** Runs a program with no shell in between. Its failure is a result, not an error. */
-  exec(argv: string[], options: ExecOptions = {}): Promise<ExecResult> {
+  exec(argv: string[], options: MachineExecOptions = {}): Promise<ExecResult> {
     return this.#exec(argv, options, newTag());
   }
 
@@ -91,17 +105,22 @@ export class Machine {
   }
 
   /** A connection to a port on the guest's loopback, or to its screen in the VNC protocol. It needs no network. */
-  async connect(target: number | 'screen'): Promise<Duplex> {
+  async connect(target: number | 'screen', isBackground?: boolean): Promise<Duplex> {
     if (target === 'screen' && !this.settings.display) {
       throw new GiltError('unsupported', 'This image has no screen', {
         hint: 'Give its recipe a display, or include xfce.',
       });
     }
-    return this.transport.connect(target);
+    return this.transport.connect(target, isBackground);
   }
 
   requireLinux(feature: string): void {
     if (!this.system.isLinux) throw new GiltError('unsupported', `${feature} works in Linux guests only`);
+  }
+
+  /** Whether a script from guest/commands/ can stay running in it, and take input as that comes. */
+  get runsHelpers(): boolean {
+    return this.system.isLinux === true && this.settings.control === undefined;
   }
 
   status(): Promise<MachineStatus> {
@@ -112,10 +131,12 @@ export class Machine {
     return this.transport.logs();
   }
 
-  async #exec(argv: string[], options: ExecOptions, tag: number): Promise<ExecResult> {
-    const { user = this.settings.user, timeoutMs, stdin } = options;
+  async #exec(asked: string[], options: MachineExecOptions, tag: number): Promise<ExecResult> {
+    const { user = this.settings.user, timeoutMs, stdin, cwd, isBackground } = options;
     const env = { ...this.settings.env, ...options.env };
-    checkCommand(argv, user, env, timeoutMs);
+    checkCommand(asked, user, env, timeoutMs);
+    if (cwd?.includes('\0')) throw new GiltError('usage', 'A folder cannot hold a NUL character');
+    const argv = cwd === undefined ? asked : this.system.inFolder(cwd, asked);
     options.signal?.throwIfAborted();
     const collected = { stdout: new Collector(options.maxBytes), stderr: new Collector(options.maxBytes) };
     const { stdout = collected.stdout, stderr = collected.stderr } = options;
@@ -128,12 +149,23 @@ export class Machine {
     options.signal?.addEventListener('abort', onAbort);
     for (const stream of [input, stdout, stderr]) stream?.on('error', onStreamError);
     // The tree is killed while the command is still attached: its parent links are how sudo's children are found.
-    const detach = new AbortController();
+    const [detach, cancel] = [new AbortController(), new AbortController()];
     const stopped = new Promise<void>((resolve) => stop.signal.addEventListener('abort', () => resolve()));
-    const running = this.transport.run({ argv, user, env, tag, stdin: input, stdout, stderr, signal: detach.signal });
+    const signals = { signal: detach.signal, cancel: cancel.signal };
+    const running = this.transport.run({
+      argv,
+      user,
+      env,
+      tag,
+      stdin: input,
+      stdout,
+      stderr,
+      isBackground,
+      ...signals,
+    });
     try {
       const exitCode = (await Promise.race([running, stopped])) ?? TIMEOUT_EXIT_CODE;
-      if (stop.signal.aborted) await this.#kill(tag, running);
+      if (stop.signal.aborted) await this.#stop(tag, running, cancel);
       if (stop.signal.aborted && stop.signal.reason !== TIMEOUT_EXIT_CODE) throw stop.signal.reason;
       const timedOut = stop.signal.aborted;
       return {
@@ -150,14 +182,27 @@ export class Machine {
     }
   }
 
-  /** The kill has a way of its own into the guest, and may get there before the command. */
-  async #kill(tag: number, running: Promise<unknown>): Promise<void> {
-    await this.#killTree(tag);
-    const ended = running.catch(() => {});
-    await within({ what: 'the command to end', timeoutMs: LATE_START_MS }, ended).catch(() => this.#killTree(tag));
+  async #stop(tag: number, running: Promise<unknown>, cancel: AbortController): Promise<void> {
+    cancel.abort();
+    const wasQueued = running.then(
+      () => false,
+      (error) => error === cancel.signal.reason,
+    );
+    if (await Promise.race([wasQueued, nextTurn(false)])) return;
+    // gilt's own agent and the engines answer at once, or not at all.
+    const deadline = {
+      what: 'the command to end',
+      timeoutMs: this.settings.control ? KILL_TIMEOUT_MS : QUICK_KILL_TIMEOUT_MS,
+    };
+    await bounded(deadline, async (signal) => {
+      await this.#killTree(tag, signal);
+      // The kill has a way of its own into the guest, and may get there before the command.
+      await within({ ...deadline, timeoutMs: LATE_START_MS }, wasQueued).catch(() => this.#killTree(tag, signal));
+    });
   }
 
-  async #killTree(tag: number): Promise<void> {
+  async #killTree(tag: number, signal = AbortSignal.timeout(KILL_TIMEOUT_MS)): Promise<void> {
+    if (signal.aborted) return;
     const ignored = new OutputLines();
     const killing = this.transport.run({
       argv: this.system.kill(tag),
@@ -167,10 +212,10 @@ export class Machine {
       stdin: undefined,
       stdout: ignored,
       stderr: ignored,
-      signal: AbortSignal.timeout(KILL_TIMEOUT_MS),
+      signal,
     });
     // A guest too wrecked to run this must not hide why the command was stopped.
-    await killing.catch(() => {});
+    await within({ what: 'the kill', timeoutMs: KILL_TIMEOUT_MS, signal }, killing).catch(() => {});
   }
 }
 

@@ -18,6 +18,10 @@ export interface GuestCommand {
   stderr: Writable;
   /** Stops the wait and the output. Killing the processes is the caller's business. */
   signal: AbortSignal;
+  /** Keeps a command from starting that has not been sent to the guest yet. The run then fails with its reason. */
+  cancel?: AbortSignal;
+  /** It does not keep this process from exiting. */
+  isBackground?: boolean;
 }
 
 export type Point = [x: number, y: number];
@@ -26,6 +30,8 @@ export type Point = [x: number, y: number];
 export interface ScreenQuirks {
   /** Its server answers only requests for the whole picture, one at a time. */
   sendsWholeFrames?: boolean;
+  /** A button is a finger, and a pause in a drag changes its meaning. */
+  isTouch?: boolean;
   /** The key symbols for a shortcut, where they are not X11's usual ones. */
   chordFor?(names: string[]): number[];
   /** Set where no program may type. Text is then typed key by key, and what has no key is pasted with these. */
@@ -39,7 +45,10 @@ export interface Transport {
   readonly screen?: ScreenQuirks;
   /** Resolves to the exit code once all output is written. */
   run(command: GuestCommand): Promise<number>;
-  connect(target: number | 'screen'): Promise<Duplex>;
+  /** A background connection to the screen does not keep this process from exiting. */
+  connect(target: number | 'screen', isBackground?: boolean): Promise<Duplex>;
+  /** The time that a VM's processors have run or waited to run, where this computer can see that. */
+  busyMs?(): Promise<number>;
   status(): Promise<MachineStatus>;
   logs(): Promise<string>;
 }
@@ -65,4 +74,9 @@ export function guestScript(name: string): string {
 /** A command that runs `script`. The arguments reach it as `$1`, `$2` and so on, never as shell syntax. */
 export function shell(script: string, ...args: string[]): string[] {
   return ['/bin/sh', '-ec', script, 'sh', ...args];
+}
+
+export function inPosixFolder(folder: string, argv: string[]): string[] {
+  const path = folder.startsWith('/') ? folder : `./${folder.replace(/^~(\/|$)/, '')}`;
+  return ['/bin/sh', '-c', 'cd "$1" || exit 126; unset OLDPWD; shift; exec "$@"', 'sh', path, ...argv];
 }

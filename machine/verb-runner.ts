@@ -6,6 +6,10 @@ import type { Machine } from './machine.js';
 import type { Verb } from './verbs.js';
 
 export const MAX_VERB_BYTES: number = 64 * MiB;
+/** Answers are taken apart in one go, while every other client of the service waits. */
+const MAX_ANSWER_BYTES = 2 * MiB;
+/** These may run long, and their output is passed on as it is. Other verbs would leave a file or a text half done if they were ended. */
+const BULKY: Verb[] = ['run', 'read', 'get-clipboard'];
 const TIMEOUT_MS = 300_000;
 
 type Argument = string | number;
@@ -13,10 +17,13 @@ type Argument = string | number;
 /** Runs verbs in one machine, which it attaches to on first use. */
 export class VerbRunner {
   readonly #attach: () => Promise<Machine>;
+  readonly #abandoned: AbortSignal | undefined;
   #machine: Promise<Machine> | undefined;
 
-  constructor(attach: () => Promise<Machine>) {
+  /** `abandoned` says that nobody waits for the result any more. */
+  constructor(attach: () => Promise<Machine>, abandoned?: AbortSignal) {
     this.#attach = attach;
+    this.#abandoned = abandoned;
   }
 
   machine(): Promise<Machine> {
@@ -26,12 +33,16 @@ export class VerbRunner {
 
   async exec(verb: Verb, args: Argument[], options?: ExecOptions): Promise<ExecResult> {
     const machine = await this.machine();
-    const limits = { maxBytes: MAX_VERB_BYTES, timeoutMs: TIMEOUT_MS };
+    const limits = {
+      maxBytes: BULKY.includes(verb) ? MAX_VERB_BYTES : MAX_ANSWER_BYTES,
+      timeoutMs: TIMEOUT_MS,
+      signal: BULKY.includes(verb) ? this.#abandoned : undefined,
+    };
     return machine.exec(machine.system.command(verb, args.map(String)), { ...limits, ...options });
   }
 
   /** The output of a verb that must succeed. */
-  async read(verb: Verb, args: Argument[] = [], stdin?: Buffer | string): Promise<Buffer> {
+  async read(verb: Verb, args: Argument[] = [], stdin?: ExecOptions['stdin']): Promise<Buffer> {
     return outputOf(await this.exec(verb, args, { stdin }));
   }
 
@@ -47,5 +58,8 @@ export class VerbRunner {
 export function outputOf({ exitCode, timedOut, stdout, stderr }: ExecResult): Buffer {
   if (exitCode === 0) return stdout;
   const how = timedOut ? `timed out after ${formatDuration(TIMEOUT_MS)}` : `exited with code ${exitCode}`;
-  throw new GiltError('guest-failed', lastLines(`${stderr}`).trim() || `The guest's program ${how}`);
+  throw new GiltError(
+    'guest-failed',
+    lastLines(`${stderr.subarray(-MAX_ANSWER_BYTES)}`).trim() || `The guest's program ${how}`,
+  );
 }

@@ -1,5 +1,6 @@
-import { readdir, rename, rm, stat } from 'node:fs/promises';
+import { open, readdir, rename, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { crc32 } from 'node:zlib';
 import { readDocument, writeDocument } from '../host/documents.js';
 import { GiltError } from '../host/errors.js';
 import { ifExists, randomId, syncFile } from '../host/files.js';
@@ -9,7 +10,9 @@ import type { Paths } from '../host/paths.js';
 import type { CallOptions } from '../host/progress.js';
 import { inStep } from '../host/progress.js';
 import { createStaging } from '../host/staging.js';
+import { MiB } from '../host/units.js';
 import type { Digest } from '../registry/digest.js';
+import type { MachineSpec } from './driver.js';
 import type { Machine } from './machine.js';
 
 const RECORD = 'warm.json';
@@ -19,22 +22,41 @@ export interface WarmState {
   folder: string;
 }
 
+export interface SnapshotRef {
+  name: string;
+  key: string;
+}
+
 interface WarmRecord {
   version: 1;
-  golden: Digest;
+  golden?: Digest;
   fingerprint: string;
+  /** Each file's CRC-32. Not every record of this version has it. */
+  checksum?: string;
 }
 
 /** A sound warm state for `key`. Damaged ones are retired on the way. */
 export async function findWarmState(paths: Paths, key: string, files: string[]): Promise<WarmState | undefined> {
-  const root = paths.dataFolder('warm');
-  for (const id of (await readdir(root)).filter((name) => name.startsWith(`${key}-`))) {
-    const state = { id, folder: join(root, id) };
-    const [record, found] = await Promise.all([readRecord(state.folder), fingerprint(state.folder, files)]);
-    if (record?.fingerprint === found) return state;
+  for (const state of await statesOf(paths, key)) {
+    if (await isSound(state.folder, files, { trustsUnknown: false })) return state;
     await retireWarmState(state);
   }
   return undefined;
+}
+
+/** Unlike other warm states, a snapshot cannot be made again, so nothing of it is ever given up here. */
+export async function openSnapshot(paths: Paths, { name, key }: SnapshotRef, files: string[]): Promise<WarmState> {
+  const [state] = await statesOf(paths, key);
+  if (state && (await isSound(state.folder, files, { trustsUnknown: true }))) return state;
+  const problem = state ? `in ${state.folder} are not as they were saved` : 'are gone';
+  throw new GiltError('bad-store', `The files of the snapshot "${name}" ${problem}`, {
+    hint: `Restore them from a backup, or give the snapshot up with: gilt snapshot delete ${name}`,
+  });
+}
+
+/** Part of a warm state's key: what `warm` commands fetched is only for machines that may reach the same. */
+export function warmedWith({ allow, settings }: Pick<MachineSpec, 'allow' | 'settings'>): string[] {
+  return settings.warm.length > 0 ? (allow ?? []) : [];
 }
 
 /** The warm state for `key`. If there is none, one process has `save` write its files into a new folder. */
@@ -82,8 +104,11 @@ export async function publishWarmState(
   staged: string,
   files: string[],
 ): Promise<WarmState> {
-  for (const name of files) await syncFile(join(staged, name));
-  const record: WarmRecord = { version: 1, golden, fingerprint: await fingerprint(staged, files) };
+  const [checksum] = await Promise.all([
+    checksumOf(staged, files),
+    ...files.map((name) => syncFile(join(staged, name))),
+  ]);
+  const record: WarmRecord = { version: 1, golden, fingerprint: await fingerprint(staged, files), checksum };
   await writeDocument(join(staged, RECORD), record);
   const id = `${key}-${randomId()}`;
   const folder = join(paths.dataFolder('warm'), id);
@@ -107,9 +132,53 @@ export async function listWarmStates(paths: Paths): Promise<(WarmState & { golde
   return mapParallel(await readdir(root), 16, describe);
 }
 
-/** A warm state is only a cache, so one that cannot be read counts as damaged. */
+async function statesOf(paths: Paths, key: string): Promise<WarmState[]> {
+  const root = paths.dataFolder('warm');
+  return (await readdir(root)).filter((id) => id.startsWith(`${key}-`)).map((id) => ({ id, folder: join(root, id) }));
+}
+
+/**
+ * A copy, a link or a chmod changes the fingerprint, so the content decides. With `trustsUnknown`, files that have no
+ * checksum are taken as they are if they have their sizes.
+ */
+async function isSound(
+  folder: string,
+  files: string[],
+  { trustsUnknown }: { trustsUnknown: boolean },
+): Promise<boolean> {
+  const [record, found] = await Promise.all([readRecord(folder), fingerprint(folder, files)]);
+  if (record?.fingerprint === found) return true;
+  const sizesIn = (text: string): string => text.replace(/@\S+/g, '');
+  if (record && sizesIn(record.fingerprint) !== sizesIn(found)) return false;
+  const checksum = record?.checksum || trustsUnknown ? await ifExists(checksumOf(folder, files)) : undefined;
+  if (!checksum || checksum !== (record?.checksum ?? checksum)) return false;
+  const renewed: WarmRecord = { ...record, version: 1, fingerprint: found, checksum };
+  // Without this the next start only reads the files again.
+  await writeDocument(join(folder, RECORD), renewed).catch(() => {});
+  return true;
+}
+
+async function checksumOf(folder: string, names: string[]): Promise<string> {
+  const sums: number[] = [];
+  const buffer = Buffer.allocUnsafe(4 * MiB);
+  for (const name of names) {
+    const file = await open(join(folder, name));
+    try {
+      let sum = 0;
+      for (let count = 1; count > 0; ) {
+        count = (await file.read(buffer, 0, buffer.length)).bytesRead;
+        sum = crc32(buffer.subarray(0, count), sum);
+      }
+      sums.push(sum);
+    } finally {
+      await file.close();
+    }
+  }
+  return sums.join(' ');
+}
+
 function readRecord(folder: string): Promise<WarmRecord | undefined> {
-  return readDocument<WarmRecord>(join(folder, RECORD), 1).catch(() => undefined);
+  return readDocument<WarmRecord>(join(folder, RECORD), 1, ['fingerprint']).catch(() => undefined);
 }
 
 /** Hashing the memory would take longer than a reset. Every write moves a file's change time, and nobody can set it. */

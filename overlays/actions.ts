@@ -1,6 +1,8 @@
-import { appendFile } from 'node:fs/promises';
+import { appendFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { MAX_RECORD_BYTES } from '../host/capped-logs.js';
 import { messageOf } from '../host/errors.js';
+import { ifExists } from '../host/files.js';
 
 /** In a machine's folder, so that it begins anew at each reset. */
 export const ACTIONS_FILE = 'actions.jsonl';
@@ -9,7 +11,7 @@ const MAX_TEXT = 2000;
 const MAX_ITEMS = 100;
 
 export interface Action {
-  /** A command of the computer-server protocol, or one of OSWorld's routes. */
+  /** A command of the computer-server protocol, a route of the gateway, or a call of the library. */
   action: string;
   params?: unknown;
   error?: string;
@@ -39,5 +41,11 @@ async function logAction(machineFolder: string, startedAt: Date, action: Action)
     return Array.isArray(value) && value.length > MAX_ITEMS ? [...value.slice(0, MAX_ITEMS), '…'] : value;
   });
   // The action is done, and must not fail because a reset has taken the folder.
-  await appendFile(join(machineFolder, ACTIONS_FILE), `${line}\n`).catch(() => {});
+  await append(join(machineFolder, ACTIONS_FILE), `${line}\n`).catch(() => {});
+}
+
+async function append(file: string, line: string): Promise<void> {
+  const room = MAX_RECORD_BYTES - ((await ifExists(stat(file)))?.size ?? 0);
+  const last = `${JSON.stringify({ action: 'gilt', error: 'This log is full, so later actions are left out' })}\n`;
+  if (room > 0) await appendFile(file, Buffer.byteLength(line) < room ? line : line + last);
 }

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { unless } from '../host/errors.js';
+import { randomId } from '../host/files.js';
 import type { Paths } from '../host/paths.js';
 import { moveToTrash, trashAbandonedStaging } from '../host/staging.js';
 import { readMachineRecord } from '../machine/driver.js';
@@ -31,10 +32,11 @@ export interface Assumptions {
 /** Deletes what killed processes left, and the blobs and warm states that nothing uses. */
 export async function freeUnused(context: Context): Promise<void> {
   const { paths } = context.host;
-  await trashAbandonedStaging(paths);
+  const owner = randomId();
+  await trashAbandonedStaging(paths, (folder) => moveToTrash(paths, folder, owner));
   await sweepPartialFiles(paths);
   await collectGarbage(context);
-  await emptyTrash(paths, context.drivers);
+  await emptyTrash(paths, context.drivers, { owner });
 }
 
 /** Moves the blobs and warm states that nothing uses to the trash. */

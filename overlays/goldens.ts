@@ -42,17 +42,19 @@ export interface Blueprint {
 export async function blueprintOf(
   { store, drivers }: Context,
   golden: Golden,
-  choices: Pick<OverlayRecord, 'options' | 'resources'>,
+  choices: Pick<OverlayRecord, 'options' | 'resources' | 'location'>,
 ): Promise<Blueprint> {
   store.checkWhole(golden);
+  const driver = await drivers.forPlatform(golden.platform);
   const spec = {
     ...choices.options,
     digest: golden.digest,
+    location: await driver.location?.(choices.location),
     files: store.filesOf(golden),
     extras: store.extrasOf(golden),
     settings: { ...golden.settings, resources: choices.resources },
   };
-  return { golden, spec, driver: await drivers.forPlatform(golden.platform) };
+  return { golden, spec, driver };
 }
 
 /** The machine that the record names, whatever state it is in. */

@@ -1,10 +1,11 @@
 import { unless } from '../host/errors.js';
+import type { CallOptions } from '../host/progress.js';
 import type { Context } from './context.js';
 import { removeOverlay } from './discard.js';
 import { LocalOverlay } from './local-overlay.js';
 import type { NameAt, Origin, OverlayManager } from './manager.js';
 import { startOverlays } from './start.js';
-import { describeForList } from './status.js';
+import { describeOverlay, isOnFirstStart } from './status.js';
 import type { OverlayInfo, StartOptions } from './types.js';
 
 /** The overlays on this computer. Looking at them also starts the service, should that have been killed. */
@@ -16,20 +17,22 @@ export class LocalManager implements OverlayManager {
   }
 
   async startAll(origin: Origin, count: number, nameAt: NameAt, options: StartOptions): Promise<LocalOverlay[]> {
-    const ids = await startOverlays(this.#context, origin, count, nameAt, options);
-    return ids.map((id) => new LocalOverlay(this.#context, id));
+    const records = await startOverlays(this.#context, origin, count, nameAt, options);
+    return records.map(({ id, instance }) => new LocalOverlay(this.#context, id, instance));
   }
 
   async get(id: string): Promise<LocalOverlay> {
-    await this.#context.records.read(id);
+    const { instance } = await this.#context.records.read(id);
     await this.#context.service.ensureRunning();
-    return new LocalOverlay(this.#context, id);
+    return new LocalOverlay(this.#context, id, instance);
   }
 
-  async list(): Promise<OverlayInfo[]> {
-    const ids = await this.#context.records.ids();
-    if (ids.length > 0) await this.#context.service.ensureRunning();
-    return (await Promise.all(ids.map((id) => describeForList(this.#context, id)))).flatMap((info) => info ?? []);
+  async list(call?: CallOptions): Promise<OverlayInfo[]> {
+    const records = await this.#context.records.all(call);
+    if (records.length > 0) await this.#context.service.ensureRunning();
+    return Promise.all(
+      records.filter((record) => !isOnFirstStart(record)).map((record) => describeOverlay(this.#context, record)),
+    );
   }
 
   remove(id: string): Promise<void> {

@@ -1,9 +1,11 @@
 import { copyFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { diskFull, isDiskFull } from '../host/disk-space.js';
-import { GiltError, hasCode } from '../host/errors.js';
+import { GiltError, hasCode, unless } from '../host/errors.js';
 import type { CallOptions } from '../host/progress.js';
+import { bounded } from '../host/waiting.js';
 import type { ExecOptions, ExecResult } from '../machine/exec.js';
+import { checkTimeout, MAX_TIMEOUT_MS, TIMEOUT_EXIT_CODE } from '../machine/exec.js';
 import type { Machine, MachineRef } from '../machine/machine.js';
 import { ACTIONS_FILE } from './actions.js';
 import type { Context } from './context.js';
@@ -20,35 +22,47 @@ import type { OverlayInfo, ServeOptions } from './types.js';
 export class LocalOverlay implements ManagedOverlay {
   readonly id: string;
   readonly #context: Context;
+  readonly #instance: string | undefined;
 
-  constructor(context: Context, id: string) {
+  /** With `instance`, it never stands for a later overlay that gets the same id. */
+  constructor(context: Context, id: string, instance?: string) {
+    this.#instance = instance;
     this.id = id;
     this.#context = context;
   }
 
   async info(): Promise<OverlayInfo> {
-    return describeOverlay(this.#context, await this.#context.records.read(this.id));
+    return describeOverlay(this.#context, await this.#read());
   }
 
   /** Waits for a reset that is under way. */
-  async current(): Promise<MachineRef> {
-    const record = await this.#context.records.whenReady(this.id);
+  async current(signal?: AbortSignal): Promise<MachineRef> {
+    const record = await this.#context.records.whenReady(this.id, this.#instance, signal);
     const folder = this.#context.records.machineFolder(record);
     return { id: record.machine, folder, attach: () => attach(this.#context, record) };
   }
 
-  async machine(): Promise<Machine> {
-    return (await this.current()).attach();
+  async machine(signal?: AbortSignal): Promise<Machine> {
+    return (await this.current(signal)).attach();
   }
 
   async lastMachine(): Promise<Machine> {
-    return attach(this.#context, await this.#context.records.read(this.id));
+    return attach(this.#context, await this.#read());
   }
 
   /** A guest takes a full disk below it for a broken one, so a failure is checked for that. */
-  async exec(argv: string[], options?: ExecOptions): Promise<ExecResult> {
-    const { paths } = this.#context.host;
-    const result = await (await this.machine()).exec(argv, options).catch((error) => {
+  async exec(argv: string[], options: ExecOptions = {}): Promise<ExecResult> {
+    const [{ paths }, { timeoutMs, signal }, started] = [this.#context.host, options, performance.now()];
+    checkTimeout(timeoutMs);
+    const wait = { what: 'the machine', timeoutMs: timeoutMs ?? MAX_TIMEOUT_MS, signal };
+    const machine = await unless(
+      bounded(wait, (stop) => this.machine(stop)),
+      ...(timeoutMs ? ['timeout'] : []),
+    );
+    const left = timeoutMs && timeoutMs - (performance.now() - started);
+    if (!machine || (left !== undefined && left <= 0))
+      return { exitCode: TIMEOUT_EXIT_CODE, timedOut: true, stdout: Buffer.alloc(0), stderr: Buffer.alloc(0) };
+    const result = await machine.exec(argv, { ...options, timeoutMs: left }).catch((error) => {
       throw hasCode(error, 'machine-died', 'engine') && isDiskFull(paths) ? diskFull(paths, error) : error;
     });
     if (result.exitCode === 0 || !isDiskFull(paths)) return result;
@@ -57,7 +71,7 @@ export class LocalOverlay implements ManagedOverlay {
 
   async copyActions(file: string): Promise<void> {
     const { records } = this.#context;
-    await copyFile(join(records.machineFolder(await records.read(this.id)), ACTIONS_FILE), file);
+    await copyFile(join(records.machineFolder(await this.#read()), ACTIONS_FILE), file);
   }
 
   async reset(call: CallOptions): Promise<OverlayInfo> {
@@ -72,7 +86,7 @@ export class LocalOverlay implements ManagedOverlay {
   async open(options: ServeOptions): Promise<OverlayInfo> {
     const { records, service } = this.#context;
     using _lock = await records.lock(this.id);
-    const old = checkReady(await records.read(this.id));
+    const old = checkReady(await this.#read());
     const { settings } = await findGolden(this.#context, old.digest);
     const wanted = { ...old, gateway: gatewayFor(settings, options, old.gateway) };
     await records.write(wanted);
@@ -87,7 +101,7 @@ export class LocalOverlay implements ManagedOverlay {
   }
 
   async renew(ttlMs?: number): Promise<OverlayInfo> {
-    await this.#context.records.change(this.id, (record) => {
+    await this.#context.records.change(this.id, this.#instance, (record) => {
       const ttl = ttlMs ?? record.ttl_ms;
       if (ttl !== undefined) return expiryAfter(checkTtl(ttl));
       throw new GiltError('usage', `The overlay ${this.id} does not expire`, { hint: 'Give it a time to live.' });
@@ -96,18 +110,23 @@ export class LocalOverlay implements ManagedOverlay {
   }
 
   disown(): Promise<void> {
-    return this.#context.records.change(this.id, () => ({ owner: undefined }));
+    return this.#context.records.change(this.id, this.#instance, () => ({ owner: undefined }));
   }
 
   remove(): Promise<void> {
-    return removeOverlay(this.#context, this.id);
+    return removeOverlay(this.#context, this.id, this.#instance);
+  }
+
+  #read(): Promise<OverlayRecord> {
+    return this.#context.records.read(this.id, this.#instance);
   }
 
   async #hold(signal: AbortSignal | undefined, check: (record: OverlayRecord) => OverlayRecord): Promise<HeldOverlay> {
     const { records } = this.#context;
+    await this.#read();
     const lock = await records.lockForLong(this.id, signal);
     try {
-      const record = check(await records.read(this.id));
+      const record = check(await this.#read());
       const blueprint = await blueprintOf(this.#context, await findGolden(this.#context, record.digest), record);
       return { ...blueprint, record, folder: records.machineFolder(record), ...lock };
     } catch (error) {

@@ -1,6 +1,6 @@
 import type { CallOptions } from '../host/progress.js';
 import type { ExecOptions, ExecResult } from '../machine/exec.js';
-import type { Machine } from '../machine/machine.js';
+import type { DesktopRef, Machine } from '../machine/machine.js';
 import type { Blueprint } from './goldens.js';
 import type { OverlayRecord } from './records.js';
 import type { OverlayInfo, ServeOptions, StartOptions } from './types.js';
@@ -16,7 +16,7 @@ export interface OverlayManager {
   /** All start, or none is left. */
   startAll(origin: Origin, count: number, nameAt: NameAt, options: StartOptions): Promise<ManagedOverlay[]>;
   get(id: string): Promise<ManagedOverlay>;
-  list(): Promise<OverlayInfo[]>;
+  list(call?: CallOptions): Promise<OverlayInfo[]>;
   remove(id: string): Promise<void>;
   /** Returns the ids that it removed. */
   removeAll(): Promise<string[]>;
@@ -27,7 +27,8 @@ export interface ManagedOverlay {
   readonly id: string;
   info(): Promise<OverlayInfo>;
   /** Waits for a reset that is under way. */
-  machine(): Promise<Machine>;
+  machine(signal?: AbortSignal): Promise<Machine>;
+  current(signal?: AbortSignal): Promise<DesktopRef>;
   /** For evidence: the machine that it has now, even after a failed start or reset. */
   lastMachine(): Promise<Machine>;
   exec(argv: string[], options?: ExecOptions): Promise<ExecResult>;

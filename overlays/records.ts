@@ -1,13 +1,16 @@
+import { existsSync } from 'node:fs';
 import { mkdir, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { DamagedError, readDocument, writeDocument } from '../host/documents.js';
+import { DamagedError, damaged, orNamed, readDocument, writeDocument } from '../host/documents.js';
 import { GiltError } from '../host/errors.js';
 import { ifExists, randomId } from '../host/files.js';
 import { lock, tryLock } from '../host/locks.js';
 import { checkName, NAME_PATTERN } from '../host/names.js';
 import type { Paths } from '../host/paths.js';
 import { isRunning, type ProcessIdentity } from '../host/processes.js';
+import type { CallOptions } from '../host/progress.js';
 import type { MachineOptions } from '../machine/driver.js';
+import { hasMachine } from '../machine/driver.js';
 import type { Digest } from '../registry/digest.js';
 import type { PlatformName, Resources } from '../registry/settings.js';
 import type { GatewayRecord } from './addresses.js';
@@ -27,6 +30,10 @@ export interface OverlayRecord {
   /** The name that a commit moves unless told otherwise. */
   commit_to?: string;
   gateway?: GatewayRecord;
+  /** Other accounts of this host may use its forwarded ports. */
+  any_user?: boolean;
+  /** Where its machines run, such as on which engine. */
+  location?: string;
   options: MachineOptions;
   resources: Resources;
   /** Guest port to host port, which is 0 until the service has bound one. */
@@ -47,6 +54,19 @@ export interface OverlayRecord {
 export type Lineage = Pick<OverlayRecord, 'image' | 'digest' | 'platform' | 'options' | 'resources'>;
 
 const RECORD = 'overlay.json';
+const REQUIRED = [
+  'id',
+  'instance',
+  'image',
+  'digest',
+  'platform',
+  'created_at',
+  'options',
+  'resources',
+  'ports',
+  'machine',
+  'phase',
+] as const;
 
 /** The overlays of a store, as they lie on disk. Nothing else reads or writes their records. */
 export class OverlayRecords {
@@ -74,25 +94,36 @@ export class OverlayRecords {
     return (await readdir(this.#paths.dataFolder('overlays'))).filter((id) => NAME_PATTERN.test(id)).sort();
   }
 
-  find(id: string): Promise<OverlayRecord | undefined> {
-    return readDocument<OverlayRecord>(join(this.folder(id), RECORD), 1).catch((error) => {
+  async find(id: string): Promise<OverlayRecord | undefined> {
+    const file = join(this.folder(id), RECORD);
+    const read = (): Promise<OverlayRecord | undefined> => readDocument<OverlayRecord>(file, 1, [...REQUIRED]);
+    try {
+      const record = await read();
+      if (record || !(await this.machineFolders(id)).some(hasMachine)) return record;
+      // An overlay with this id may have started between the two looks.
+      return (
+        (await read()) ??
+        (existsSync(this.folder(id)) ? await Promise.reject(damaged(file, 'it is missing')) : undefined)
+      );
+    } catch (error) {
       if (!(error instanceof DamagedError)) throw error;
       throw new DamagedError(error.message, `To give the overlay up, run: gilt overlay remove ${id}`);
-    });
+    }
   }
 
-  async read(id: string): Promise<OverlayRecord> {
+  /** With `instance`, a later overlay that has the same id counts as none. */
+  async read(id: string, instance?: string): Promise<OverlayRecord> {
     const record = await this.find(id);
-    if (record) return record;
+    if (record && (instance ?? record.instance) === record.instance) return record;
     throw noSuchOverlay(id);
   }
 
   /** Its record, after any start or reset that is under way. */
-  async whenReady(id: string): Promise<OverlayRecord> {
-    const record = await this.read(id);
+  async whenReady(id: string, instance?: string, signal?: AbortSignal): Promise<OverlayRecord> {
+    const record = await this.read(id, instance);
     if (record.phase === 'ready') return record;
-    using _lock = await this.lock(id);
-    return checkReady(await this.read(id));
+    using _lock = await this.lock(id, signal);
+    return checkReady(await this.read(id, record.instance));
   }
 
   async checkFree(id: string): Promise<void> {
@@ -102,8 +133,9 @@ export class OverlayRecords {
     });
   }
 
-  async all(): Promise<OverlayRecord[]> {
-    const records = await Promise.all((await this.ids()).map((id) => this.find(id)));
+  /** Those that can be read. The caller is told of the others. */
+  async all(call: CallOptions = {}): Promise<OverlayRecord[]> {
+    const records = await Promise.all((await this.ids()).map((id) => orNamed(this.find(id), call)));
     return records.filter((record) => record !== undefined);
   }
 
@@ -117,9 +149,13 @@ export class OverlayRecords {
     return record;
   }
 
-  async change(id: string, changes: (record: OverlayRecord) => Partial<OverlayRecord>): Promise<void> {
+  async change(
+    id: string,
+    instance: string | undefined,
+    changes: (record: OverlayRecord) => Partial<OverlayRecord>,
+  ): Promise<void> {
     using _lock = await this.lock(id);
-    const record = await this.read(id);
+    const record = await this.read(id, instance);
     await this.write({ ...record, ...changes(record) });
   }
 

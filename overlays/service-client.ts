@@ -12,6 +12,7 @@ import { tryConnect } from '../host/sockets.js';
 import { poll } from '../host/waiting.js';
 import type { OverlayRecord } from './records.js';
 import { hasListeners } from './records.js';
+import { BACKGROUND_FLAG, endOlderService } from './service-record.js';
 
 export type BoundPorts = Pick<OverlayRecord, 'ports' | 'gateway'>;
 export type ServiceReply = BoundPorts | { error: { code: ErrorCode; message: string; hint?: string } };
@@ -28,6 +29,7 @@ export function serviceSocket(paths: Paths): string {
 export class ServiceClient {
   readonly #host: Host;
   #spawnedAt = -Infinity;
+  #hasCompared = false;
 
   constructor(host: Host) {
     this.#host = host;
@@ -38,7 +40,8 @@ export class ServiceClient {
     const { env, paths } = this.#host;
     const socket = await tryConnect(serviceSocket(paths));
     socket?.destroy();
-    if (socket || performance.now() - this.#spawnedAt < RESPAWN_MS) return socket !== undefined;
+    if (socket) return this.#replaceOlder();
+    if (performance.now() - this.#spawnedAt < RESPAWN_MS) return false;
     this.#spawnedAt = performance.now();
     const folders = {
       XDG_DATA_HOME: dirname(paths.data),
@@ -46,7 +49,7 @@ export class ServiceClient {
       XDG_STATE_HOME: dirname(paths.state),
     };
     // This process's NODE_OPTIONS may name a debugger port or a loader that the service cannot use.
-    startDetached(process.execPath, [CLI_FILE, 'serve', '--exit-when-idle'], {
+    startDetached(process.execPath, [CLI_FILE, 'serve', BACKGROUND_FLAG], {
       env: { ...env, ...folders, NODE_OPTIONS: '' },
       logFile: this.#logFile(),
     });
@@ -69,6 +72,16 @@ export class ServiceClient {
     });
     if ('error' in reply) throw new GiltError(reply.error.code, reply.error.message, { hint: reply.error.hint });
     return reply;
+  }
+
+  /** Only once, so that two installs in use at the same time do not keep replacing each other's service. */
+  async #replaceOlder(): Promise<boolean> {
+    const isFirst = !this.#hasCompared;
+    this.#hasCompared = true;
+    if (!isFirst || !(await endOlderService(this.#host.paths))) return true;
+    // The caller may be about to use an overlay's ports, which were open a moment ago.
+    await poll({ what: "gilt's background service", timeoutMs: TIMEOUT_MS }, () => this.ensureRunning());
+    return true;
   }
 
   async #post(path: string): Promise<ServiceReply> {

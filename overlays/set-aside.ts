@@ -21,6 +21,7 @@ export async function setAside(
     ...lineageOf(old),
     ...(old.ttl_ms && expiryAfter(old.ttl_ms)),
     machine: old.machine,
+    location: old.location,
     ports: Object.fromEntries(Object.keys(old.ports).map((port) => [port, 0])),
     phase: 'ready',
   });

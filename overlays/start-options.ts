@@ -6,6 +6,7 @@ import { formatSize } from '../host/units.js';
 import type { MachineOptions } from '../machine/driver.js';
 import { RESOURCE_LIMITS, type Resources, type Settings } from '../registry/settings.js';
 import type { GatewayRecord } from './addresses.js';
+import { allowOf } from './allow.js';
 import type { OverlayRecord } from './records.js';
 import type { SnapshotRecord } from './snapshots/records.js';
 import type { ServeOptions, StartOptions } from './types.js';
@@ -16,7 +17,12 @@ export const MAX_TTL_MS: number = 365 * 86_400_000;
 export type Choices = Pick<OverlayRecord, 'options' | 'resources' | 'ports'>;
 
 /** Checks what the caller asked for, and fills in the golden's defaults. */
-export function resolveStartOptions(settings: Settings, asked: StartOptions, count: number): Choices {
+export function resolveStartOptions(
+  settings: Settings,
+  asked: StartOptions,
+  count: number,
+  granted?: string[],
+): Choices {
   const { network = 'nat', cold = false, emulate = false, gpus, ttlMs, ports: requests = [] } = asked;
   demand(isWithin(count, 1, MAX_COUNT), `The count must be a whole number from 1 to ${MAX_COUNT}, not ${count}`);
   demand(network === 'nat' || network === 'none', `The network must be nat or none, not ${network}`);
@@ -35,7 +41,7 @@ export function resolveStartOptions(settings: Settings, asked: StartOptions, cou
     demand(!ports[guest] || ports[guest] === host, `The guest port ${guest} is given two host ports`);
     ports[guest] = host ?? 0;
   }
-  const options: MachineOptions = { network, cold, emulate, gpus };
+  const options: MachineOptions = { network, allow: allowOf(asked, granted), cold, emulate, gpus };
   return { options, resources: withResources(settings.resources, { memory: asked.memory, cpus: asked.cpus }), ports };
 }
 
@@ -54,7 +60,8 @@ export function resolveForkOptions(
       `A fork has its snapshot's machine, so "${choice}" cannot change`,
     );
   const { ports } = resolveStartOptions({ ...settings, ports: guest_ports }, asked, count);
-  return { options: { ...options, snapshot: { name, key } }, resources, ports };
+  const allow = allowOf({ ...options, allow: asked.allow }, options.allow);
+  return { options: { ...options, allow, snapshot: { name, key } }, resources, ports };
 }
 
 /** The gateway that was asked for. Where the caller is silent, an `earlier` one stays as it is. */
@@ -67,6 +74,7 @@ export function gatewayFor({ display }: Settings, asked: ServeOptions, earlier?:
   return {
     host,
     allowed_hosts: asked.allowedHosts ?? earlier?.allowed_hosts ?? [],
+    any_user: asked.anyUser ?? (auth ? undefined : earlier?.any_user),
     token: auth ? (earlier?.token ?? randomToken()) : undefined,
     ports: { api: apiPort ?? earlier?.ports.api ?? 0, vnc: display && (vncPort ?? earlier?.ports.vnc ?? 0) },
   };
@@ -83,7 +91,7 @@ export function withResources<T extends Partial<Resources>>(base: T, changes: Pa
   for (const [name, value] of Object.entries(changes) as [keyof Resources, number | undefined][]) {
     if (value === undefined) continue;
     const { min, max } = RESOURCE_LIMITS[name];
-    const show = name === 'cpus' ? String : formatSize;
+    const show = name === 'cpus' || name === 'processes' ? String : formatSize;
     demand(isWithin(value, min, max), `The ${name} must be from ${show(min)} to ${show(max)}, not ${show(value)}`);
     result[name] = value;
   }

@@ -5,11 +5,14 @@ import { checkName, NAME_PATTERN } from '../host/names.js';
 import { mapParallel } from '../host/parallel.js';
 import { identify } from '../host/processes.js';
 import type { Golden } from '../registry/golden.js';
+import { grantedTo, hintAtUngranted, tellOfUselessNames } from './allow.js';
+import { unlessRemoved } from './cancellation.js';
 import type { Context } from './context.js';
 import { discardOverlay, removeOverlay } from './discard.js';
 import { type Blueprint, blueprintOf, findGolden } from './goldens.js';
 import type { NameAt, Origin } from './manager.js';
 import { Standbys } from './pools/standbys.js';
+import type { OverlayRecord } from './records.js';
 import { expiryAfter } from './records.js';
 import { findSnapshot, type Snapshot } from './snapshots/records.js';
 import { type Choices, gatewayFor, resolveForkOptions, resolveStartOptions } from './start-options.js';
@@ -20,6 +23,7 @@ type Prepared = Blueprint & { choices: Choices };
 /** Checks the options, and does the slow work that a first start would do, such as making warm state. */
 export async function prepareStart(
   context: Context,
+  image: string,
   golden: Golden,
   options: StartOptions,
   count = 1,
@@ -27,7 +31,9 @@ export async function prepareStart(
 ): Promise<Prepared> {
   const choices = snapshot
     ? resolveForkOptions(golden.settings, snapshot, options, count)
-    : resolveStartOptions(golden.settings, options, count);
+    : resolveStartOptions(golden.settings, options, count, await grantedTo(context, image, golden));
+  hintAtUngranted(golden.settings, choices.options, options);
+  await tellOfUselessNames(choices.options, options);
   await context.service.ensureRunning();
   const { driver, spec } = await blueprintOf(context, golden, choices);
   await driver.prepare(spec, options).catch((error) => Promise.reject(explainFullDisk(context.host.paths, error)));
@@ -37,37 +43,41 @@ export async function prepareStart(
 /** Whether a start would find its machine waiting. */
 export async function hasStandby(context: Context, image: string, options: StartOptions): Promise<boolean> {
   const golden = await findGolden(context, image);
-  const { driver, spec } = await blueprintOf(context, golden, resolveStartOptions(golden.settings, options, 1));
-  return (await new Standbys(context.host.paths).matching(driver, spec)).length > 0;
+  const choices = resolveStartOptions(golden.settings, options, 1, await grantedTo(context, image, golden));
+  const { spec } = await blueprintOf(context, golden, choices);
+  return (await new Standbys(context.host.paths).matching(spec)).length > 0;
 }
 
-/** All start, or none is left. Returns their ids. */
+/** All start, or none is left. Returns their records. */
 export async function startOverlays(
   context: Context,
   origin: Origin,
   count: number,
   nameAt: NameAt,
-  options: StartOptions,
-): Promise<string[]> {
+  asked: StartOptions,
+): Promise<OverlayRecord[]> {
   const lastName = nameAt(count - 1);
   if (lastName !== undefined) await context.records.checkFree(checkName('overlay id', lastName));
+  // A first start boots before its overlay has a record.
+  using early = lastName === undefined ? undefined : await unlessRemoved(context.host.paths, lastName, asked.signal);
+  const options = { ...asked, signal: early?.signal ?? asked.signal };
   using lease = context.store.lease();
   const snapshot = 'snapshot' in origin ? await findSnapshot(context.host.paths, origin.snapshot) : undefined;
   const { image } = snapshot ?? (origin as { image: string });
   const golden = await findGolden(context, snapshot?.digest ?? image, lease);
-  const prepared = await prepareStart(context, golden, options, count, snapshot);
+  const prepared = await prepareStart(context, image, golden, options, count, snapshot);
   const stem = snapshot?.name ?? (NAME_PATTERN.test(image) ? image : 'task');
 
-  const ids: string[] = [];
+  const started: OverlayRecord[] = [];
   try {
     await mapParallel([...Array(count).keys()], availableParallelism(), async (index) => {
       const id = nameAt(index) ?? `${stem.slice(0, 80)}-${randomId().slice(0, 6)}`;
-      await startOverlay(context, id, image, prepared, options);
-      ids[index] = id;
+      started[index] = await startOverlay(context, id, image, prepared, options);
     });
-    return ids;
+    return started;
   } catch (error) {
-    await Promise.allSettled(ids.map((id) => removeOverlay(context, id)));
+    early?.[Symbol.dispose]();
+    await Promise.allSettled(started.map(({ id, instance }) => removeOverlay(context, id, instance)));
     throw error;
   }
 }
@@ -78,16 +88,21 @@ async function startOverlay(
   image: string,
   { golden, driver, spec, choices }: Prepared,
   options: StartOptions,
-): Promise<void> {
+): Promise<OverlayRecord> {
   const { host, records, service } = context;
-  const { serve, ttlMs, ephemeral, commitTo } = options;
+  const { serve, ttlMs, ephemeral, commitTo, anyUser } = options;
   using _lock = await records.lock(id, options.signal);
   await records.checkFree(id);
+  using work = await unlessRemoved(host.paths, id, options.signal);
   try {
     const created = await records.create({
       ...{ id, image, digest: golden.digest, platform: golden.platform },
       ...choices,
-      gateway: serve ? gatewayFor(golden.settings, serve === true ? {} : serve) : undefined,
+      gateway: serve
+        ? gatewayFor(golden.settings, serve === true ? { anyUser } : { ...serve, anyUser: serve.anyUser ?? anyUser })
+        : undefined,
+      any_user: anyUser,
+      location: spec.location,
       commit_to: commitTo,
       phase: 'starting',
       owner: identify(process.pid),
@@ -95,8 +110,8 @@ async function startOverlay(
     await service.ensureRunning();
     const record = await service.bindPorts(created);
     const standby = await new Standbys(host.paths).take(driver, spec, records.folder(id));
-    if (!standby) await driver.start(records.machineFolder(record), spec, options);
-    options.signal?.throwIfAborted();
+    if (!standby) await driver.start(records.machineFolder(record), spec, { ...options, signal: work.signal });
+    work.signal.throwIfAborted();
     await records.write({
       ...record,
       ...(ttlMs !== undefined && expiryAfter(ttlMs)),
@@ -104,6 +119,7 @@ async function startOverlay(
       phase: 'ready',
       owner: ephemeral ? record.owner : undefined,
     });
+    return record;
   } catch (error) {
     const failure = explainFullDisk(host.paths, error);
     // What cannot be cleared now stays in the trash. The first failure is the one to report.

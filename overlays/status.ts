@@ -1,5 +1,7 @@
-import { hasCode, unless } from '../host/errors.js';
+import { unlessDamaged } from '../host/documents.js';
+import { unless } from '../host/errors.js';
 import { isRunning } from '../host/processes.js';
+import { stopReason } from '../machine/host-notes.js';
 import type { MachineStatus } from '../machine/transport.js';
 import { linksOf } from './addresses.js';
 import type { Context } from './context.js';
@@ -10,38 +12,38 @@ import type { OverlayInfo } from './types.js';
 export function infoOf(record: OverlayRecord, status: MachineStatus): OverlayInfo {
   const { id, image, digest, platform, ports, created_at, expires_at, commit_to } = record;
   const stored = { id, image, digest, platform, status, ports, created_at, expires_at, commit_to };
-  return { ...stored, snapshot: record.options.snapshot?.name, ...linksOf(record.gateway) };
+  return {
+    ...stored,
+    allow: record.options.allow,
+    snapshot: record.options.snapshot?.name,
+    ...linksOf(record.gateway),
+  };
 }
 
 /** How an overlay is doing now, as its machine says. */
 export async function describeOverlay(context: Context, record: OverlayRecord): Promise<OverlayInfo> {
-  return infoOf(record, await statusOf(context, record));
+  const status = await statusOf(context, record);
+  const reason = status === 'stopped' ? await stopReason(context.records.machineFolder(record)) : undefined;
+  return { ...infoOf(record, status), ...(reason && { reason }) };
 }
 
-/** Nothing for an overlay that is gone, or still on its first start. */
-export async function describeForList(context: Context, id: string): Promise<OverlayInfo | undefined> {
-  try {
-    const record = await context.records.find(id);
-    const isStarting = record?.phase === 'starting' && record.owner && isRunning(record.owner);
-    return record && !isStarting ? await describeOverlay(context, record) : undefined;
-  } catch (error) {
-    if (!hasCode(error, 'bad-store')) throw error;
-    // Only the id is known, which is enough to remove it.
-    return { id, status: 'failed', ports: {} } as OverlayInfo;
-  }
+export function isOnFirstStart({ phase, owner }: OverlayRecord): boolean {
+  return phase === 'starting' && owner !== undefined && isRunning(owner);
 }
 
 async function statusOf(context: Context, record: OverlayRecord): Promise<MachineStatus> {
   const status = await (record.phase === 'ready' ? machineStatus : unfinishedStatus)(context, record);
   if (status === 'running') return status;
   // A reset may have begun or ended while we looked.
-  const now = await context.records.find(record.id);
-  return now && (now.machine !== record.machine || now.phase !== record.phase) ? statusOf(context, now) : status;
+  const now = await unlessDamaged(context.records.find(record.id));
+  return now?.instance === record.instance && (now.machine !== record.machine || now.phase !== record.phase)
+    ? statusOf(context, now)
+    : status;
 }
 
 async function machineStatus(context: Context, record: OverlayRecord): Promise<MachineStatus> {
   const status = attach(context, record).then((machine) => machine.status());
-  return (await unless(status, 'engine', 'machine-died', 'bad-store')) ?? 'failed';
+  return (await unless(status, 'engine', 'timeout', 'machine-died', 'bad-store')) ?? 'failed';
 }
 
 async function unfinishedStatus({ records }: Context, { id }: OverlayRecord): Promise<MachineStatus> {

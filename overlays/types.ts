@@ -11,8 +11,10 @@ export interface PortRequest {
 }
 
 export interface ServeOptions {
-  /** With `false` the gateway wants no token, and any user of this computer can control the machine. */
+  /** With `false` the gateway requires no token, and lets in only this user and root. */
   auth?: boolean;
+  /** With no token, it lets in every user of this computer. */
+  anyUser?: boolean;
   /** By default these two are the first free ports from the platform's usual ones upwards. */
   apiPort?: number;
   vncPort?: number;
@@ -29,8 +31,13 @@ export interface StartOptions extends CallOptions {
   cold?: boolean;
   /** Emulate a VM even where KVM works. */
   emulate?: boolean;
+  /** `nat`, the default, reaches public addresses and DNS. */
   network?: Network;
+  /** Further addresses, CIDR ranges and host names that it may reach, each with an optional `:PORT`. */
+  allow?: string[];
   ports?: PortRequest[];
+  /** Lets other users of this computer use its ports, and its gateway if that has no token. */
+  anyUser?: boolean;
   /** In bytes. */
   memory?: number;
   cpus?: number;
@@ -55,8 +62,9 @@ export interface OverlayInfo {
   digest: Digest;
   platform: PlatformName;
   status: OverlayStatus;
-  /** On a cluster: Kubernetes' reason for that status, and the names of its pod and node. */
+  /** Why gilt stopped it, or Kubernetes' reason for its status. */
   reason?: string;
+  /** On a cluster: the names of its pod and node. */
   pod?: string;
   node?: string;
   /** Guest port to host port. */
@@ -66,13 +74,17 @@ export interface OverlayInfo {
   /** These two are its gateway's, and carry the token. A machine without a screen has no `vnc_url`. */
   api_url?: string;
   vnc_url?: string;
+  /** For the agent under test: its token allows only `/step` and `/mcp`. A gateway with no token has none. */
+  agent_url?: string;
   commit_to?: string;
+  /** What it may reach beside public addresses. */
+  allow?: string[];
   /** The snapshot that it is a fork of. */
   snapshot?: string;
 }
 
 /** A fork has its snapshot's hardware. */
-export type ForkOptions = Omit<StartOptions, keyof Omit<PoolOptions, keyof CallOptions>>;
+export type ForkOptions = Omit<StartOptions, keyof Omit<PoolOptions, 'allow' | keyof CallOptions>>;
 
 export interface SnapshotInfo {
   name: string;
@@ -86,6 +98,8 @@ export interface SnapshotInfo {
   size: number;
   /** The ids of the overlays that reset to it. */
   forks: string[];
+  /** Why it cannot be forked, if its files are damaged. */
+  error?: string;
 }
 
 export interface PruneOptions {
@@ -94,8 +108,8 @@ export interface PruneOptions {
 }
 
 export interface Snapshots {
-  /** Oldest first. */
-  list(): Promise<SnapshotInfo[]>;
+  /** Oldest first. One whose record is damaged is left out, and named in a notice. */
+  list(options?: CallOptions): Promise<SnapshotInfo[]>;
   /** Its forks go on, and still reset to it. */
   delete(name: string): Promise<void>;
   /** Deletes those that have no fork, and returns them. */
@@ -105,7 +119,7 @@ export interface Snapshots {
 /** A start or a reset takes a standby only if it asks for the same. */
 export type PoolOptions = Pick<
   StartOptions,
-  'network' | 'memory' | 'cpus' | 'gpus' | 'cold' | 'emulate' | keyof CallOptions
+  'network' | 'allow' | 'memory' | 'cpus' | 'gpus' | 'cold' | 'emulate' | keyof CallOptions
 >;
 
 export interface PoolInfo {
@@ -115,6 +129,7 @@ export interface PoolInfo {
   ready: number;
   digest?: Digest;
   network?: Network;
+  allow?: string[];
   /** In bytes. */
   memory?: number;
   cpus?: number;

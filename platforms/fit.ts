@@ -23,12 +23,19 @@ export async function loadRecipe(source: string, options?: LoadOptions): Promise
 }
 
 /** Refuses what a recipe cannot mean on `platform`, before an install that may take an hour. */
-export function checkFit({ from, steps }: Recipe, platform: PlatformName, base: PlatformName = platform): void {
+export function checkFit(
+  { from, steps, resources, control }: Recipe,
+  platform: PlatformName,
+  base: PlatformName = platform,
+): void {
   const { usualBases, otherBases = [], os_type } = PLATFORMS[platform];
   const kind = Object.keys(from).find((key) => findPlatform((other) => other.usualBases.includes(key)));
   const problems = [
     kind && ![...usualBases, ...otherBases].includes(kind) && `A ${platform} image cannot start from "${kind}"`,
     PLATFORMS[base].os_type !== os_type && `A ${platform} image cannot start from a ${base} image`,
+    resources.processes !== undefined &&
+      (os_type !== 'linux' || (control && control.type !== 'gilt')) &&
+      "resources.processes needs a container, or a Linux VM with gilt's agent",
     ...steps.map((step) => {
       const problem = misfitOf(step, platform);
       return problem && `The step "${step.name}" does not suit ${platform}: ${problem}`;

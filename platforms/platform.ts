@@ -3,6 +3,7 @@ import type { Host } from '../host/host.js';
 import type { Sweep } from '../host/sweep.js';
 import type { DriverClass } from '../machine/driver.js';
 import type { GuestSystem } from '../machine/machine.js';
+import type { ScreenQuirks } from '../machine/transport.js';
 import type { PackageManager } from '../recipes/recipe.js';
 import type { Digest } from '../registry/digest.js';
 import type { Golden } from '../registry/golden.js';
@@ -44,7 +45,7 @@ export interface Platform {
   driver(): Promise<DriverClass>;
   builder(): Promise<Builder>;
   /** Absent where it cannot run on Kubernetes. An image is the pod's own container, or runs in a worker pod. */
-  cluster?: { runsIn: 'pod' | 'worker'; system(settings: Settings): Promise<GuestSystem> };
+  cluster?: { runsIn: 'pod' | 'worker'; screen?: ScreenQuirks; system(settings: Settings): Promise<GuestSystem> };
   /** By the names under which `doctor` lists them. */
   checks?(): Promise<Record<string, HostCheck>>;
   /** For what only this platform needs. It fails with the reason before a build, or else says what it found. */

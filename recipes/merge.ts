@@ -1,4 +1,5 @@
 import { basename } from 'node:path';
+import { joinTargets } from '../host/allow-list.js';
 import type { Recipe, Step } from './recipe.js';
 import type { Fragment } from './schema.js';
 
@@ -7,8 +8,10 @@ type Merged = Omit<Recipe, 'name' | 'description' | 'platform' | 'from' | 'hardw
 /** Lists append, and for anything else the last file that sets it wins. */
 export function mergeFragments(fragments: Fragment[]): Merged {
   const displays = fragments.flatMap(({ display }) => display ?? []);
+  const allow = joinTargets(...fragments.map((fragment) => fragment.allow));
   return {
     ...lastWins(fragments.map(({ user, ready }) => ({ user, ready }))),
+    ...(allow && { allow }),
     resources: lastWins(fragments.flatMap(({ resources }) => resources ?? [])),
     ...(displays.length > 0 && { display: lastWins(displays) }),
     ports: [...new Set(fragments.flatMap(({ ports }) => ports ?? []))],

@@ -22,6 +22,7 @@ export interface Recipe {
   /** Present, even if empty, when the recipe or a fragment asks for a display. */
   display?: Partial<Display>;
   ports: number[];
+  allow?: string[];
   steps: Step[];
   ready?: string;
   warm: string[];

@@ -93,6 +93,7 @@ const resources = mapping({
   memory: optional(values.size(RESOURCE_LIMITS.memory)),
   cpus: optional(values.wholeNumber(RESOURCE_LIMITS.cpus)),
   disk: optional(values.size(RESOURCE_LIMITS.disk)),
+  processes: optional(values.wholeNumber(RESOURCE_LIMITS.processes)),
 });
 
 // A bare `display:` still asks for a display, as it does when its fields are commented out.
@@ -173,6 +174,7 @@ function fragmentShape(path: string): FragmentShape {
     resources: optional(resources),
     display: display.optional(),
     ports: optional(oneOrMany(port)),
+    allow: optional(oneOrMany(values.target)),
     steps: optional(listOf('a list of steps, each starting with "- "', stepSchema(dirname(path)))),
     ready: optional(values.command.transform(readyOf)),
     warm: optional(oneOrMany(values.command)),

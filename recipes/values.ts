@@ -1,5 +1,6 @@
 import { join, posix, resolve, win32 } from 'node:path';
 import { z } from 'zod';
+import { parseTarget } from '../host/allow-list.js';
 import { messageOf } from '../host/errors.js';
 import { NAME_PATTERN, NAME_RULE } from '../host/names.js';
 import { formatSize, parseDuration, parseSize } from '../host/units.js';
@@ -150,14 +151,22 @@ export const sha256: z.ZodType<Digest> = scalar<Digest>('a SHA-256 of 64 hex dig
   return hex ? `sha256:${hex}` : undefined;
 });
 
-export const reference: z.ZodType<string> = scalar('the reference of an image in a registry', (text, context) => {
-  try {
-    parseReference(text);
-    return text.trim();
-  } catch (error) {
-    return reject(context, messageOf(error));
-  }
+export const reference: z.ZodType<string> = parsedBy('the reference of an image in a registry', (text) => {
+  parseReference(text);
+  return text.trim();
 });
+
+export const target: z.ZodType<string> = parsedBy('an address, a CIDR range or a host name', parseTarget);
+
+function parsedBy(expected: string, parse: (text: string) => string): z.ZodType<string> {
+  return scalar(expected, (text, context) => {
+    try {
+      return parse(text);
+    } catch (error) {
+      return reject(context, messageOf(error));
+    }
+  });
+}
 
 export const url: z.ZodType<string> = scalar('an http or https URL', parseUrl);
 

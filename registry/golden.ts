@@ -160,8 +160,8 @@ function fromImageConfig({ architecture: arch, config = {}, rootfs }: OciConfig,
 
 function settingsIn(part: GiltPart): Settings {
   const { user, env, services, ports, resources, display, hardware, entrypoint, ready, warm } = part;
-  const { licence_expires_at, server, is_windows } = part;
-  const rare = { licence_expires_at, server, is_windows };
+  const { licence_expires_at, server, is_windows, allow } = part;
+  const rare = { licence_expires_at, server, is_windows, allow };
   return { user, env, services, ports, resources, display, hardware, entrypoint, ready, warm, ...rare };
 }
 

@@ -8,12 +8,18 @@ export interface Resources {
   memory: number;
   cpus: number;
   disk: number;
+  /** Threads count too. Every container golden that is held to its `disk` has this. */
+  processes?: number;
 }
+
+/** A desktop with a browser and an office suite has about a thousand threads. */
+export const DEFAULT_PROCESSES = 4096;
 
 export const RESOURCE_LIMITS: Record<keyof Resources, { min: number; max: number }> = {
   memory: { min: 128 * MiB, max: 1024 * GiB },
   cpus: { min: 1, max: 255 },
   disk: { min: GiB, max: 2000 * GiB },
+  processes: { min: 32, max: 4_000_000 },
 };
 
 export interface Display {
@@ -62,6 +68,8 @@ export interface Settings {
   env: Record<string, string>;
   services: string[];
   ports: number[];
+  /** What its recipe lets it reach. It is only a hint: the image's name in a store says what is granted. */
+  allow?: string[];
   resources: Resources;
   /** Absent in a headless image. */
   display?: Display;

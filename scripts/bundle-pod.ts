@@ -1,15 +1,15 @@
 // Makes dist/pod/, which the `standalone` fragment and the worker's recipe copy into images. It is the same on
 // every host, and needs only Node there.
+
 import { cp, mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { build, type Plugin } from 'esbuild';
-import { packageFile, VERSION } from '../host/package-files.js';
+import { novncFile, packageFile, VERSION } from '../host/package-files.js';
 
 const OUT = packageFile('dist/pod');
 const resolve = createRequire(import.meta.url).resolve;
 const LOCKS = dirname(resolve('fs-native-extensions'));
-const NOVNC = join(dirname(resolve('@novnc/novnc')), '..');
 
 const substitutes: Plugin = {
   name: 'substitutes',
@@ -46,10 +46,17 @@ const { metafile } = await build({
 
 const manifest = { name: 'gilt', version: VERSION, type: 'module', exports: { './package.json': './package.json' } };
 await writeFile(join(OUT, 'package.json'), JSON.stringify(manifest));
-const own = ['guest/commands', 'guest/windows', 'platforms/qemu/frame-filter.pl', 'dist/web/desktop.js', 'LICENSE'];
+const own = [
+  'guest/commands',
+  'guest/windows',
+  'machine/network/filter.pl',
+  'machine/network/policy.pl',
+  'dist/web/desktop.js',
+  'LICENSE',
+];
 for (const path of [...own, 'web/desktop.html', 'web/locked.html', 'web/style.css'])
   await cp(packageFile(path), join(OUT, path), { recursive: true });
-await cp(NOVNC, join(OUT, 'node_modules/@novnc/novnc'), { recursive: true });
+await cp(novncFile(), join(OUT, 'node_modules/@novnc/novnc'), { recursive: true });
 for (const arch of ['x64', 'arm64'])
   await cp(join(LOCKS, `prebuilds/linux-${arch}/fs-native-extensions.node`), join(OUT, `locks-${arch}.node`));
 

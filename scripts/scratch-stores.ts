@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { execa } from 'execa';
 import { Paths } from '../host/paths.js';
 import { poll } from '../host/waiting.js';
+import { emptyTrash } from '../machine/trash.js';
 import { freeUnused } from '../overlays/collect.js';
 import { openContext } from '../overlays/context.js';
 import { LocalManager } from '../overlays/local-manager.js';
@@ -52,6 +53,7 @@ export async function deleteStore(folder: string): Promise<void> {
   for (const { image } of await readPools(context.host.paths)) await new PoolSettings(context).set(image, 0);
   await new LocalManager(context).removeAll();
   await freeUnused(context);
+  await emptyTrash(context.host.paths, context.drivers);
   const runtime = context.host.paths.runtimeFolder();
   await stopServices(env);
   const folders = [folder, runtime];

@@ -26,6 +26,8 @@ xz xz-utils xz xz
 zip zip zip zip
 pgrep procps procps-ng procps-ng
 e2fsck e2fsprogs e2fsprogs e2fsprogs
+sfdisk fdisk util-linux util-linux
+shellcheck shellcheck ShellCheck shellcheck
 docker-registry docker-registry docker-distribution docker-distribution
 skopeo skopeo skopeo skopeo
 htpasswd apache2-utils httpd-tools apache

@@ -53,12 +53,16 @@ export class Listeners {
     return { ports, gateway: held.gateway?.record };
   }
 
-  async #forward(held: Held, { id, ports }: OverlayRecord): Promise<Record<string, number>> {
+  async #forward(
+    held: Held,
+    { id, instance, ports, any_user = false }: OverlayRecord,
+  ): Promise<Record<string, number>> {
     if (held.forwarder?.serves(ports)) return held.forwarder.ports;
     held.forwarder?.close();
     held.forwarder = undefined;
-    const forwarder = new PortForwarder(async (port) =>
-      (await new LocalOverlay(this.#context, id).machine()).connect(port),
+    const forwarder = new PortForwarder(
+      async (port) => (await new LocalOverlay(this.#context, id, instance).machine()).connect(port),
+      any_user,
     );
     try {
       for (const [guest, host] of Object.entries(ports)) await forwarder.listen(Number(guest), host);
@@ -77,8 +81,8 @@ export class Listeners {
       return;
     }
     const { Gateway } = await import('./gateway/gateway.js');
-    const { id, image, platform } = record;
-    const current = (): Promise<MachineRef> => new LocalOverlay(this.#context, id).current();
+    const { id, instance, image, platform } = record;
+    const current = (): Promise<MachineRef> => new LocalOverlay(this.#context, id, instance).current();
     held.gateway ??= new Gateway({ id, image, platform, current }, this.#screens);
     held.gateway.site.follow(record);
     await held.gateway.apply(record.gateway, () => this.#claimedPorts());

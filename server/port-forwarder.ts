@@ -3,16 +3,19 @@ import type { Duplex } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { LOOPBACK } from '../host/sockets.js';
 import { listenOn } from './listen.js';
+import { isOwnConnection } from './peer.js';
 
 /** The host ports of one overlay. Each connection goes to whichever machine the overlay has at that moment. */
 export class PortForwarder {
   /** Guest port to host port. */
   readonly ports: Record<string, number> = {};
   readonly #connect: (guestPort: number) => Promise<Duplex>;
+  readonly #isForAnyUser: boolean;
   readonly #servers: Server[] = [];
   readonly #clients = new Set<Socket>();
 
-  constructor(connect: (guestPort: number) => Promise<Duplex>) {
+  constructor(connect: (guestPort: number) => Promise<Duplex>, isForAnyUser: boolean) {
+    this.#isForAnyUser = isForAnyUser;
     this.#connect = connect;
   }
 
@@ -40,6 +43,7 @@ export class PortForwarder {
     this.#clients.add(client);
     client.on('error', () => {}).once('close', () => this.#clients.delete(client));
     try {
+      if (!this.#isForAnyUser && !(await isOwnConnection(client))) return void client.destroy();
       const guest = await this.#connect(guestPort);
       await Promise.all([pipeline(client, guest), pipeline(guest, client)]).finally(() => guest.destroy());
     } catch {

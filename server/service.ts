@@ -4,19 +4,24 @@ import { readdir, rm } from 'node:fs/promises';
 import { createServer, type IncomingMessage } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Screens } from '../desktop/screens.js';
+import { TRIM_INTERVAL_MS, trimLogs } from '../host/capped-logs.js';
 import { detailsOf, GiltError, messageOf } from '../host/errors.js';
 import { tryLock } from '../host/locks.js';
+import { Jobs } from '../host/parallel.js';
 import type { Paths } from '../host/paths.js';
 import type { CallOptions } from '../host/progress.js';
 import { notify } from '../host/progress.js';
 import { trashAbandonedStaging } from '../host/staging.js';
-import { emptyTrash } from '../machine/trash.js';
+import { entriesOf } from '../host/sweep.js';
+import { deleteFromTrash } from '../machine/trash.js';
 import type { Context } from '../overlays/context.js';
 import { expireOverlay } from '../overlays/discard.js';
 import { PoolKeeper } from '../overlays/pools/keeper.js';
 import { readPools } from '../overlays/pools/records.js';
 import { isExpired, type OverlayRecord } from '../overlays/records.js';
 import { type ServiceReply, serviceSocket } from '../overlays/service-client.js';
+import { writeServiceRecord } from '../overlays/service-record.js';
+import { DiskWatch } from './disk-watch.js';
 import { Listeners } from './listeners.js';
 
 export const TICK_MS = 500;
@@ -27,9 +32,11 @@ const TRASH_DELAY_MS = 1500;
 export interface ServiceOptions extends CallOptions {
   /** Return once the store has had no overlay, pool or build for a few seconds. */
   exitWhenIdle?: boolean;
+  /** Of the code that this process runs. */
+  installedAt: number;
 }
 
-/** A store's background work: host ports, expiry, pools and the trash. All its state is on disk. */
+/** A store's background work: host ports, expiry, limits, pools and the trash. All its state is on disk. */
 export class Service {
   readonly #context: Context;
   readonly #screens: Screens;
@@ -37,7 +44,9 @@ export class Service {
   readonly #paths: Paths;
   readonly #listeners: Listeners;
   readonly #pools: PoolKeeper;
-  readonly #expired = new Set<string>();
+  readonly #disks: DiskWatch;
+  readonly #jobs = new Jobs((error) => this.#report(error));
+  #trimmedAt = 0;
   readonly #reported = new Set<string>();
 
   constructor(context: Context, screens: Screens, options: ServiceOptions) {
@@ -47,6 +56,7 @@ export class Service {
     this.#paths = context.host.paths;
     this.#listeners = new Listeners(context, screens);
     this.#pools = new PoolKeeper(context);
+    this.#disks = new DiskWatch(context);
   }
 
   /** Returns at once when another process does this work. */
@@ -68,13 +78,15 @@ export class Service {
   async #serve(): Promise<void> {
     const socket = serviceSocket(this.#paths);
     await rm(socket, { force: true });
+    // On a full disk the service matters more than its record.
+    await writeServiceRecord(this.#paths, this.#options.installedAt).catch((error) => this.#report(error));
     const server = createServer(async (request, response) => response.end(JSON.stringify(await this.#answer(request))));
     await once(server.listen(socket), 'listening');
     const ended = new AbortController();
     try {
       // Each of these can take seconds, which the ports must not wait for.
       const chores = [
-        () => this.#expire(),
+        () => this.#trimLogs(),
         () => this.#tidy(),
         () => this.#dropStandbys(),
         () => this.#refill(ended.signal),
@@ -103,8 +115,20 @@ export class Service {
 
   async #tidy(): Promise<void> {
     await trashAbandonedStaging(this.#paths);
-    const failures = await emptyTrash(this.#paths, this.#context.drivers, { minAgeMs: TRASH_DELAY_MS });
-    for (const failure of failures) this.#report(failure);
+    for (const { path, stats } of await entriesOf(this.#paths.dataFolder('trash'))) {
+      // The move to the trash set the change time.
+      if (Math.abs(Date.now() - stats.ctimeMs) >= TRASH_DELAY_MS)
+        this.#jobs.start(path, () => deleteFromTrash(this.#paths, this.#context.drivers, path));
+    }
+  }
+
+  async #trimLogs(): Promise<void> {
+    if (performance.now() - this.#trimmedAt < TRIM_INTERVAL_MS) return;
+    this.#trimmedAt = performance.now();
+    await trimLogs(this.#paths.runtimeFolder());
+    for (const home of ['overlays', 'staging'] as const)
+      for (const { path } of await entriesOf(this.#paths.dataFolder(home)))
+        for (const machine of await entriesOf(path)) if (machine.stats.isDirectory()) await trimLogs(machine.path);
   }
 
   async #dropStandbys(): Promise<void> {
@@ -118,16 +142,14 @@ export class Service {
   }
 
   async #superviseOverlays(): Promise<void> {
-    for (const id of new Set([...(await this.#context.records.ids()), ...this.#listeners.ids()])) {
-      const noteExpiry = (record: OverlayRecord): unknown => isExpired(record) && this.#expired.add(id);
-      await this.#listeners.sync(id, noteExpiry).catch((error) => this.#report(error));
-    }
-  }
-
-  async #expire(): Promise<void> {
-    const ids = [...this.#expired];
-    this.#expired.clear();
-    for (const id of ids) await expireOverlay(this.#context, id).catch((error) => this.#report(error));
+    const ids = await this.#context.records.ids();
+    this.#disks.keepOnly(ids);
+    const supervise = (record: OverlayRecord): void => {
+      if (isExpired(record)) this.#jobs.start(`expire ${record.id}`, () => expireOverlay(this.#context, record.id));
+      else this.#jobs.start(`measure ${record.id}`, () => this.#disks.check(record));
+    };
+    for (const id of new Set([...ids, ...this.#listeners.ids()]))
+      await this.#listeners.sync(id, supervise).catch((error) => this.#report(error));
   }
 
   /** A build or a first boot has only a staging folder, and leaves a machine there if it is killed. */

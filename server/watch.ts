@@ -20,7 +20,9 @@ export async function serveScreen(
   const site: Site = {
     app: createApp(0).get('/status', (c) => c.json({ id: 'Setup' })),
     upgrade: (_path, request, socket, head) =>
-      sockets.handleUpgrade(request, socket, head, (client) => showScreen(client, connect).catch(() => client.close())),
+      sockets.handleUpgrade(request, socket, head, (client) =>
+        showScreen(client, async () => ({ screen: await connect() })).catch(() => client.close()),
+      ),
   };
   addPage(site.app, 'desktop');
   const server = guardedServer(site, access);

@@ -25,6 +25,8 @@ export async function keepAndReset(
   call: CallOptions,
 ): Promise<OverlayInfo & { kept: KeptMachine }> {
   await using held = await overlay.hold('Keeping the old machine', call.signal);
+  // Once the machine is set aside, a reset that fails could not give it back.
+  await held.driver.prepare(held.spec, { signal: call.signal });
   const aside = await setAside(context, held, keep === true ? undefined : keep);
   const recording = recordKept(context, aside);
   // Before the new machine slows the old one. The reset is finished even if this fails.
@@ -38,6 +40,6 @@ async function recordKept(context: Context, kept: OverlayRecord): Promise<string
     const message = `The old machine is kept as ${kept.id}, but its record could not be written: ${messageOf(cause)}`;
     throw new GiltError('bad-store', message, { cause });
   });
-  await keepEvidence(new LocalOverlay(context, kept.id), folder);
+  await keepEvidence(new LocalOverlay(context, kept.id, kept.instance), folder);
   return folder;
 }

@@ -3,10 +3,12 @@ import { lstat, mkdir, readdir } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { Writable } from 'node:stream';
 import { finished } from 'node:stream/promises';
-import { readDocument, writeDocument } from '../host/documents.js';
+import { HeadAndTail } from '../host/capped-logs.js';
+import { orNamed, readDocument, writeDocument } from '../host/documents.js';
 import { GiltError, messageOf, unless } from '../host/errors.js';
 import { ifExists, randomId } from '../host/files.js';
 import { identify, isRunning, type ProcessIdentity } from '../host/processes.js';
+import type { CallOptions } from '../host/progress.js';
 import { notify } from '../host/progress.js';
 import type { ExecOptions } from '../machine/exec.js';
 import { download } from '../machine/files/download.js';
@@ -49,6 +51,8 @@ interface RunRecord extends Omit<RunInfo, 'path'> {
   version: 1;
   owner?: ProcessIdentity;
 }
+
+const REQUIRED = ['id', 'image', 'digest', 'command', 'status', 'started_at'] as const;
 
 /** One task: start an overlay, run the command, record it, remove the overlay. */
 export async function runTask(
@@ -107,12 +111,12 @@ export async function openRun(
   return { record, folder, save };
 }
 
-/** Oldest first. */
-export async function listRuns({ host }: Context): Promise<RunInfo[]> {
+/** Oldest first. A damaged record is named to the caller and left out. */
+export async function listRuns({ host }: Context, call: CallOptions): Promise<RunInfo[]> {
   const root = host.paths.dataFolder('runs');
   const runs: RunInfo[] = [];
   for (const id of await readdir(root)) {
-    const record = await readDocument<RunRecord>(join(root, id, 'run.json'), 1);
+    const record = await orNamed(readDocument<RunRecord>(join(root, id, 'run.json'), 1, [...REQUIRED]), call);
     if (record) runs.push(describe(record, join(root, id)));
   }
   return runs.sort((a, b) => (a.started_at < b.started_at ? -1 : 1));
@@ -127,10 +131,11 @@ async function execute(
   const log = createWriteStream(join(folder, 'run.log'));
   const logged = finished(log);
   logged.catch(() => {});
-  const [stdout, stderr] = [tee(log, options.stdout), tee(log, options.stderr)];
+  const kept = new HeadAndTail();
+  const [stdout, stderr] = [tee(log, kept, options.stdout), tee(log, kept, options.stderr)];
   const { exitCode, timedOut } = await overlay.exec(command, { ...options, stdout, stderr }).finally(async () => {
     await Promise.allSettled([stdout, stderr].map((stream) => finished(stream.end())));
-    log.end();
+    log.end(kept.rest());
   });
   await logged;
 
@@ -162,10 +167,10 @@ async function keepOutput(
   await download(await overlay.machine(), path, `${join(outputs, folders.at(-1) ?? '')}/`, { signal });
 }
 
-function tee(log: Writable, sink: Writable | undefined): Writable {
+function tee(log: Writable, kept: HeadAndTail, sink: Writable | undefined): Writable {
   return new Writable({
     write(chunk, _encoding, done) {
-      log.write(chunk, (error) => (error || !sink ? done(error) : sink.write(chunk, done)));
+      log.write(kept.take(chunk), (error) => (error || !sink ? done(error) : sink.write(chunk, done)));
     },
   });
 }

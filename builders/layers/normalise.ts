@@ -15,8 +15,9 @@ const BUILD_TRACES = [
   /^var\/log\/(dpkg|alternatives|bootstrap|fontconfig|dnf.*|hawkey)\.log$/,
   /^var\/(cache\/debconf|lib\/dpkg)\/[^/]+-old$/,
   /^var\/cache\/ldconfig\/aux-cache$/,
-  /^var\/lib\/(dbus\/machine-id|systemd\/random-seed)$/,
 ];
+/** A link in the place of one of these stays. */
+const IDENTITY_FILE = /^var\/lib\/(dbus\/machine-id|systemd\/random-seed)$/;
 
 /** These describe the engine's storage, not the file. */
 const LEFT_OUT_XATTRS = /^(security\.selinux$|(trusted|user)\.(overlay|fuseoverlayfs)\.|user\.containers\.)/;
@@ -26,12 +27,12 @@ export function isOfOneMachine(path: string): boolean {
 }
 
 export function isLeftOut(path: string, isFile: boolean): boolean {
-  return isOfOneMachine(path) || (isFile && BUILD_TRACES.some((pattern) => pattern.test(path)));
+  return isOfOneMachine(path) || (isFile && [IDENTITY_FILE, ...BUILD_TRACES].some((pattern) => pattern.test(path)));
 }
 
 export function withoutMachineTraces(entries: Entry[]): Entry[] {
   return entries
-    .filter(({ path }) => !isOfOneMachine(path))
+    .filter(({ path, type }) => !isOfOneMachine(path) && !(type === 'file' && IDENTITY_FILE.test(path)))
     .map((entry) => ({
       ...entry,
       xattrs:

@@ -3,12 +3,12 @@ import { CLI_FILE } from '../../host/package-files.js';
 import { notify } from '../../host/progress.js';
 import type { CreateOptions } from '../../images/create/options.js';
 import { DEFAULT_PLATFORM } from '../../platforms/table.js';
-import { type BuildFlags, buildOptions, size, wholeNumber, withBuildFlags } from '../flags.js';
+import { type BuildFlags, buildOptions, networkOption, size, wholeNumber, withBuildFlags } from '../flags.js';
 import { onRun, type Session } from '../session.js';
 
 interface CreateFlags
   extends BuildFlags,
-    Pick<CreateOptions, 'cache' | 'warm' | 'force' | 'locked' | 'debug' | 'dockerImage' | 'skipPull'> {
+    Pick<CreateOptions, 'cache' | 'warm' | 'network' | 'force' | 'locked' | 'debug' | 'dockerImage' | 'skipPull'> {
   vncPort?: number;
   detach?: boolean;
   memory?: number;
@@ -25,10 +25,11 @@ export function addCreate(image: Command): void {
   )
     .option('--memory <size>', 'default memory of its overlays', size)
     .option('--cpus <count>', 'default processor count of its overlays', wholeNumber)
-    .option('--disk <size>', "size of a VM's disk", size)
+    .option('--disk <size>', "size of a VM's disk, or the most that a container may write", size)
     .option('--locked', 'take exactly what the lock says, or fail')
     .option('--no-cache', 'run every step again')
     .option('--no-warm', "leave a VM's warm state to its first start")
+    .addOption(networkOption('for the overlay that runs warm and test; nat by default'))
     .option('--force', 'build even when the recipe is unchanged')
     .option('--docker-image <reference>', `take this image as ${DEFAULT_PLATFORM}, or as another recipe's base`)
     .option('--skip-pull', `with ${DEFAULT_PLATFORM} and --docker-image, take the image from this computer`)
@@ -42,8 +43,8 @@ export function addCreate(image: Command): void {
     if (flags.detach && !process.env[DETACHED]) return detach(session, recipe, flags);
 
     const { gilt, call, report } = session;
-    const { cache, warm, force, locked, debug, dockerImage, skipPull, memory, cpus, disk } = flags;
-    const passed = { cache, warm, force, locked, debug, dockerImage, skipPull };
+    const { cache, warm, network, force, locked, debug, dockerImage, skipPull, memory, cpus, disk } = flags;
+    const passed = { cache, warm, network, force, locked, debug, dockerImage, skipPull };
     const options = {
       ...(await buildOptions(flags, call.signal)),
       ...passed,

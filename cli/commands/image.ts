@@ -118,7 +118,7 @@ function describe(info: ImageInfo): string {
     'Licence expires': info.licence_expires_at && localTime(info.licence_expires_at),
     Size: `${formatSize(info.size)} in ${info.files.length} ${info.files.length === 1 ? 'file' : 'files'}`,
     Path: info.path,
-    Resources: `memory ${config.memory}, cpus ${config.cpus}, disk ${config.disk}`,
+    Resources: `memory ${config.memory}, cpus ${config.cpus}, disk ${config.disk}${info.resources.processes ? `, processes ${info.resources.processes}` : ''}`,
     Display: display ? `${display.width}x${display.height}, depth ${display.depth}` : 'none',
     Hardware: Object.entries(info.hardware ?? {})
       .map((pair) => pair.join(' '))
@@ -126,6 +126,7 @@ function describe(info: ImageInfo): string {
     User: info.user,
     Services: info.services.join(', '),
     Ports: info.ports.join(', '),
+    Allow: info.allow?.join(', '),
     Ready: info.ready,
     Warm: info.warm.join('; '),
   });

@@ -17,12 +17,14 @@ import {
   type MachineFlags,
   startOptions,
   wholeNumber,
+  withAnyUserFlag,
   withExecFlags,
   withMachineFlags,
 } from '../flags.js';
 import { describeLinks, type GatewayFlags, serveOptions, warnIfOpen, withGatewayFlags } from '../gateway.js';
 import { onRun, type Session } from '../session.js';
 import { listing, localTime } from '../text.js';
+import { addOverlayStep } from './agent.js';
 import { addOverlaySnapshot } from './snapshot.js';
 
 export function addOverlayCommands(program: Command): void {
@@ -34,7 +36,7 @@ export function addOverlayCommands(program: Command): void {
     .option('--count <count>', 'start this many', wholeNumber)
     .option('--from <snapshot>', 'fork a snapshot instead of starting an image');
   onRun(withGatewayFlags(startCommand.option('--serve', 'give it a desktop link and an API')), start);
-  onRun(withGatewayFlags(command('open <id>', 'serve a running overlay and print its links')), open);
+  onRun(withAnyUserFlag(withGatewayFlags(command('open <id>', 'serve a running overlay and print its links'))), open);
   const renewCommand = command('renew <id>', 'start its time to live again');
   onRun(renewCommand.option('--ttl <duration>', 'how long from now; as before by default', duration), renew);
   const execCommand = withExecFlags(command('exec <id> <command...>', 'run a command; put -- before it'));
@@ -49,10 +51,12 @@ export function addOverlayCommands(program: Command): void {
   addOverlaySnapshot(overlay);
   onRun(command('diff <id>', 'list the files and packages that the task changed'), diff);
   const commitCommand = command('commit <id> [name]', "seal the overlay's disk as a new golden");
+  commitCommand.option('--keep-identity', "leave a VM's machine id and host keys in, as one that cannot boot needs");
   onRun(commitCommand.option('-m, --message <text>', 'its description'), commit);
-  onRun(command('list', 'list the overlays'), list);
-  onRun(command('logs <id>', "print the machine's console and its services' output"), logs);
-  onRun(command('screenshot <id> <file>', 'save the screen as a PNG'), screenshot);
+  onRun(command('list', 'list the overlays'), list, { onlyReads: true });
+  onRun(command('logs <id>', "print the machine's console and its services' output"), logs, { onlyReads: true });
+  onRun(command('screenshot <id> <file>', 'save the screen as a PNG'), screenshot, { onlyReads: true });
+  addOverlayStep(overlay);
   const removeCommand = command('remove [ids...]', 'stop overlays and delete their layers');
   onRun(removeCommand.option('--all', 'remove every overlay'), remove);
   // All take the place, so that GILT_ON never leaves one of them acting on this computer.
@@ -84,13 +88,13 @@ async function start(
     if (portsOf(info)) notify(call, `${info.id}: ${portsOf(info)}`);
     if (info.api_url) notify(call, describeLinks(info));
   }
-  warnIfOpen(infos[0], call);
+  warnIfOpen(infos[0], flags, call);
   await report(count === undefined ? infos[0] : infos, infos.map(({ id }) => id).join('\n'));
 }
 
 async function open({ gilt, call, report }: Session, id: string, flags: GatewayFlags): Promise<void> {
-  const info = await (await gilt.overlays.get(id)).open(serveOptions(flags));
-  warnIfOpen(info, call);
+  const info = await (await gilt.overlays.get(id)).open({ ...serveOptions(flags), anyUser: flags.anyUser });
+  warnIfOpen(info, flags, call);
   await report(info, describeLinks(info));
 }
 
@@ -147,21 +151,26 @@ async function commit(
   session: Session,
   id: string,
   name: string | undefined,
-  { message }: { message?: string },
+  { message, keepIdentity }: { message?: string; keepIdentity?: boolean },
 ): Promise<void> {
-  const result = await (await session.gilt.overlays.get(id)).commit(name, { ...session.call, description: message });
+  const result = await (await session.gilt.overlays.get(id)).commit(name, {
+    ...session.call,
+    description: message,
+    keepIdentity,
+  });
   if (result.previous) notify(session.call, howToUndo(result));
   await session.report(result, `${result.name} ${result.digest}`);
 }
 
-async function list({ gilt, report }: Session): Promise<void> {
-  const infos = await gilt.overlays.list();
+async function list({ gilt, call, report }: Session): Promise<void> {
+  const infos = await gilt.overlays.list(call);
   const isCluster = infos.some(({ pod }) => pod);
-  const headings = `ID IMAGE STATUS CREATED EXPIRES ${isCluster ? 'NODE REASON' : 'PORTS'}`;
+  const hasReasons = isCluster || infos.some(({ reason }) => reason);
+  const headings = `ID IMAGE STATUS CREATED EXPIRES ${isCluster ? 'NODE' : 'PORTS'}${hasReasons ? ' REASON' : ''}`;
   const text = listing(headings, infos, (info) => {
     const { id, image, status, created_at, expires_at, node = '', reason = '' } = info;
     const times = [created_at, expires_at].map((time) => (time ? localTime(time) : ''));
-    const last = isCluster ? [node, reason] : [portsOf(info)];
+    const last = [isCluster ? node : portsOf(info), reason];
     return [id, image?.replace(/(:[^/]+)@.*/, '$1'), status, ...times, ...last];
   });
   await report(infos, text);

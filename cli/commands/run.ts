@@ -35,8 +35,8 @@ export function addRunCommands(program: Command): void {
   onRun(command, run, { failureCode: EXIT_GILT_FAILED });
   withPodFlags(command);
 
-  onRun(program.command('runs').description('list the recorded runs'), async ({ gilt, report }) => {
-    const runs = await gilt.runs();
+  onRun(program.command('runs').description('list the recorded runs'), async ({ gilt, call, report }) => {
+    const runs = await gilt.runs(call);
     const text = listing('ID IMAGE STATUS EXIT STARTED COMMAND', runs, ({ id, image, status, ...run }) => {
       return [id, image, status, `${run.exit_code ?? ''}`, localTime(run.started_at), run.command.join(' ')];
     });

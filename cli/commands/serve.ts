@@ -1,5 +1,9 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { type Command, Option } from 'commander';
 import { GiltError } from '../../host/errors.js';
+import { CLI_FILE } from '../../host/package-files.js';
+import { notify } from '../../host/progress.js';
 import { size, wholeNumber } from '../flags.js';
 import { type ListenFlags, withListenFlags } from '../gateway.js';
 import { onRun, type Session } from '../session.js';
@@ -25,7 +29,15 @@ async function serve({ call, report }: Session, { allowHost, exitWhenIdle, ...fl
   const { serveControlApi, serveInBackground } = await import('../../server/serve.js');
   if (exitWhenIdle) return serveInBackground(call);
   if (flags.port > 65_535) throw new GiltError('usage', `A port must be from 0 to 65535, not ${flags.port}`);
-  await serveControlApi({ ...flags, allowedHosts: allowHost, ...call }, (url) =>
-    report({ url }, fields({ Page: `${url}/`, API: url, OpenAPI: `${url}/openapi.json` })),
-  );
+  let { port } = flags;
+  const isUpgraded = await serveControlApi({ ...flags, allowedHosts: allowHost, ...call }, (url) => {
+    port = Number(new URL(url).port);
+    return report({ url }, fields({ Page: `${url}/`, API: url, OpenAPI: `${url}/openapi.json` }));
+  });
+  if (!isUpgraded || call.signal.aborted) return;
+  notify(call, 'Another version of gilt was installed. It serves from now on, at the same address.');
+  const args = [CLI_FILE, ...process.argv.slice(2), '--port', `${port}`];
+  const successor = spawn(process.execPath, args, { stdio: ['ignore', 'ignore', 'inherit'] });
+  call.signal.addEventListener('abort', () => successor.kill());
+  [process.exitCode] = await once(successor, 'exit');
 }

@@ -51,7 +51,7 @@ async function shell(session: Session, image: string, flags: ShellFlags): Promis
   else call.signal.addEventListener('abort', listenForSecond);
   const info = await overlay.info();
   await report(info, describeLinks(info));
-  warnIfOpen(info, call);
+  warnIfOpen(info, flags, call);
   const toEnd = `To end it, run: gilt overlay remove ${overlay.id}`;
   const toSave = `To save it as ${image}, run: gilt overlay commit ${overlay.id}\n${toEnd}`;
   if (detach) return tell(writable ? toSave : toEnd);
@@ -83,12 +83,13 @@ async function shell(session: Session, image: string, flags: ShellFlags): Promis
 }
 
 /** Waits for a signal, or for the machine to end. Asking also brings a killed service, and so the links, back. */
-async function watch({ gilt, call }: Session, { id }: Overlay): Promise<'signal' | 'removed' | 'stopped' | 'failed'> {
+async function watch({ gilt, call }: Session, overlay: Overlay): Promise<'signal' | 'removed' | 'stopped' | 'failed'> {
   for (let failures = 0; ; ) {
     await sleep(WATCH_MS, undefined, { signal: call.signal }).catch(() => {});
     if (call.signal.aborted) return 'signal';
     try {
-      const { status } = await (await gilt.overlays.get(id)).info();
+      await gilt.overlays.get(overlay.id);
+      const { status } = await overlay.info();
       // An engine that is busy or restarting looks like a failed machine for a moment.
       failures = status === 'failed' ? failures + 1 : 0;
       if (status === 'stopped' || failures >= MAX_FAILURES) return status as 'stopped' | 'failed';

@@ -25,8 +25,8 @@ export function addOverlaySnapshot(overlay: Command): void {
 }
 
 function addVerbs(parent: Command): void {
-  onRun(parent.command('list').description('list the snapshots'), async ({ gilt, report }) => {
-    const infos = await gilt.snapshots.list();
+  onRun(parent.command('list').description('list the snapshots'), async ({ gilt, call, report }) => {
+    const infos = await gilt.snapshots.list(call);
     await report(infos, describe(infos));
   });
   const deleteCommand = parent.command('delete <name>').description('delete a snapshot; its forks go on');
@@ -53,7 +53,8 @@ async function prune(
 }
 
 function describe(infos: SnapshotInfo[]): string {
-  return listing('NAME IMAGE SIZE FORKS CREATED', infos, ({ name, image, size, forks, created_at }) => {
-    return [name, image, formatSize(size), `${forks.length}`, localTime(created_at)];
+  const headings = `NAME IMAGE SIZE FORKS CREATED${infos.some(({ error }) => error) ? ' PROBLEM' : ''}`;
+  return listing(headings, infos, ({ name, image, size, forks, created_at, error = '' }) => {
+    return [name, image, formatSize(size), `${forks.length}`, localTime(created_at), error];
   });
 }

@@ -25,7 +25,6 @@ esac
 
 case $verb in
   window-* | active-window | pointer | scroll-sideways) need xdotool ;;
-  *-clipboard) need xclip ;;
 esac
 case $verb in
   window-*) xdotool getwindowname "$1" >/dev/null 2>&1 || fail "Window not found: $1" ;;
@@ -60,9 +59,6 @@ case $verb in
     case ${1%% *} in *[!a-zA-Z0-9_./-]* | '') ;; *) need "${1%% *}" ;; esac
     detach /bin/sh -c "$1"
     ;;
-  # An empty clipboard makes xclip fail.
-  get-clipboard) xclip -selection clipboard -out 2>/dev/null || true ;;
-  set-clipboard) exec setsid -w xclip -selection clipboard -in >/dev/null 2>&1 ;;
   environment) cat /proc/[0-9]*/environ 2>/dev/null | tr '\0' '\n' | sed -n 's/^XDG_CURRENT_DESKTOP=//p' | head -n 1 ;;
   pointer)
     place=$(xdotool getmouselocation --shell)

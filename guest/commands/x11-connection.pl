@@ -2,20 +2,28 @@
 use strict;
 use Socket;
 
-our ($root, $first_key, $last_key, @events);
-my ($x, $sequence);
+our ($x, $root, $first_id, @events);
+my $sequence;
 
 # Returns whether a server listens for that display's number.
 sub connect_to_display {
   socket $x, AF_UNIX, SOCK_STREAM, 0;
   connect $x, pack_sockaddr_un("/tmp/.X11-unix/X$_[0]") or return;
-  syswrite $x, pack 'a x v v x6', 'l', 11, 0;
+  my @login = login();
+  syswrite $x, pack 'a x v4 x2 (a* x!4)2', 'l', 11, 0, map({ length } @login), @login;
   my ($accepted, $words) = unpack 'C x5 v', take(8);
   my $setup = take($words * 4);
   $accepted == 1 or die "The X server refused the connection.\n";
-  (my ($vendor_length, $formats), $first_key, $last_key) = unpack 'x16 v x3 C x4 C C', $setup;
+  ($first_id, my ($vendor_length, $formats)) = unpack 'x4 V x8 v x3 C', $setup;
   $root = unpack 'V', substr $setup, 32 + (($vendor_length + 3) & ~3) + 8 * $formats;
   return 1;
+}
+
+# A display manager's server may want the cookie of the user's session.
+sub login {
+  open my $file, '<', $ENV{XAUTHORITY} // "$ENV{HOME}/.Xauthority" or return ('', '');
+  read $file, my $entries, 65_536;
+  return $entries =~ /(MIT-MAGIC-COOKIE-1)\0\x10(.{16})/s ? ($1, $2) : ('', '');
 }
 
 sub atom { unpack 'x8 V', ask(16, 0, pack 'v x2 a* x!4', length $_[0], $_[0]) }

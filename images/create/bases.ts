@@ -9,8 +9,9 @@ import type { BuildScope, GivenBase } from './job.js';
 
 /** A base's build takes how the user works, and none of what the user changed about the recipe on top. */
 export function scopeForBase(scope: BuildScope): BuildScope {
-  const { onProgress, signal, emulate, warm, secrets, downloadIso, acceptLicence, watchScreen } = scope.options;
-  const options = { onProgress, signal, emulate, warm, secrets, downloadIso, acceptLicence, watchScreen };
+  const { onProgress, signal, emulate, warm, network, secrets, downloadIso, acceptLicence, watchScreen } =
+    scope.options;
+  const options = { onProgress, signal, emulate, warm, network, secrets, downloadIso, acceptLicence, watchScreen };
   return { ...scope, options };
 }
 
@@ -50,7 +51,11 @@ export async function remoteBase(
   return asBase(scope, portable.golden, { oci, manifest: parseReference(reference).digest, digest, promise });
 }
 
-export function asBase({ context: { store } }: BuildScope, golden: Golden, locked: LockedBase): GivenBase {
+export async function asBase(
+  { context: { store } }: BuildScope,
+  golden: Golden,
+  locked: LockedBase,
+): Promise<GivenBase> {
   store.checkWhole(golden);
   const { digest, medium } = golden;
   const isBare = golden.settings.control === 'none' && golden.settings.user === 'root' && medium === 'disks';
@@ -62,6 +67,7 @@ export function asBase({ context: { store } }: BuildScope, golden: Golden, locke
     isForeign: isForeign(golden.settings),
     extras: store.extrasOf(golden),
     platform: golden.platform,
+    granted: locked.image ? (await store.entryOf(locked.image, digest))?.allow : undefined,
     files: store.filesOf(golden),
     promise: locked.promise ?? 'pinned-inputs',
     locked,

@@ -8,18 +8,27 @@ import type { LockEntry } from '../../recipes/lock-entry.js';
 import type { Golden } from '../../registry/golden.js';
 import type { BuildRun, Built } from './build.js';
 import type { BuildScope } from './job.js';
+import { grantOf, type Job } from './job.js';
 import type { Planned } from './plan.js';
 
 /** Makes the warm state, and runs the recipe's tests in an overlay that is then thrown away. */
 export async function testGolden(
-  { context, options: { warm, emulate } }: BuildScope,
+  { context, options: { warm, emulate, network } }: BuildScope,
   golden: Golden,
-  tests: string[],
+  job: Job,
   { onProgress, signal, failed }: BuildRun,
 ): Promise<void> {
+  const tests = job.recipe.test;
   if (warm === false && tests.length === 0) return;
-  const options = { cold: warm === false, emulate, ephemeral: true, signal };
-  await prepareStart(context, golden, { ...options, onProgress });
+  const options = {
+    cold: warm === false,
+    emulate,
+    network,
+    allow: network === 'none' ? [] : grantOf(job),
+    ephemeral: true,
+    signal,
+  };
+  await prepareStart(context, golden.digest, golden, { ...options, onProgress });
   if (tests.length === 0) return;
   const call = { onProgress, signal };
   const start = (): Promise<ManagedOverlay> => startOne(new LocalManager(context), { image: golden.digest }, options);
@@ -51,7 +60,13 @@ export async function nameGolden(
   const entry = job.mode === 'exact' ? (job.lock as LockEntry) : built.source.lock;
   if (!(await lock.save(job.platform, entry)))
     notify(run, `${lock.file} cannot be written, so only the golden has the lock.`);
-  const details = { description, build_key: keyWith(entry), promise: built.promise, source: built.sourceDigest };
+  const details = {
+    description,
+    build_key: keyWith(entry),
+    promise: built.promise,
+    source: built.sourceDigest,
+    allow: built.golden.settings.allow && grantOf(job),
+  };
   await context.store.setName(name, built.golden, details);
   return entry;
 }

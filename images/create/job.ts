@@ -1,6 +1,7 @@
 import type { Base } from '../../builders/build.js';
 import type { HostInputs } from '../../builders/host-inputs.js';
 import type { LockMode } from '../../builders/pins.js';
+import { joinTargets } from '../../host/allow-list.js';
 import type { Context } from '../../overlays/context.js';
 import type { RecipeFile } from '../../recipes/load.js';
 import type { LockEntry, LockedBase } from '../../recipes/lock-entry.js';
@@ -26,6 +27,8 @@ export interface GivenBase extends Base {
   locked: LockedBase;
   /** For a base that is a golden. */
   digest?: Digest;
+  /** What this store lets it reach. */
+  granted?: string[];
   platform?: PlatformName;
 }
 
@@ -35,4 +38,9 @@ export interface BuildScope {
   lease: Lease;
   /** An `isolated` build neither reads the step cache nor adds to it. */
   options: CreateOptions & { isolated?: boolean };
+}
+
+/** What the golden's overlays may reach: what the recipe allows, and what its base was granted here. */
+export function grantOf({ recipe, base }: Job): string[] {
+  return joinTargets(recipe.allow, base?.granted) ?? [];
 }

@@ -1,5 +1,6 @@
 import { appendFileSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { HeadAndTail } from '../../host/capped-logs.js';
 import { diskFull, explainFullDisk, isDiskFull } from '../../host/disk-space.js';
 import { detailsOf, GiltError, messageOf } from '../../host/errors.js';
 import type { Paths } from '../../host/paths.js';
@@ -21,6 +22,8 @@ export class BuildLog {
   readonly #paths: Paths;
   #failedStep: string | undefined;
   #wasDiskFull = false;
+  /** Each step has its own, so that a flood hides no later step. */
+  #output = new HeadAndTail();
 
   constructor(paths: Paths, name: string, forward: OnProgress | undefined) {
     this.file = newLogFile(paths, name);
@@ -34,7 +37,7 @@ export class BuildLog {
     // Now, since clearing up frees the space again.
     if (hasFailed || (event.type === 'output' && WRITE_ERROR.test(event.line)))
       this.#wasDiskFull ||= isDiskFull(this.#paths);
-    this.#append(describe(event));
+    this.#append(describe(event), event.type === 'output');
     this.#forward?.(event);
   };
 
@@ -53,9 +56,12 @@ export class BuildLog {
     return new GiltError(code === 'guest-failed' ? 'step-failed' : code, message, { hint: advice, output, cause });
   }
 
-  #append(line: string): void {
+  #append(line: string, isOutput = false): void {
+    const bytes = Buffer.from(`${line}\n`);
+    const kept = isOutput ? this.#output.take(bytes) : Buffer.concat([this.#output.rest(), bytes]);
+    if (!isOutput) this.#output = new HeadAndTail();
     try {
-      appendFileSync(this.file, `${line}\n`);
+      if (kept.length > 0) appendFileSync(this.file, kept);
     } catch {
       // This runs inside stream callbacks. A full disk fails the step itself, with a better message.
     }

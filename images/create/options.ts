@@ -1,5 +1,6 @@
 import type { InstallOptions } from '../../builders/install-options.js';
 import type { CallOptions } from '../../host/progress.js';
+import type { Network } from '../../machine/driver.js';
 import type { LoadOptions } from '../../recipes/load.js';
 import type { LockEntry } from '../../recipes/lock-entry.js';
 import type { Digest } from '../../registry/digest.js';
@@ -25,6 +26,8 @@ export interface CreateOptions extends JobOptions, LoadOptions {
   locked?: boolean;
   /** `false` leaves a VM's warm state to its first start. */
   warm?: boolean;
+  /** For the overlay that runs `warm` and `test`. The steps keep their network. */
+  network?: Network;
   /** Build even when the recipe is unchanged. */
   force?: boolean;
   /** With `dockerImage` and the built-in `linux-docker`: take the image from this computer. */

@@ -45,7 +45,7 @@ export async function runStages(
   const isNamed = goal === 'image' || (goal === 'lock' ? !lock.file : !(await scope.context.store.find(source)));
   return withBuild(scope, planned.job, async (run) => {
     const built = await buildGolden(scope, planned.job, run);
-    if (isNamed) await testGolden(scope, built.golden, loaded.recipe.test, run);
+    if (isNamed) await testGolden(scope, built.golden, planned.job, run);
     const entry = isNamed ? await nameGolden(scope, planned, built, run) : built.source.lock;
     return { ...planned, golden: built.golden, entry, log: run.log };
   });

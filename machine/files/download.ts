@@ -6,7 +6,9 @@ import { PassThrough, type Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { GiltError } from '../../host/errors.js';
 import { ifExists } from '../../host/files.js';
+import { type CallOptions, notify } from '../../host/progress.js';
 import { type ByteString, namesOf, readTar, toBytes, toText } from '../../host/tar.js';
+import { saveSparse } from '../../registry/transfer/sparse.js';
 import type { Machine } from '../machine.js';
 import { asRoot, type TransferOptions } from './transfer.js';
 
@@ -49,7 +51,7 @@ async function fetchInto(folder: string, machine: Machine, source: string, optio
     stdout: archive,
   });
   const [isFolder] = await Promise.all([
-    unpack(archive, folder).catch(note),
+    unpack(archive, folder, options).catch(note),
     packing.catch(note).finally(() => archive.end()),
   ]);
   if (failures.length > 0) throw failures[0];
@@ -60,7 +62,7 @@ async function fetchInto(folder: string, machine: Machine, source: string, optio
  * Unpacks a guest's archive, which is not trusted, into a new folder. No link exists until the last file is written,
  * so none can be written through. Returns whether the archive was of a folder.
  */
-export async function unpack(archive: Readable, folder: string): Promise<boolean> {
+export async function unpack(archive: Readable, folder: string, call: CallOptions = {}): Promise<boolean> {
   const links: { path: ByteString; target: ByteString }[] = [];
   let isFolder = false;
   await readTar(archive, async (header, body) => {
@@ -79,8 +81,13 @@ export async function unpack(archive: Readable, folder: string): Promise<boolean
     await mkdir(raw(dirname(path)), { recursive: true });
     if (type === 'directory') await mkdir(raw(path), { recursive: true, mode: (mode & 0o777) | 0o700 });
     if (type === 'symlink' && linkname) links.push({ path, target: linkname });
-    if (type !== 'file') return;
-    await pipeline(body, createWriteStream(raw(path), { mode: mode & 0o777, flags: 'wx' }));
+    if (type === 'directory' || type === 'symlink') return;
+    if (type !== 'file') {
+      const problem = `${toText(posix.normalize(name))} is a device or a pipe`;
+      if (!isFolder) throw new GiltError('usage', `${problem}, and not a file to copy`);
+      return notify(call, `${problem}, and is left out.`);
+    }
+    await saveSparse(raw(path), body, mode & 0o777);
     await utimes(raw(path), mtime, mtime);
   });
   for (const { path, target } of links) await symlink(raw(target), raw(path));

@@ -1,4 +1,7 @@
-import type { VerbRunner } from '../verb-runner.js';
+import { GiltError, hasCode } from '../../host/errors.js';
+import { formatSize } from '../../host/units.js';
+import type { ExecOptions } from '../exec.js';
+import { MAX_VERB_BYTES, type VerbRunner } from '../verb-runner.js';
 
 /** Single files of a guest, as its user sees them. A relative path is in that user's home. */
 export class GuestFiles {
@@ -20,11 +23,15 @@ export class GuestFiles {
     return Number(await this.#verbs.line('size', path));
   }
 
-  read(path: string, offset = 0, length?: number): Promise<Buffer> {
-    return this.#verbs.read('read', [path, offset, length ?? '']);
+  /** `otherwise` says what the caller can do about a file that is too large. */
+  read(path: string, otherwise: string, offset = 0, length?: number): Promise<Buffer> {
+    return this.#verbs.read('read', [path, offset, length ?? '']).catch((error) => {
+      if (!hasCode(error, 'too-large')) throw error;
+      throw new GiltError('too-large', `${path} is over ${formatSize(MAX_VERB_BYTES)}. ${otherwise}`);
+    });
   }
 
-  async write(path: string, content: Buffer | string, { append = false } = {}): Promise<void> {
+  async write(path: string, content: ExecOptions['stdin'], { append = false } = {}): Promise<void> {
     await this.#verbs.read(append ? 'append' : 'write', [path], content);
   }
 

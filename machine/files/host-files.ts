@@ -1,8 +1,9 @@
+import { isUtf8 } from 'node:buffer';
 import { createReadStream } from 'node:fs';
 import { lstat, readdir, readlink, stat } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { GiltError } from '../../host/errors.js';
-import { ifExists } from '../../host/files.js';
+import { ifExists, readHead } from '../../host/files.js';
 import type { Digest } from '../../registry/digest.js';
 import { Hasher } from '../../registry/digest.js';
 
@@ -21,13 +22,15 @@ export function textFile(path: string, content: string, mode = 0o644): GuestFile
 export async function* contentOf({ source, size }: GuestFile & { type: 'file' }): AsyncIterable<Buffer> {
   if ('content' in source) return yield Buffer.from(source.content);
   const hasher = new Hasher();
+  const before = await stat(source.hostPath);
   let seen = 0;
   for await (const chunk of hasher.through(createReadStream(source.hostPath, { highWaterMark: 1 << 20 }))) {
     seen += chunk.length;
     if (seen > size) break;
     yield chunk;
   }
-  if (seen !== size || (source.digest && source.digest !== hasher.digest())) {
+  const wasWritten = (await stat(source.hostPath)).mtimeMs !== before.mtimeMs;
+  if (wasWritten || seen !== size || (source.digest && source.digest !== hasher.digest())) {
     throw new GiltError('conflict', `${source.hostPath} changed while gilt was using it`, { hint: 'Try again.' });
   }
 }
@@ -37,13 +40,27 @@ export async function listHostFiles(hostPath: string, path: string, inspect = st
   const stats = await ifExists(inspect(hostPath));
   if (!stats) throw new GiltError('not-found', `${hostPath} does not exist`);
   const common = { path, mode: stats.mode & 0o777, mtime: stats.mtime };
+  // The kernel makes some files up as they are read, and gives them no size.
+  if (stats.isFile() && stats.size === 0 && (await readHead(hostPath, 1)).readUInt8() !== 0)
+    throw new GiltError('usage', `${hostPath} has content but no size`, { hint: 'Copy it to an ordinary file first.' });
   if (stats.isFile()) return [{ ...common, type: 'file', size: stats.size, source: { hostPath } }];
-  if (stats.isSymbolicLink()) return [{ ...common, type: 'symlink', target: await readlink(hostPath) }];
+  if (stats.isSymbolicLink())
+    return [
+      { ...common, type: 'symlink', target: textOf(await readlink(hostPath, 'buffer'), `The target of ${hostPath}`) },
+    ];
   if (!stats.isDirectory()) throw new GiltError('usage', `${hostPath} is not a file, a folder or a link`);
+  const names = (await readdir(hostPath, 'buffer')).map((name) => textOf(name, `A name in ${hostPath}`));
   const children = await Promise.all(
-    (await readdir(hostPath)).sort().map((name) => listHostFiles(join(hostPath, name), posix.join(path, name), lstat)),
+    names.sort().map((name) => listHostFiles(join(hostPath, name), posix.join(path, name), lstat)),
   );
   return [{ ...common, type: 'directory' }, ...children.flat()];
+}
+
+function textOf(name: Buffer, what: string): string {
+  if (isUtf8(name)) return name.toString();
+  throw new GiltError('usage', `${what} is not UTF-8: ${JSON.stringify(name.toString())}`, {
+    hint: 'Rename it, or copy a tar of it.',
+  });
 }
 
 /** The folders above an absolute path, outermost first and without the root. */

@@ -1,12 +1,12 @@
 import { posix } from 'node:path';
+import type { CallOptions } from '../../host/progress.js';
 
-export interface TransferOptions {
-  /** One hour by default. */
+export interface TransferOptions extends CallOptions {
+  /** For the whole copy: one hour by default. */
   timeoutMs?: number;
-  signal?: AbortSignal;
 }
 
-const TRANSFER_TIMEOUT_MS = 3_600_000;
+export const TRANSFER_TIMEOUT_MS = 3_600_000;
 
 export function asRoot({
   timeoutMs = TRANSFER_TIMEOUT_MS,

@@ -5,17 +5,20 @@ import { buffer } from 'node:stream/consumers';
 import { WebSocket } from 'ws';
 import { type GiltError, messageOf } from '../../host/errors.js';
 import { within } from '../../host/waiting.js';
-import type { GuestCommand, MachineStatus, Transport } from '../transport.js';
+import type { GuestCommand, MachineStatus, ScreenQuirks, Transport } from '../transport.js';
 import { CHANNEL_PATH, Channel, ConnectionLost, MAX_MESSAGE_BYTES, type Request, type Sinks } from './channel.js';
 
 const ANSWER_TIMEOUT_MS = 60_000;
 /** A reset may have to make the warm state again. */
 const RESET_TIMEOUT_MS = 3_600_000;
 
+type CallOptions = Partial<Pick<GuestCommand, 'signal' | 'isBackground'>>;
+
 export interface Endpoint {
   token: string;
   /** A connection to its gateway. */
-  dial(): Promise<Duplex>;
+  dial(isBackground?: boolean): Promise<Duplex>;
+  screen?: ScreenQuirks;
   /** Finds out why a connection was refused or lost. */
   explain(error: GiltError): Promise<GiltError>;
   /** `own` asks the machine for its log. */
@@ -24,15 +27,17 @@ export interface Endpoint {
 
 /** A machine that a gateway serves from inside its pod or container. */
 export class RemoteTransport implements Transport {
+  readonly screen: ScreenQuirks | undefined;
   readonly #endpoint: Endpoint;
 
   constructor(endpoint: Endpoint) {
     this.#endpoint = endpoint;
+    this.screen = endpoint.screen;
   }
 
-  run({ argv, user, env, tag, stdin, stdout, stderr, signal }: GuestCommand): Promise<number> {
+  run({ argv, user, env, tag, stdin, stdout, stderr, signal, isBackground }: GuestCommand): Promise<number> {
     const request: Request = { call: 'run', argv, user, env, tag, hasInput: stdin !== undefined };
-    return this.#call(request, signal, async (channel) => {
+    return this.#call(request, { signal, isBackground }, async (channel) => {
       // The command may end without reading all of it.
       const input = channel.writable('data').on('error', () => {});
       stdin?.pipe(input);
@@ -40,8 +45,8 @@ export class RemoteTransport implements Transport {
     });
   }
 
-  async connect(target: number | 'screen'): Promise<Duplex> {
-    const channel = await this.#explained(() => this.#open({ call: 'connect', target }));
+  async connect(target: number | 'screen', isBackground?: boolean): Promise<Duplex> {
+    const channel = await this.#explained(() => this.#open({ call: 'connect', target }, { isBackground }));
     const deadline = { what: 'a connection to the guest', timeoutMs: 2 * ANSWER_TIMEOUT_MS };
     await this.#explained(() => within(deadline, channel.receive())).catch((error) => {
       channel.drop();
@@ -87,12 +92,13 @@ export class RemoteTransport implements Transport {
     signal?: AbortSignal,
   ): Promise<T> {
     const deadline = { what: `the machine's ${call}`, timeoutMs };
-    return this.#call({ call }, signal, (channel) => within(deadline, channel.receive<T>(sinks)));
+    return this.#call({ call }, { signal }, (channel) => within(deadline, channel.receive<T>(sinks)));
   }
 
-  #call<T>(request: Request, signal: AbortSignal | undefined, work: (channel: Channel) => Promise<T>): Promise<T> {
+  #call<T>(request: Request, options: CallOptions, work: (channel: Channel) => Promise<T>): Promise<T> {
+    const { signal } = options;
     return this.#explained(async () => {
-      const channel = await this.#open(request, signal);
+      const channel = await this.#open(request, options);
       const drop = (): void => channel.drop();
       signal?.addEventListener('abort', drop);
       try {
@@ -114,8 +120,8 @@ export class RemoteTransport implements Transport {
     });
   }
 
-  async #open(request: Request, signal?: AbortSignal): Promise<Channel> {
-    const stream = await this.#endpoint.dial();
+  async #open(request: Request, { signal, isBackground }: CallOptions): Promise<Channel> {
+    const stream = await this.#endpoint.dial(isBackground);
     const socket = new WebSocket(`ws://localhost${CHANNEL_PATH}`, {
       createConnection: () => stream as Socket,
       headers: { authorization: `Bearer ${this.#endpoint.token}` },

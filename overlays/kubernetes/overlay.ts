@@ -3,15 +3,16 @@ import { rm } from 'node:fs/promises';
 import { finished } from 'node:stream/promises';
 import type { V1Pod } from '@kubernetes/client-node';
 import { GiltError, hasCode, unless } from '../../host/errors.js';
+import { randomId } from '../../host/files.js';
 import { mapParallel } from '../../host/parallel.js';
 import type { CallOptions } from '../../host/progress.js';
 import { poll } from '../../host/waiting.js';
 import type { ExecOptions, ExecResult } from '../../machine/exec.js';
-import { Machine } from '../../machine/machine.js';
+import { type DesktopRef, Machine } from '../../machine/machine.js';
 import { ConnectionLost } from '../../machine/remote/channel.js';
 import { RemoteTransport } from '../../machine/remote/transport.js';
 import { POD_PORTS } from '../../registry/settings.js';
-import { baseUrl } from '../addresses.js';
+import { linksOf } from '../addresses.js';
 import type { ManagedOverlay } from '../manager.js';
 import { noSuchOverlay } from '../records.js';
 import type { OverlayInfo, ServeOptions } from '../types.js';
@@ -37,6 +38,7 @@ export class ClusterOverlay implements ManagedOverlay {
   readonly transport: RemoteTransport;
   readonly #parts: OverlayParts;
   #stored: StoredOverlay;
+  #machineId = randomId();
 
   constructor(parts: OverlayParts, stored: StoredOverlay) {
     this.id = stored.record.id;
@@ -44,8 +46,9 @@ export class ClusterOverlay implements ManagedOverlay {
     this.#stored = stored;
     this.transport = new RemoteTransport({
       token: stored.token,
-      dial: () =>
-        forwardPort(parts.cluster, stored.name, POD_PORTS.api).catch((cause) => {
+      screen: clusterSupport(stored.record.platform).screen,
+      dial: (isBackground) =>
+        forwardPort(parts.cluster, stored.name, POD_PORTS.api, isBackground).catch((cause) => {
           throw hasCode(cause, 'denied') ? cause : new ConnectionLost(cause.code, cause.message, cause);
         }),
       explain: (error) => this.#explain(error),
@@ -61,6 +64,11 @@ export class ClusterOverlay implements ManagedOverlay {
   async machine(): Promise<Machine> {
     const { platform, settings } = this.#stored.record;
     return new Machine(this.transport, settings, await clusterSupport(platform).system(settings));
+  }
+
+  /** A reset by another process ends the connections that are kept under this id. */
+  async current(): Promise<DesktopRef> {
+    return { id: this.#machineId, attach: () => this.machine() };
   }
 
   lastMachine(): Promise<Machine> {
@@ -88,6 +96,7 @@ export class ClusterOverlay implements ManagedOverlay {
 
   async reset(call: CallOptions): Promise<void> {
     const inPod = this.#isVm && (await unless(this.transport.reset(call.signal), 'machine-died', 'timeout'));
+    this.#machineId = randomId();
     if (!inPod) await this.#replacePod(call);
     else if (inPod.hadFailed) await this.#waitForProbe(call);
   }
@@ -192,6 +201,6 @@ export function infoOf({ record, token, name }: StoredOverlay, pod: V1Pod | unde
   const info = { id, image, digest, platform, status, reason, ports: {}, created_at, expires_at, ...place };
   const host = pod?.status?.podIP;
   if (!is_served || !host) return info;
-  const urlAt = (port: number): string => baseUrl({ host, token, allowed_hosts: [] }, port);
-  return { ...info, api_url: urlAt(POD_PORTS.api), vnc_url: settings.display && `${urlAt(POD_PORTS.vnc)}/` };
+  const ports = { api: POD_PORTS.api, vnc: settings.display && POD_PORTS.vnc };
+  return { ...info, ...linksOf({ host, token, allowed_hosts: [], ports }) };
 }

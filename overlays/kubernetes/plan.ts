@@ -6,6 +6,7 @@ import { DEFAULT_PLATFORM, PLATFORMS } from '../../platforms/table.js';
 import { describeImage } from '../../registry/pull.js';
 import { formatReference, parseReference, type Reference } from '../../registry/remote/reference.js';
 import { isStandalone, type PlatformName } from '../../registry/settings.js';
+import { hintAtUngranted } from '../allow.js';
 import type { Context } from '../context.js';
 import { resolveStartOptions } from '../start-options.js';
 import type { ServeOptions, StartOptions } from '../types.js';
@@ -26,6 +27,7 @@ export interface PlanParts {
 /** Checks a start, and settles all that its pods have in common. It changes nothing in the cluster. */
 export async function planPods(parts: PlanParts, image: string, count: number, asked: StartOptions): Promise<PodPlan> {
   if (asked.ports?.length) throw notOnCluster('Forwarding a port', 'Use overlay.connect(PORT) in the library.');
+  if (asked.anyUser) throw notOnCluster('--any-user');
   if (asked.commitTo !== undefined) throw notOnCluster('A commit');
   if (typeof asked.serve === 'object') checkServeOptions(asked.serve);
   const { memory = 1, cpus = 1 } = parts.options.requests ?? {};
@@ -41,6 +43,7 @@ export async function planPods(parts: PlanParts, image: string, count: number, a
   const { plainHttp, caFile } = parts.options;
   const { golden, manifest } = await describeImage(parts.context, source, { ...asked, plainHttp, caFile });
   const { options, resources } = resolveStartOptions(golden.settings, asked, count);
+  hintAtUngranted(golden.settings, options, asked);
   const reference = formatReference({ ...source, digest: manifest });
   const plan = { golden, options, resources, reference, placement: parts.options };
   if (clusterSupport(golden.platform).runsIn === 'worker') {
@@ -52,14 +55,15 @@ export async function planPods(parts: PlanParts, image: string, count: number, a
       hint: `Include the standalone fragment in its recipe. For ${DEFAULT_PLATFORM}, build with --var standalone=true.`,
     });
   }
+  if (options.allow) throw notOnCluster('--allow for a container', 'Add a rule to its NetworkPolicy.');
   if (options.network === 'none') throw notOnCluster("Turning a container's network off", 'Use a NetworkPolicy.');
   if (options.gpus !== undefined && !/^[1-9]\d?$/.test(options.gpus))
     throw new GiltError('usage', `A cluster takes a number of GPUs, not ${JSON.stringify(options.gpus)}`);
   return plan;
 }
 
-export function checkServeOptions({ auth, apiPort, vncPort, host, allowedHosts }: ServeOptions): void {
-  if (auth === false || [apiPort, vncPort, host, allowedHosts].some((value) => value !== undefined))
+export function checkServeOptions({ auth, apiPort, vncPort, host, allowedHosts, anyUser }: ServeOptions): void {
+  if (auth === false || anyUser || [apiPort, vncPort, host, allowedHosts].some((value) => value !== undefined))
     throw notOnCluster("Changing the gateway's address, ports or token", "It listens on the pod's own address.");
 }
 

@@ -2,7 +2,7 @@ import type { V1Container, V1PodSpec, V1ResourceRequirements, V1Volume } from '@
 import { MiB } from '../../host/units.js';
 import { CONTAINER_HOSTNAME } from '../../machine/driver.js';
 import type { Golden } from '../../registry/golden.js';
-import { POD_PORTS } from '../../registry/settings.js';
+import { POD_PORTS, type Resources } from '../../registry/settings.js';
 import type { Choices } from '../start-options.js';
 import { type Assignment, WORKER_FOLDERS } from './assignment.js';
 import { objectName, TOKEN_KEY } from './records.js';
@@ -80,7 +80,10 @@ function containerParts(plan: PodPlan): Parts {
     container: {
       image: reference,
       volumeMounts: [{ name: 'shm', mountPath: '/dev/shm' }],
-      resources: requirements(plan, resources, options.gpus ? { 'nvidia.com/gpu': options.gpus } : {}),
+      resources: withDiskLimit(
+        requirements(plan, resources, options.gpus ? { 'nvidia.com/gpu': options.gpus } : {}),
+        resources,
+      ),
       securityContext: { capabilities: { drop: ['NET_RAW'] } },
     },
   };
@@ -147,6 +150,15 @@ function workerParts(plan: PodPlan, { image, cache, kvmResource, plainHttp, regi
       },
     },
   };
+}
+
+/** The kubelet evicts a pod that writes more. Without a request of its own, the scheduler would set all of it aside. */
+function withDiskLimit(
+  { requests, limits }: V1ResourceRequirements,
+  { disk, processes }: Resources,
+): V1ResourceRequirements {
+  if (processes === undefined) return { requests, limits };
+  return { requests: { ...requests, 'ephemeral-storage': '0' }, limits: { ...limits, 'ephemeral-storage': `${disk}` } };
 }
 
 /** A desktop mostly waits for its agent and touches little of its memory, so it asks for far less than it may use. */

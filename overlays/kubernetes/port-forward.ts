@@ -15,12 +15,18 @@ const PORT_BYTES = 2;
  * A connection to a pod's port, through the API server. The library's `PortForward` neither slows a sender down nor
  * tells why it was refused.
  */
-export async function forwardPort(cluster: Cluster, pod: string, port: number): Promise<Duplex> {
+export async function forwardPort(
+  cluster: Cluster,
+  pod: string,
+  port: number,
+  isBackground?: boolean,
+): Promise<Duplex> {
   const options: ClientOptions = { perMessageDeflate: false };
   await cluster.config.applyToHTTPSOptions(options).catch((cause) => Promise.reject(cluster.unreachable(cause)));
   const address = `${cluster.server}/api/v1/namespaces/${cluster.namespace}/pods/${pod}/portforward?ports=${port}`;
   const socket = new WebSocket(address, 'v4.channel.k8s.io', options).on('error', () => {});
   const stream = streamOf(socket);
+  if (isBackground) socket.once('upgrade', (response) => response.socket.unref());
   const refused = once(socket, 'unexpected-response').then(async ([, response]: IncomingMessage[]) => {
     throw refusal('connect to the pod', response?.statusCode ?? 0, await text(response as IncomingMessage));
   });

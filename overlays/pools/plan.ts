@@ -2,6 +2,7 @@ import { openHost } from '../../host/host.js';
 import type { Drivers } from '../../machine/driver.js';
 import { openDrivers } from '../../platforms/table.js';
 import type { Lease } from '../../registry/local/leases.js';
+import { allowOf, grantedTo } from '../allow.js';
 import type { Context } from '../context.js';
 import { type Blueprint, blueprintOf, findGolden } from '../goldens.js';
 import { withResources } from '../start-options.js';
@@ -26,9 +27,10 @@ export class Planner {
     const choice = JSON.stringify(engine);
     const drivers = this.#drivers.get(choice) ?? openDrivers(openHost({ ...this.#context.host.env, ...engine }));
     this.#drivers.set(choice, drivers);
-    const choices = { options, resources: withResources(golden.settings.resources, resources) };
+    const allow = allowOf(options, await grantedTo(this.#context, image, golden));
+    const choices = { options: { ...options, allow }, resources: withResources(golden.settings.resources, resources) };
     const { driver, spec } = await blueprintOf({ ...this.#context, drivers }, golden, choices);
-    const key = await standbyKey(driver, spec);
+    const key = standbyKey(spec);
     return { golden, driver, spec, fits: ({ id, pool }) => pool === image && id.startsWith(key) };
   }
 }

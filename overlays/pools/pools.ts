@@ -1,3 +1,4 @@
+import { joinTargets } from '../../host/allow-list.js';
 import { GiltError, messageOf } from '../../host/errors.js';
 import { randomId } from '../../host/files.js';
 import { inStep } from '../../host/progress.js';
@@ -32,12 +33,18 @@ export class PoolSettings implements Pools {
     if (size === 0) return this.#end(image);
     const { host, store } = this.#context;
     using lease = store.lease();
-    const { choices } = await prepareStart(this.#context, await findGolden(this.#context, image, lease), options);
+    const { choices } = await prepareStart(
+      this.#context,
+      image,
+      await findGolden(this.#context, image, lease),
+      options,
+    );
     const pool: PoolRecord = {
       image,
       instance: randomId(),
       size,
-      options: choices.options,
+      // What the image is granted may change with its name.
+      options: { ...choices.options, allow: joinTargets(options.allow) },
       resources: { memory: options.memory, cpus: options.cpus },
       engine: Object.fromEntries(ENGINE_VARIABLES.map((name) => [name, host.env[name] ?? ''])),
     };
@@ -89,7 +96,7 @@ export class PoolSettings implements Pools {
       const standbys = (await this.#standbys.all()).filter(fits);
       const ready = (await Promise.all(standbys.map(({ folder }) => driver.isAlive(folder)))).filter(Boolean).length;
       const { memory, cpus } = spec.settings.resources;
-      const machine = { digest: spec.digest, network: options.network, memory, cpus };
+      const machine = { digest: spec.digest, network: options.network, allow: spec.allow, memory, cpus };
       return { image, size, ready, ...machine, error: failure?.message };
     } catch (error) {
       if (!(error instanceof GiltError)) throw error;

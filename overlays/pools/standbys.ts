@@ -29,10 +29,12 @@ export interface MakeOptions {
 const RECORD = 'standby.json';
 
 /** Equal for machines that can stand in for each other. */
-export async function standbyKey(driver: Driver, spec: MachineSpec): Promise<string> {
-  const { digest, settings, network, cold, emulate, gpus = '', snapshot } = spec;
-  const location = (await driver.location?.()) ?? 'this host';
-  return keyOf([snapshot?.key ?? digest, settings.resources, network, cold, emulate, gpus, location]).slice(0, 16);
+export function standbyKey(spec: MachineSpec): string {
+  const { digest, settings, network, allow = [], cold, emulate, gpus = '', snapshot, location = 'this host' } = spec;
+  return keyOf([snapshot?.key ?? digest, settings.resources, network, allow, cold, emulate, gpus, location]).slice(
+    0,
+    16,
+  );
 }
 
 /** Ready machines that no task has touched. Each leaves by one rename, so only one process can get it. */
@@ -55,7 +57,7 @@ export class Standbys {
   }
 
   async make(pool: string, driver: Driver, spec: MachineSpec, { signal, beforePause }: MakeOptions): Promise<void> {
-    const id = `${await standbyKey(driver, spec)}-${randomId()}`;
+    const id = `${standbyKey(spec)}-${randomId()}`;
     await using staging = await createStaging(this.#paths);
     const folder = join(staging.folder, id);
     try {
@@ -72,16 +74,16 @@ export class Standbys {
   }
 
   /** The ids of those that can stand in for a machine of `spec`. */
-  async matching(driver: Driver, spec: MachineSpec): Promise<string[]> {
+  async matching(spec: MachineSpec): Promise<string[]> {
     const ids = await readdir(this.#paths.dataFolder('standbys'));
-    const key = ids.length > 0 ? await standbyKey(driver, spec) : '';
+    const key = standbyKey(spec);
     return ids.filter((id) => id.startsWith(key));
   }
 
   /** Moves a matching standby into the folder `home` and lets it run. Returns its id, or nothing if there is none. */
   async take(driver: Driver, spec: MachineSpec, home: string): Promise<string | undefined> {
     const root = this.#paths.dataFolder('standbys');
-    for (const id of await this.matching(driver, spec)) {
+    for (const id of await this.matching(spec)) {
       const folder = join(home, id);
       if (!(await ifExists(rename(join(root, id), folder).then(() => true)))) continue;
       try {

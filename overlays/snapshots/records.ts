@@ -1,13 +1,26 @@
 import { readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { readDocument } from '../../host/documents.js';
-import { GiltError, hasCode } from '../../host/errors.js';
+import { orNamed, readDocument } from '../../host/documents.js';
+import { GiltError, hasCode, messageOf } from '../../host/errors.js';
 import type { Paths } from '../../host/paths.js';
+import type { CallOptions } from '../../host/progress.js';
 import type { Lineage } from '../records.js';
 
 /** It lies in its warm state's folder, so one rename publishes both. */
 export const SNAPSHOT_RECORD = 'snapshot.json';
 export const SNAPSHOT_PREFIX = 'snapshot.';
+
+const REQUIRED = [
+  'name',
+  'key',
+  'image',
+  'digest',
+  'platform',
+  'options',
+  'resources',
+  'guest_ports',
+  'created_at',
+] as const;
 
 /** What a fork takes from the overlay that was saved. */
 export interface SnapshotRecord extends Lineage {
@@ -24,26 +37,33 @@ export interface Snapshot extends SnapshotRecord {
   folder: string;
 }
 
-export async function listSnapshots(paths: Paths): Promise<Snapshot[]> {
+/** With `call`, a damaged record is named to the caller and left out. Without, it is a failure. */
+export async function listSnapshots(paths: Paths, call?: CallOptions): Promise<Snapshot[]> {
   const root = paths.dataFolder('warm');
   const snapshots: Snapshot[] = [];
   for (const id of (await readdir(root)).filter((name) => name.startsWith(SNAPSHOT_PREFIX))) {
-    const record = await readDocument<SnapshotRecord>(join(root, id, SNAPSHOT_RECORD), 1).catch((cause) => {
+    const reading = readDocument<SnapshotRecord>(join(root, id, SNAPSHOT_RECORD), 1, [...REQUIRED]).catch((cause) => {
       if (!hasCode(cause, 'bad-store')) throw cause;
       throw new GiltError('bad-store', cause.message, {
         hint: `${cause.hint} Or delete that file, which gives the snapshot up.`,
       });
     });
+    const record = await (call ? orNamed(reading, call) : reading);
     if (record) snapshots.push({ ...record, folder: join(root, id) });
   }
   return snapshots.sort((a, b) => a.created_at.localeCompare(b.created_at));
 }
 
 export async function findSnapshot(paths: Paths, name: string): Promise<Snapshot> {
-  const found = (await listSnapshots(paths)).find((snapshot) => snapshot.name === name);
+  const found = (await listSnapshots(paths, {})).find((snapshot) => snapshot.name === name);
   if (found) return found;
+  // A damaged record may be the one that is meant.
+  const damage = await listSnapshots(paths).then(
+    () => '',
+    (error) => `${messageOf(error)}.\n`,
+  );
   throw new GiltError('not-found', `There is no snapshot "${name}"`, {
-    hint: 'See which there are with: gilt snapshot list',
+    hint: `${damage}See which there are with: gilt snapshot list`,
   });
 }
 

@@ -1,10 +1,11 @@
 import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { writeDocument } from '../../host/documents.js';
-import { GiltError } from '../../host/errors.js';
+import { GiltError, messageOf } from '../../host/errors.js';
 import { ifExists, randomId } from '../../host/files.js';
 import { lock } from '../../host/locks.js';
 import { checkName } from '../../host/names.js';
+import { mapParallel } from '../../host/parallel.js';
 import type { CallOptions } from '../../host/progress.js';
 import { createStaging } from '../../host/staging.js';
 import { emptyTrash } from '../../machine/trash.js';
@@ -41,7 +42,7 @@ export async function takeSnapshot(
       hint: `To keep its files as an image, run: gilt overlay commit ${record.id} NAME`,
     });
   }
-  if ((await listSnapshots(paths)).some((other) => other.name === name)) {
+  if ((await listSnapshots(paths, call)).some((other) => other.name === name)) {
     throw new GiltError('conflict', `The snapshot "${name}" already exists`, {
       hint: `Choose another name, or run: gilt snapshot delete ${name}`,
     });
@@ -63,9 +64,14 @@ export class SnapshotStore implements Snapshots {
     this.#context = context;
   }
 
-  async list(): Promise<SnapshotInfo[]> {
-    const overlays = await this.#context.records.all();
-    return Promise.all((await listSnapshots(this.#context.host.paths)).map((snapshot) => describe(snapshot, overlays)));
+  async list(call: CallOptions = {}): Promise<SnapshotInfo[]> {
+    const { host, records, drivers } = this.#context;
+    const overlays = await records.all(call);
+    return mapParallel(await listSnapshots(host.paths, call), 2, async (snapshot) => {
+      const checking = (await drivers.forPlatform(snapshot.platform)).checkSnapshot?.(snapshot);
+      const error = await checking?.then(() => undefined, messageOf);
+      return { ...(await describe(snapshot, overlays)), ...(error && { error }) };
+    });
   }
 
   async delete(name: string): Promise<void> {
@@ -74,7 +80,7 @@ export class SnapshotStore implements Snapshots {
 
   async prune({ olderThanMs = 0, dryRun }: PruneOptions = {}): Promise<SnapshotInfo[]> {
     const overlays = await this.#context.records.all();
-    const unused = (await listSnapshots(this.#context.host.paths)).filter(
+    const unused = (await listSnapshots(this.#context.host.paths, {})).filter(
       (snapshot) =>
         forksOf(snapshot, overlays).length === 0 && Date.parse(snapshot.created_at) <= Date.now() - olderThanMs,
     );
@@ -86,7 +92,7 @@ export class SnapshotStore implements Snapshots {
   async #free(snapshots: Snapshot[]): Promise<void> {
     for (const snapshot of snapshots) await forgetSnapshot(snapshot);
     await collectGarbage(this.#context);
-    await emptyTrash(this.#context.host.paths, this.#context.drivers);
+    await emptyTrash(this.#context.host.paths, this.#context.drivers, { owner: randomId() });
   }
 }
 

@@ -12,7 +12,9 @@ import { ADB } from './adb.js';
 import type { Sdk } from './sdk.js';
 
 /** With no files, the emulator makes new disks. */
-export type AvdSpec = Pick<MachineSpec, 'files' | 'extras' | 'settings' | 'network' | 'emulate'> & { sdk: Sdk };
+export type AvdSpec = Pick<MachineSpec, 'files' | 'extras' | 'settings' | 'network' | 'allow' | 'emulate'> & {
+  sdk: Sdk;
+};
 
 export const AVD_NAME = 'gilt';
 /** Inside a machine's folder, whose `home` is the home folder of both the emulator and adb. */

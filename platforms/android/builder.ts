@@ -2,12 +2,13 @@ import type { Builder } from '../../builders/builder.js';
 import { runScript } from '../../builders/operations.js';
 import type { Dialect } from '../../builders/plan.js';
 import { keyOfStack, runSteps } from '../../builders/step-runner.js';
+import { ALLOW_BUILD } from '../../host/allow-list.js';
 import { GiltError } from '../../host/errors.js';
 import { formatSize } from '../../host/units.js';
 import { packagesFor } from '../../recipes/recipe.js';
 import type { HashedFile } from '../../registry/digest.js';
 import { AVD_EXTRAS } from '../../registry/formats/avd.js';
-import { mergeLayers } from '../qemu/disks.js';
+import { mergeLayers } from '../qemu/merge.js';
 import { quote } from './adb.js';
 import { chainsOf } from './avd.js';
 import { copyChanges, flatten } from './disks.js';
@@ -44,7 +45,14 @@ export const androidBuilder: Builder = {
     const made = { medium: 'avd', extras, isExact: false } as const;
     if (operations.length === 0) return { ...made, files };
 
-    await using executor = new AvdExecutor(build, { extras, settings, sdk, network: 'nat', emulate: build.emulate });
+    await using executor = new AvdExecutor(build, {
+      extras,
+      settings,
+      sdk,
+      network: 'nat',
+      allow: ALLOW_BUILD,
+      emulate: build.emulate,
+    });
     const stack = await runSteps(executor, files, operations, build);
     const kept = keptOf(files);
     const inputs = { format: executor.format, on: keyOfStack(stack), over: kept.length };

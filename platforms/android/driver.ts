@@ -7,7 +7,7 @@ import { type CallOptions, notify } from '../../host/progress.js';
 import type { Driver, MachineSpec } from '../../machine/driver.js';
 import type { Machine } from '../../machine/machine.js';
 import { makeReady } from '../../machine/readiness.js';
-import { obtainWarmState, type WarmState, wakeOrRemake } from '../../machine/warm-states.js';
+import { obtainWarmState, type WarmState, wakeOrRemake, warmedWith } from '../../machine/warm-states.js';
 import { keyOf } from '../../registry/digest.js';
 import type { Settings } from '../../registry/settings.js';
 import { type AvdSpec, avdConfig, createAvd, PHONE_DISPLAY } from './avd.js';
@@ -94,7 +94,11 @@ export class AndroidDriver implements Driver {
   }
 
   async halt(folder: string): Promise<void> {
-    (await Emulator.find(this.#host, folder))?.freeze();
+    (await Emulator.find(this.#host, folder))?.setFrozen(true);
+  }
+
+  async unhalt(folder: string): Promise<void> {
+    (await Emulator.find(this.#host, folder))?.setFrozen(false);
   }
 
   async destroy(folder: string): Promise<void> {
@@ -137,7 +141,15 @@ export class AndroidDriver implements Driver {
 
   #warmState(spec: Spec, call: CallOptions): Promise<WarmState> {
     // A snapshot holds only for the emulator, the system image's files and the hardware that it was taken with.
-    const key = keyOf([spec.digest, spec.sdk, avdConfig(spec), spec.network, spec.emulate, cpus()[0]?.model]);
+    const key = keyOf([
+      spec.digest,
+      spec.sdk,
+      avdConfig(spec),
+      spec.network,
+      spec.emulate,
+      cpus()[0]?.model,
+      ...warmedWith(spec),
+    ]);
     const title = 'Boot once and save the snapshot';
     const wanted = { key: key.slice(0, 24), golden: spec.digest, files: SNAPSHOT_FILES, title };
     return obtainWarmState(this.#host.paths, wanted, call, (saved) => {

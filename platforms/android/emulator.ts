@@ -10,13 +10,16 @@ import { lock } from '../../host/locks.js';
 import { identify, isRunning, kill, type ProcessIdentity } from '../../host/processes.js';
 import { requireProgram, startDetached } from '../../host/programs.js';
 import { type Deadline, poll } from '../../host/waiting.js';
-import { type MachineRecord, readMachineRecord, writeMachineRecord } from '../../machine/driver.js';
+import { isCopied, type MachineRecord, readMachineRecord, writeMachineRecord } from '../../machine/driver.js';
+import { withHostNotes } from '../../machine/host-notes.js';
+import { connectNamespace } from '../../machine/network/tap.js';
+import { resolverOf } from '../../machine/network/uplink.js';
 import { MAX_LOG_BYTES, machineDied } from '../../machine/transport.js';
 import { ADB, AdbError, openService, query } from './adb.js';
 import { AVD_FOLDER, AVD_NAME, type AvdSpec, registerAvd } from './avd.js';
 import * as network from './network.js';
 
-type Role = 'adb' | 'uplink' | 'emulator';
+type Role = 'adb' | 'emulator';
 
 interface EmulatorRecord extends MachineRecord {
   /** Whether it has the network namespace of its adb server. */
@@ -70,6 +73,7 @@ export class Emulator {
       version: 1,
       driver: 'android',
       id: randomId(),
+      store: host.paths.storeId,
       warm,
       isIsolated,
       port,
@@ -85,7 +89,7 @@ export class Emulator {
 
   static async find(host: Host, folder: string): Promise<Emulator | undefined> {
     const record = await readMachineRecord<EmulatorRecord>(folder);
-    return record && new Emulator(host, folder, record);
+    return record && new Emulator(host, folder, isCopied(host, record) ? { ...record, processes: {} } : record);
   }
 
   get id(): string {
@@ -151,8 +155,8 @@ export class Emulator {
     }
   }
 
-  logs(): Promise<string> {
-    return readTail(join(this.folder, LOG_NAME), MAX_LOG_BYTES);
+  async logs(): Promise<string> {
+    return withHostNotes(this.folder, await readTail(join(this.folder, LOG_NAME), MAX_LOG_BYTES));
   }
 
   async failIfDead(): Promise<void> {
@@ -163,9 +167,9 @@ export class Emulator {
     await poll({ what: 'the emulator to exit', timeoutMs, signal }, async () => !this.#runs('emulator'));
   }
 
-  freeze(): void {
+  setFrozen(isFrozen: boolean): void {
     const { emulator } = this.#record.processes;
-    if (emulator) kill(emulator, 'SIGSTOP');
+    if (emulator) kill(emulator, isFrozen ? 'SIGSTOP' : 'SIGCONT');
   }
 
   async destroy(): Promise<void> {
@@ -182,7 +186,7 @@ export class Emulator {
     await rm(dirname(this.#root), { recursive: true, force: true });
   }
 
-  async #startAll({ network: wanted, emulate, sdk }: AvdSpec, signal?: AbortSignal): Promise<void> {
+  async #startAll({ network: wanted, allow, emulate, sdk }: AvdSpec, signal?: AbortSignal): Promise<void> {
     const host = this.#host;
     const { isIsolated, port, warm } = this.#record;
     const start = async (role: Role, argv: string[], isUp: (pid: number) => Promise<boolean>): Promise<number> => {
@@ -208,10 +212,10 @@ export class Emulator {
       ),
     );
     if (isIsolated && wanted === 'nat')
-      await start('uplink', network.uplinkFor(host, pid), () => network.hasUplink(pid));
+      await connectNamespace(host, pid, { folder: this.folder, allow, subnet: network.UPLINK_SUBNET });
     const flags = [
       ...[...FLAGS, '-ports', `${port},${port + 1}`, '-accel', emulate ? 'off' : 'on'],
-      ...(isIsolated ? ['-dns-server', network.UPLINK_DNS] : []),
+      ...(isIsolated ? ['-dns-server', resolverOf(network.UPLINK_SUBNET)] : []),
       ...(warm ? WAKE_FLAGS : ['-no-snapshot-load']),
     ];
     const argv = [...this.#enter(), join(sdk.emulator.folder, 'emulator'), ...flags];

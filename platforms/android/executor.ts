@@ -6,7 +6,7 @@ import { type Executor, keyOfStack } from '../../builders/step-runner.js';
 import { randomId } from '../../host/files.js';
 import type { Machine } from '../../machine/machine.js';
 import type { HashedFile } from '../../registry/digest.js';
-import { mergeLayers } from '../qemu/disks.js';
+import { mergeLayers } from '../qemu/merge.js';
 import type { AvdSpec } from './avd.js';
 import { copyChanges, shutDown } from './disks.js';
 import type { RunningEmulator } from './driver.js';

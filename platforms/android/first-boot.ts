@@ -2,6 +2,7 @@ import { copyFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Base, Build } from '../../builders/build.js';
 import { STEP_TIMEOUT_MS } from '../../builders/operations.js';
+import { ALLOW_BUILD } from '../../host/allow-list.js';
 import { GiltError } from '../../host/errors.js';
 import { randomId } from '../../host/files.js';
 import { formatSize, GiB } from '../../host/units.js';
@@ -56,6 +57,7 @@ export async function installAndroid(recipe: Recipe, build: Build): Promise<Base
         settings,
         sdk,
         network: 'nat',
+        allow: ALLOW_BUILD,
         emulate: build.emulate,
       });
       const running = await executor.boot([]);

@@ -16,7 +16,7 @@ const BOOT_POLL_MS = 250;
 
 export function machineOf(emulator: Emulator, settings: MachineSettings, pointer: Pointer): Machine {
   const transport: Transport = {
-    screen: { chordFor: androidChord },
+    screen: { chordFor: androidChord, isTouch: true },
     run: (command) => run(emulator, command),
     async connect(target) {
       if (target === 'screen') return serveScreen(machine, pointer);

@@ -1,64 +1,49 @@
 import { once } from 'node:events';
-import { readFile } from 'node:fs/promises';
 import { createServer } from 'node:net';
 import { dirname, join } from 'node:path';
 import { GiltError, unless } from '../../host/errors.js';
-import { ifExists } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
 import { lock } from '../../host/locks.js';
 import { requireProgram, runProgram } from '../../host/programs.js';
 import type { Network } from '../../machine/driver.js';
+import { NSENTER } from '../../machine/network/tap.js';
+import { requireUplink } from '../../machine/network/uplink.js';
 
 // The emulator gives its guest all of the loopback that it runs on, as 10.0.2.2, and serves adb there. So where it can,
 // gilt runs each emulator and its adb server in a network namespace of their own, where every port is free too.
 
 export const SHARED_NETWORK_NOTICE =
-  "This host gives gilt no network namespaces, so Android can reach the host's loopback ports, and other emulators there.";
+  "This host gives gilt no network namespaces, so Android can reach the host's loopback ports, its private network, and other emulators.";
 /** The console's, and the one above it is adb's. */
 export const PRIVATE_PORT = 5554;
-/** slirp4netns's usual network is the one that the emulator gives its guest. */
-const UPLINK = '10.0.77';
-export const UPLINK_DNS = `${UPLINK}.3`;
+/** A guest's usual subnet is the one that the emulator gives Android. */
+export const UPLINK_SUBNET = '10.0.77';
 /** Far from those that the user's adb server looks for, and below those that the kernel hands out. */
 const SHARED_PORTS = { first: 15_554, last: 16_554 };
 const NEW_NAMESPACE = ['--user', '--map-root-user', '--net'];
 const UNSHARE = { name: 'unshare', purpose: 'give an emulator a network of its own', apt: 'util-linux' };
-const NSENTER = { ...UNSHARE, name: 'nsenter' };
 const IP = { ...UNSHARE, name: 'ip', apt: 'iproute2' };
-const SLIRP4NETNS = {
-  name: 'slirp4netns',
-  purpose: "connect an emulator's network to the outside",
-  apt: 'slirp4netns',
-};
 
 /** Whether a machine gets a namespace. It fails when `network` cannot be had without one. */
-export async function canIsolate({ env }: Host, network: Network): Promise<boolean> {
+export async function canIsolate(host: Host, network: Network): Promise<boolean> {
+  const { env } = host;
   const tryOne = (): Promise<string> =>
     runProgram(UNSHARE, [...NEW_NAMESPACE, requireProgram(IP, env), 'link', 'set', 'lo', 'up'], { env });
   const isAllowed = process.platform === 'linux' && (await unless(tryOne(), 'program-failed')) !== undefined;
-  if (isAllowed && network === 'nat') requireProgram(SLIRP4NETNS, env);
+  if (isAllowed && network === 'nat') requireUplink(host);
   if (isAllowed || network === 'nat') return isAllowed;
   throw new GiltError('unsupported', 'gilt cannot cut Android off from the network on this host', {
     hint: '--network none needs Linux, with user namespaces allowed.',
   });
 }
 
-/** These three give what to put before a command, or the command itself. None of them changes its process id. */
+/** These two give what to put before a command. Neither changes its process id. */
 export function inNewNamespace({ env }: Host): string[] {
   return [requireProgram(UNSHARE, env), ...NEW_NAMESPACE, 'sh', '-ec', 'ip link set lo up; exec "$@"', 'sh'];
 }
 
 export function inNamespaceOf({ env }: Host, pid: number): string[] {
   return [requireProgram(NSENTER, env), '--target', `${pid}`, '--user', '--net', '--preserve-credentials'];
-}
-
-export function uplinkFor({ env }: Host, pid: number): string[] {
-  const options = ['--configure', '--mtu=65520', '--disable-host-loopback', `--cidr=${UPLINK}.0/24`];
-  return [requireProgram(SLIRP4NETNS, env), ...options, `${pid}`, 'tap0'];
-}
-
-export async function hasUplink(pid: number): Promise<boolean> {
-  return /^tap0\t00000000\t/m.test((await ifExists(readFile(`/proc/${pid}/net/route`, 'utf8'))) ?? '');
 }
 
 /** Two free ports on the host's loopback. Keep this until the emulator has them: no other store chooses meanwhile. */

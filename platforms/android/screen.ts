@@ -1,7 +1,7 @@
 import { EventEmitter, once } from 'node:events';
 import { Duplex, PassThrough } from 'node:stream';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
-import type { Frame } from '../../desktop/display-client.js';
+import type { Frame } from '../../desktop/canvas.js';
 import { ByteReader } from '../../host/byte-reader.js';
 import { GiltError } from '../../host/errors.js';
 import { lastLines } from '../../host/output-lines.js';

@@ -4,7 +4,7 @@ import { GiltError } from '../../host/errors.js';
 import { contentOf } from '../../machine/files/host-files.js';
 import { asRoot, resolveGuestPath } from '../../machine/files/transfer.js';
 import type { GuestSystem } from '../../machine/machine.js';
-import { guestScript, shell } from '../../machine/transport.js';
+import { guestScript, inPosixFolder, shell } from '../../machine/transport.js';
 import type { Verb } from '../../machine/verbs.js';
 import { quote } from './adb.js';
 import { type Pointer, scrollSwipe } from './gestures.js';
@@ -27,6 +27,7 @@ export function androidSystem(pointer: Pointer): GuestSystem {
   return {
     script: (text) => shell(text),
     kill: (tag) => shell(guestScript('kill-tree.sh'), shortTag(tag)),
+    inFolder: inPosixFolder,
     pack: (path) => inGuest('pack', path),
     command: (verb, args) => commandFor(verb, args, pointer),
     resolve: async (_machine, path) => resolveGuestPath(HOME, path),

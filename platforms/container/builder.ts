@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import type { Build } from '../../builders/build.js';
 import type { Builder } from '../../builders/builder.js';
-import { holdStill } from '../../builders/hold-still.js';
+import { flushSettings, holdStill } from '../../builders/hold-still.js';
 import { compareListings, listFiles, saveChanges } from '../../builders/layers/capture.js';
 import { readEntries } from '../../builders/layers/entries.js';
 import { isOfOneMachine, withoutMachineTraces } from '../../builders/layers/normalise.js';
@@ -14,7 +14,7 @@ import { GiltError } from '../../host/errors.js';
 import { randomId } from '../../host/files.js';
 import { requireProgram } from '../../host/programs.js';
 import type { HashedFile } from '../../registry/digest.js';
-import { DEFAULT_SETTINGS } from '../../registry/settings.js';
+import { DEFAULT_PROCESSES, DEFAULT_SETTINGS } from '../../registry/settings.js';
 import { bootstrapDebian } from './debian.js';
 import { ContainerDriver } from './driver.js';
 import { ContainerExecutor } from './executor.js';
@@ -28,7 +28,11 @@ const DISPLAY_SERVER = installPackages(
 );
 
 export const containerBuilder: Builder = {
-  dialect: LINUX_DIALECT,
+  dialect: {
+    ...LINUX_DIALECT,
+    complete: ({ resources, ...settings }) =>
+      LINUX_DIALECT.complete({ ...settings, resources: { processes: DEFAULT_PROCESSES, ...resources } }),
+  },
 
   check(from, medium, { env }) {
     if ('debian' in from) requireProgram('mmdebstrap', env);
@@ -70,6 +74,7 @@ export const containerBuilder: Builder = {
       .then((other) => listFiles(other, signal))
       .finally(() => driver.destroy(pristine));
     const image = await treeOf(files, workspace.cache);
+    await flushSettings(machine, signal);
     const whiteouts = await holdStill(machine, 'processes', async () =>
       saveChanges(
         machine,

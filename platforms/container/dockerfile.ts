@@ -29,7 +29,7 @@ type ImageConfig = Partial<Pick<Docker.ImageInspectInfo['Config'], 'Env' | 'User
 export async function buildDockerfile(path: string, context: GuestFile[], build: Build): Promise<Base> {
   const { cache, pins, epoch } = build;
   const text = new TextDecoder().decode(await readFile(path));
-  const engine = await build.drivers.get(ContainerDriver).engine(build);
+  const engine = await build.drivers.get(ContainerDriver).engine();
   const images: Record<string, string> = {};
   for (const name of imagesIn(text)) images[name] = await pinImage(engine, name, build);
   pins.setBase(

@@ -1,34 +1,37 @@
+import { realpath } from 'node:fs/promises';
+import { join } from 'node:path';
 import type Docker from 'dockerode';
-import { GiltError } from '../../host/errors.js';
-import { randomId } from '../../host/files.js';
+import { GiltError, unless } from '../../host/errors.js';
+import { ifExists, randomId } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
 import type { CallOptions } from '../../host/progress.js';
 import { notify } from '../../host/progress.js';
-import { poll } from '../../host/waiting.js';
 import {
-  CONTAINER_HOSTNAME,
+  type DiskMeter,
   type Driver,
-  type MachineRecord,
+  isCopied,
   type MachineSpec,
   readMachineRecord,
   writeMachineRecord,
 } from '../../machine/driver.js';
+import { setStopReason } from '../../machine/host-notes.js';
 import { Machine, type MachineSettings } from '../../machine/machine.js';
+import { requireUplink } from '../../machine/network/uplink.js';
 import { makeReady } from '../../machine/readiness.js';
 import { shell } from '../../machine/transport.js';
 import type { HashedFile } from '../../registry/digest.js';
+import { keyOf } from '../../registry/digest.js';
 import { envList, INIT_PATH } from '../../registry/golden.js';
 import { isStandalone, STANDALONE } from '../../registry/settings.js';
-import { Engine, ifFound, statusOf } from './engine.js';
-import { ensureNetwork, taskHostConfig } from './host-config.js';
-import { containerName, ensureImage, STORE_LABEL } from './images.js';
+import { Container, type ContainerRecord, removeContainer } from './container.js';
+import { containerMeter } from './disk-meter.js';
+import { Engine, OWN_PODMAN } from './engine.js';
+import { taskHostConfig } from './host-config.js';
+import { dropChangedImages, ensureImage } from './images.js';
 import { LINUX } from './linux-system.js';
+import { restartConnected, sidecarOf, startConnected } from './network.js';
+import { podmanHome } from './podman-service.js';
 import { ContainerTransport } from './transport.js';
-
-interface ContainerRecord extends MachineRecord {
-  /** A later command may find another engine first. */
-  engine: string;
-}
 
 /** Reaps orphans, and outlives the `kill -1` that ends a build step. */
 const IDLE_INIT = ['/bin/sh', '-c', 'while :; do sleep 86400 & wait; done'];
@@ -41,26 +44,29 @@ const HELD_INIT = [
 ];
 
 export class ContainerDriver implements Driver {
+  readonly diskMeter: DiskMeter;
   readonly #host: Host;
   readonly #engines = new Map<string, Engine>();
   #current: Engine | undefined;
 
   constructor(host: Host) {
     this.#host = host;
+    this.diskMeter = containerMeter(host, (folder) => this.#find(folder));
   }
 
   async prepare(spec: MachineSpec, call: CallOptions): Promise<void> {
-    const engine = await this.engine(call);
-    if (!(await taskHostConfig(engine, spec)).Memory) {
-      notify(call, 'This engine cannot limit memory here, so the container has no limit.');
-    }
+    const engine = await this.engine(spec.location);
+    const { Memory, PidsLimit } = await taskHostConfig(engine, spec);
+    const unlimited = [!Memory && 'memory', !PidsLimit && 'processes'].filter(Boolean).join(' or ');
+    if (unlimited) notify(call, `This engine cannot limit ${unlimited} here, so the container has no such limit.`);
+    if (spec.network === 'nat') requireUplink(this.#host);
+    if (engine.address === OWN_PODMAN) await dropChangedImages(this.#host, engine);
     await ensureImage(this.#host, engine, spec.files, call.signal);
   }
 
   async start(folder: string, spec: MachineSpec, call: CallOptions): Promise<Machine> {
     const machine =
-      (await this.#release(folder, spec.settings)) ??
-      (await this.#runTask(folder, spec, firstProcess(spec.settings), call));
+      (await this.#release(folder, spec)) ?? (await this.#runTask(folder, spec, firstProcess(spec.settings), call));
     await makeReady(machine, spec.settings, call);
     return machine;
   }
@@ -68,7 +74,7 @@ export class ContainerDriver implements Driver {
   async stage(folder: string, spec: MachineSpec): Promise<void> {
     // Only gilt's own init can be held back.
     if (spec.settings.entrypoint) return;
-    const machine = await this.#runTask(folder, spec, { Entrypoint: HELD_INIT }, {});
+    const machine = await this.#runTask(folder, spec, { Entrypoint: HELD_INIT }, {}, stagingKey(spec));
     // A first process ignores a signal that comes before its handler is set.
     const wait = shell(`until rm ${HELD_MARK} 2>/dev/null; do sleep 0.01; done`);
     await machine.mustRun('Staging a container', wait, {
@@ -89,99 +95,105 @@ export class ContainerDriver implements Driver {
     call: CallOptions,
     beside?: string,
   ): Promise<Machine> {
-    const engine = (beside && (await this.#find(beside))?.engine) || (await this.engine(call));
-    return this.#run(engine, folder, layers, settings, { Entrypoint: IDLE_INIT }, { NetworkMode: 'host' }, call);
+    const engine = (beside && (await this.#find(beside))?.engine) || (await this.engine());
+    const container = await this.#record(engine, folder, {});
+    const options = { Entrypoint: IDLE_INIT, Env: envList(settings.env), HostConfig: { NetworkMode: 'host' } };
+    await startConnected(this.#host, container, layers, options, call.signal);
+    return machineOf(container, settings);
   }
 
   /** Attaches, after starting the container again if it has stopped. Its files are as it left them. */
   async revive(folder: string, settings: MachineSettings): Promise<Machine> {
-    const [machine, found] = await Promise.all([this.attach(folder, settings), this.#find(folder)]);
-    if ((await machine.status()) !== 'running')
-      await found?.engine.request('start the container again', (docker) => docker.getContainer(found.name).start());
-    return machine;
+    let container = await this.#reach(folder);
+    if (container.hasMoved) {
+      await container.ask('stop', (running) => running.stop({ t: 0 })).catch(() => {});
+      container = await this.#record(container.engine, folder, container.record);
+    }
+    if ((await container.status()) !== 'running') {
+      await restartConnected(this.#host, container);
+      await setStopReason(folder, undefined);
+    }
+    return machineOf(container, settings);
   }
 
   async attach(folder: string, settings: MachineSettings): Promise<Machine> {
-    const found = await this.#find(folder);
-    if (!found) throw new GiltError('machine-died', `There is no machine in ${folder}`);
-    return new Machine(new ContainerTransport(found.engine, found.name), settings, LINUX);
+    return machineOf(await this.#reach(folder), settings);
   }
 
-  async location(): Promise<string> {
-    return (await this.engine({})).address;
+  /** An overlay leaves its engine only if that is gone and the caller names another. */
+  async location(earlier?: string): Promise<string> {
+    const { DOCKER_HOST, DOCKER_CONTEXT, GILT_ENGINE } = this.#host.env;
+    const mayLeave = earlier !== OWN_PODMAN && (DOCKER_HOST || DOCKER_CONTEXT || GILT_ENGINE);
+    if (earlier && (!mayLeave || (await (await this.engine(earlier)).answers()))) return earlier;
+    return (await this.engine()).address;
   }
 
+  /** A rootless engine can do this only with cgroups of its own. */
   async pause(folder: string): Promise<void> {
-    // A rootless engine can do this only with cgroups of its own.
-    await this.#ask(folder, 'pause').catch(() => {});
+    await (await this.#find(folder))?.ask('pause', (container) => container.pause()).catch(() => {});
   }
 
   async resume(folder: string): Promise<void> {
-    await this.#ask(folder, 'unpause').catch(async (error) => {
-      if ((await this.#stateOf(folder)) !== 'running') throw error;
-    });
+    const container = await this.#reach(folder);
+    await container
+      .ask('unpause', (paused) => paused.unpause())
+      .catch(async (error) => {
+        if ((await container.inspect())?.State.Status !== 'running') throw error;
+      });
   }
 
   async isAlive(folder: string): Promise<boolean> {
-    return ['running', 'paused'].includes((await this.#stateOf(folder)) ?? '');
+    return ['running', 'paused'].includes((await (await this.#find(folder))?.inspect())?.State.Status ?? '');
   }
 
-  async halt(folder: string): Promise<void> {
-    // Killing unmounts the container's layer, which first writes all of its data to disk. Freezing does not.
-    await this.#ask(folder, 'pause').catch(() => this.destroy(folder));
+  /** Killing unmounts the container's layer, which first writes all of its data to disk. Freezing does not. */
+  halt(folder: string): Promise<void> {
+    return this.pause(folder);
+  }
+
+  unhalt(folder: string): Promise<void> {
+    return this.resume(folder);
+  }
+
+  async stoppedAt(folder: string): Promise<number | undefined> {
+    return Date.parse((await (await this.#find(folder))?.inspect())?.State.FinishedAt ?? '') || undefined;
   }
 
   async destroy(folder: string): Promise<void> {
-    const found = await this.#find(folder);
-    if (!found) return;
-    await poll({ what: 'the container to be removed', timeoutMs: 120_000 }, () =>
-      found.engine.request('remove the container', (docker) =>
-        ifFound(docker.getContainer(found.name).remove({ force: true, v: true })).then(
-          () => true,
-          (error) => {
-            // Someone else is removing it.
-            if (statusOf(error) !== 409) throw error;
-            return false;
-          },
-        ),
-      ),
-    );
+    const container = await this.#find(folder);
+    if (!container) return;
+    for (const name of [container.name, sidecarOf(container)]) if (name) await removeContainer(container.engine, name);
   }
 
-  /** The engine that new containers run on. */
-  async engine({ onProgress }: CallOptions): Promise<Engine> {
-    this.#current ??= await Engine.find(this.#host, onProgress);
-    return this.#current;
-  }
-
-  async #ask(folder: string, action: 'pause' | 'unpause'): Promise<void> {
-    const found = await this.#find(folder);
-    if (!found) throw new GiltError('machine-died', `There is no machine in ${folder}`);
-    await found.engine.request(`${action} the container`, (docker) => docker.getContainer(found.name)[action]());
-  }
-
-  async #stateOf(folder: string): Promise<string | undefined> {
-    const found = await this.#find(folder);
-    const inspected = await found?.engine.request('inspect the container', (docker) =>
-      ifFound(docker.getContainer(found.name).inspect()),
-    );
-    return inspected?.State.Status;
-  }
-
-  /** Lets a staged container go on. Nothing when there is none, or when it has not survived its wait. */
-  async #release(folder: string, settings: MachineSettings): Promise<Machine | undefined> {
-    const found = await this.#find(folder);
-    if (!found) return undefined;
-    try {
-      await found.engine.request('release the container', (docker) =>
-        docker.getContainer(found.name).kill({ signal: 'SIGUSR1' }),
-      );
-      return await this.attach(folder, settings);
-    } catch {
-      // If its engine is gone, so is the container.
-      await this.destroy(folder).catch(() => {});
-      return undefined;
+  /** The engine at `address`, or else the one that new overlays run on. */
+  async engine(address?: string): Promise<Engine> {
+    if (address === undefined) {
+      this.#current ??= await Engine.find(this.#host);
+      return this.#current;
     }
+    const engine =
+      this.#engines.get(address) ??
+      (this.#current?.address === address ? this.#current : new Engine(this.#host, address));
+    this.#engines.set(address, engine);
+    return engine;
+  }
+
+  /** Lets a staged container go on. Nothing when there is none that fits, or when it has not survived its wait. */
+  async #release(folder: string, spec: MachineSpec): Promise<Machine | undefined> {
+    const container = await this.#find(folder);
+    if (!container) return undefined;
+    const release = (): Promise<unknown> => container.ask('release', (held) => held.kill({ signal: 'SIGUSR1' }));
+    if (
+      container.record.staged === stagingKey(spec) &&
+      (await unless(
+        release().then(() => true),
+        'engine',
+      ))
+    )
+      return machineOf(container, spec.settings);
+    // If its engine is gone, so is the container.
+    await this.destroy(folder).catch(() => {});
+    return undefined;
   }
 
   async #runTask(
@@ -189,60 +201,50 @@ export class ContainerDriver implements Driver {
     spec: MachineSpec,
     init: Docker.ContainerCreateOptions,
     call: CallOptions,
+    staged?: string,
   ): Promise<Machine> {
-    const engine = await this.engine(call);
-    const config = await taskHostConfig(engine, spec);
-    await ensureNetwork(this.#host, engine, config);
+    const engine = await this.engine(spec.location);
     const env = { ...spec.settings.env, ...(isStandalone(spec.settings) && { [STANDALONE.warmedByHost]: '1' }) };
-    const options = { ...init, Env: envList(env) };
-    return this.#run(engine, folder, spec.files, spec.settings, options, config, call).catch((error) => {
+    const options = { ...init, Env: envList(env), HostConfig: await taskHostConfig(engine, spec) };
+    const uplink = spec.network === 'nat' ? { allow: spec.allow } : undefined;
+    const container = await this.#record(engine, folder, { uplink, staged });
+    await startConnected(this.#host, container, spec.files, options, call.signal).catch((error) => {
       if (spec.gpus === undefined || !(error instanceof GiltError)) throw error;
       const hint = "--gpus needs NVIDIA's container toolkit, and for Podman its CDI file (nvidia-ctk cdi generate).";
       throw new GiltError(error.code, error.message, { hint, cause: error });
     });
+    return machineOf(container, spec.settings);
   }
 
-  async #run(
-    engine: Engine,
-    folder: string,
-    layers: HashedFile[],
-    settings: MachineSettings,
-    init: Docker.ContainerCreateOptions,
-    config: Docker.HostConfig,
-    call: CallOptions,
-  ): Promise<Machine> {
-    const record: ContainerRecord = { version: 1, driver: 'container', id: randomId(), engine: engine.address };
+  async #record(engine: Engine, folder: string, facts: Partial<ContainerRecord>): Promise<Container> {
+    const home =
+      engine.address === OWN_PODMAN ? await ifExists(realpath(join(podmanHome(this.#host), 'storage'))) : undefined;
+    const place = { store: this.#host.paths.storeId, engine: engine.address, home };
+    const record: ContainerRecord = { version: 1, driver: 'container', id: randomId(), ...facts, ...place };
     await writeMachineRecord(folder, record);
-    const name = containerName(record.id);
-    const options = {
-      name,
-      Env: envList(settings.env),
-      ...init,
-      Hostname: CONTAINER_HOSTNAME,
-      Labels: { [STORE_LABEL]: this.#host.paths.storeId },
-      // Nothing in it is worth a clean shutdown.
-      StopSignal: 'SIGKILL',
-      HostConfig: { ...config, ExtraHosts: [`${CONTAINER_HOSTNAME}:127.0.1.1`] },
-    };
-    const create = async (): Promise<Docker.Container> => {
-      const Image = await ensureImage(this.#host, engine, layers, call.signal);
-      return engine.request('start a container', (docker) => docker.createContainer({ ...options, Image }));
-    };
-    // The image may have been pruned since it was looked for.
-    const container = await create().catch((error) =>
-      statusOf(error.cause) === 404 ? create() : Promise.reject(error),
-    );
-    await engine.request('start a container', () => container.start());
-    return new Machine(new ContainerTransport(engine, name), settings, LINUX);
+    return new Container(engine, folder, record);
   }
 
-  async #find(folder: string): Promise<{ engine: Engine; name: string } | undefined> {
+  async #find(folder: string): Promise<Container | undefined> {
     const record = await readMachineRecord<ContainerRecord>(folder);
-    if (!record) return undefined;
-    const engine = this.#engines.get(record.engine) ?? new Engine(this.#host, record.engine);
-    this.#engines.set(record.engine, engine);
-    return { engine, name: containerName(record.id) };
+    if (!record || isCopied(this.#host, record)) return undefined;
+    return new Container(await this.engine(record.engine), folder, record);
   }
+
+  async #reach(folder: string): Promise<Container> {
+    const container = await this.#find(folder);
+    if (container) return container;
+    throw new GiltError('machine-died', `There is no machine in ${folder}`);
+  }
+}
+
+function machineOf(container: Container, settings: MachineSettings): Machine {
+  return new Machine(new ContainerTransport(container), settings, LINUX);
+}
+
+/** A container that another version of gilt staged may lack a limit or the filter. */
+function stagingKey({ network, allow, location, settings }: MachineSpec): string {
+  return keyOf([network, allow, location, settings.resources]);
 }
 
 function firstProcess({ entrypoint }: MachineSpec['settings']): Docker.ContainerCreateOptions {

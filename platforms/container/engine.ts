@@ -3,14 +3,14 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import Docker from 'dockerode';
+import { ByteReader } from '../../host/byte-reader.js';
 import { contextAddress } from '../../host/docker-config.js';
 import { type ErrorCode, GiltError, messageOf } from '../../host/errors.js';
 import type { Host } from '../../host/host.js';
 import { OutputLines } from '../../host/output-lines.js';
 import type { OnProgress } from '../../host/progress.js';
-import { notify } from '../../host/progress.js';
 import { within } from '../../host/waiting.js';
-import { podmanSocket, startPodmanService } from './podman-service.js';
+import { linkStorage, podmanSocket, startPodmanService } from './podman-service.js';
 
 /** The address of gilt's own Podman service. Any other address is a URL as in DOCKER_HOST. */
 export const OWN_PODMAN = 'podman';
@@ -24,6 +24,9 @@ export interface EngineFacts {
   cpus: number;
   limitsMemory: boolean;
   limitsCpu: boolean;
+  limitsProcesses: boolean;
+  /** Where it keeps containers' layers, on its own host. */
+  folder: string;
 }
 
 /** A container engine, reached through its Docker API. */
@@ -32,6 +35,7 @@ export class Engine {
   readonly #host: Host;
   readonly #docker: Docker;
   #facts: EngineFacts | undefined;
+  #linked: Promise<void> | undefined;
 
   constructor(host: Host, address: string) {
     this.address = address;
@@ -39,24 +43,32 @@ export class Engine {
     this.#docker = new Docker(clientOptions(address === OWN_PODMAN ? `unix://${podmanSocket(host)}` : address));
   }
 
-  /** The first engine that answers, or else gilt's own Podman service. */
-  static async find(host: Host, onProgress?: OnProgress): Promise<Engine> {
-    if (host.env.GILT_ENGINE === OWN_PODMAN) return new Engine(host, OWN_PODMAN);
-    const chosen = host.env.DOCKER_HOST || (await contextAddress(host.env));
-    const usual = ['/var/run/docker.sock', join(host.env.HOME ?? homedir(), '.docker/run/docker.sock')];
-    for (const address of chosen ? [chosen] : usual.map((path) => `unix://${path}`)) {
+  /** The engine that was asked for. Where none was, the first that answers, or else gilt's own Podman service. */
+  static async find(host: Host): Promise<Engine> {
+    const { GILT_ENGINE: kind, DOCKER_HOST, HOME = homedir() } = host.env;
+    if (kind === OWN_PODMAN) return new Engine(host, OWN_PODMAN);
+    if (kind && kind !== 'docker')
+      throw new GiltError('usage', `GILT_ENGINE must be docker or podman, not ${JSON.stringify(kind)}`);
+    const chosen = DOCKER_HOST || (await contextAddress(host.env));
+    const usual = ['/var/run/docker.sock', join(HOME, '.docker/run/docker.sock')].map((path) => `unix://${path}`);
+    for (const address of chosen ? [chosen] : usual) {
       const engine = new Engine(host, address);
-      if (await engine.#answers()) return engine;
+      if (await engine.answers()) return engine;
     }
-    if (chosen) notify({ onProgress }, `No engine answers at ${chosen}; using gilt's own Podman.`);
-    return new Engine(host, OWN_PODMAN);
+    if (!chosen && !kind) return new Engine(host, OWN_PODMAN);
+    const asker = DOCKER_HOST ? 'DOCKER_HOST' : chosen ? 'the Docker context' : 'GILT_ENGINE';
+    throw new GiltError('engine', `No engine answers at ${chosen ?? usual[0]}, which ${asker} asks for`, {
+      hint: "Start it, or set GILT_ENGINE=podman to use gilt's own Podman.",
+    });
   }
 
   /** Makes one API request. `what` completes "Could not …". */
   async request<T>(what: string, send: (docker: Docker) => Promise<T>, timeoutMs = REQUEST_TIMEOUT_MS): Promise<T> {
+    if (this.address === OWN_PODMAN) this.#linked ??= linkStorage(this.#host);
+    await this.#linked;
     // The service exits when idle. Asking first also restarts its idle timer.
-    if (this.address === OWN_PODMAN && !(await this.#answers()))
-      await startPodmanService(this.#host, () => this.#answers());
+    if (this.address === OWN_PODMAN && !(await this.answers()))
+      await startPodmanService(this.#host, () => this.answers());
     try {
       return await within({ what: `the container engine to ${what}`, timeoutMs }, send(this.#docker));
     } catch (cause) {
@@ -79,19 +91,22 @@ export class Engine {
     this.#facts ??= await this.request('describe itself', async (docker): Promise<EngineFacts> => {
       const info = await docker.info();
       const isPodman = 'BuildahVersion' in info;
+      // Rootless Podman claims limits that it can only enforce through systemd.
+      const hasCgroups = !(isPodman && info.Rootless && info.CgroupDriver !== 'systemd');
       return {
         kind: isPodman ? 'podman' : 'docker',
         version: info.ServerVersion,
         cpus: info.NCPU,
-        // Rootless Podman claims limits that it can only enforce through systemd.
-        limitsMemory: info.MemoryLimit && !(isPodman && info.Rootless && info.CgroupDriver !== 'systemd'),
-        limitsCpu: info.CpuCfsQuota && !(isPodman && info.Rootless && info.CgroupDriver !== 'systemd'),
+        limitsMemory: info.MemoryLimit && hasCgroups,
+        limitsCpu: info.CpuCfsQuota && hasCgroups,
+        limitsProcesses: info.PidsLimit && hasCgroups,
+        folder: info.DockerRootDir,
       };
     });
     return this.#facts;
   }
 
-  #answers(): Promise<boolean> {
+  answers(): Promise<boolean> {
     return within({ what: 'the engine', timeoutMs: ANSWER_TIMEOUT_MS }, this.#docker.ping()).then(
       () => true,
       () => false,
@@ -138,4 +153,13 @@ function clientOptions(address: string): Docker.DockerOptions {
   const { protocol, hostname, port, username } = new URL(withScheme);
   if (protocol !== 'ssh:') return { host: hostname, port: port || 2375 };
   return { protocol: 'ssh', host: hostname, port: port || 22, username };
+}
+
+/** Splits an engine's stream: each frame has its type in byte 0 and its length in bytes 4 to 7. */
+export async function* frames(stream: AsyncIterable<Buffer>): AsyncIterable<{ isError: boolean; data: Buffer }> {
+  const reader = new ByteReader(stream);
+  for (let header = await reader.take(8); header; header = await reader.take(8)) {
+    const data = await reader.take(header.readUInt32BE(4));
+    if (data?.length) yield { isError: header.readUInt8() === 2, data };
+  }
 }

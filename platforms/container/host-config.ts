@@ -1,50 +1,29 @@
 import type Docker from 'dockerode';
 import { GiltError } from '../../host/errors.js';
-import type { Host } from '../../host/host.js';
-import { lock } from '../../host/locks.js';
 import type { MachineSpec } from '../../machine/driver.js';
-import { type Engine, type EngineFacts, ifFound } from './engine.js';
+import { MAX_LOG_BYTES } from '../../machine/transport.js';
+import { DEFAULT_PROCESSES } from '../../registry/settings.js';
+import type { Engine, EngineFacts } from './engine.js';
 
-/** One for all stores: Docker has addresses for only about thirty networks. */
-const ISOLATED_BRIDGE = 'gilt-isolated';
-
-/** The limits, network and devices of a task's container. */
-export async function taskHostConfig(
-  engine: Engine,
-  { settings, network, gpus }: MachineSpec,
-): Promise<Docker.HostConfig> {
+/** The limits and devices of a task's container. It gets its network from network.ts. */
+export async function taskHostConfig(engine: Engine, { settings, gpus }: MachineSpec): Promise<Docker.HostConfig> {
   const facts = await engine.facts();
-  const { memory, cpus } = settings.resources;
+  const { memory, cpus, processes = DEFAULT_PROCESSES } = settings.resources;
   return {
-    // With slirp4netns each container has a network of its own, and none reaches the host's loopback.
-    NetworkMode: network === 'none' ? 'none' : facts.kind === 'podman' ? 'slirp4netns' : ISOLATED_BRIDGE,
-    // A packet made by hand gets past slirp4netns to the host's loopback, and can pose as another container on a bridge.
+    NetworkMode: 'none',
+    // Raw sockets are a wide door into the host's kernel.
     CapDrop: ['NET_RAW'],
     // The engines' 64 MB crashes browsers.
     ShmSize: Math.floor(memory / 2),
+    LogConfig: {
+      Type: 'json-file',
+      Config: { 'max-size': `${MAX_LOG_BYTES}`, ...(facts.kind === 'docker' && { 'max-file': '2' }) },
+    },
     ...(facts.limitsMemory && { Memory: memory }),
+    ...(facts.limitsProcesses && { PidsLimit: processes }),
     ...(facts.limitsCpu && cpus < facts.cpus && { CpuPeriod: 100_000, CpuQuota: cpus * 100_000 }),
     ...(gpus !== undefined && gpuConfig(facts.kind, gpus)),
   };
-}
-
-/** Makes the Docker network on which containers reach the outside but not each other. */
-export async function ensureNetwork(host: Host, engine: Engine, config: Docker.HostConfig): Promise<void> {
-  if (config.NetworkMode !== ISOLATED_BRIDGE) return;
-  const exists = (): Promise<unknown> =>
-    engine.request('look for its network', (docker) => ifFound(docker.getNetwork(ISOLATED_BRIDGE).inspect()));
-  if (await exists()) return;
-  using _lock = await lock(host.paths.lock('network'), { what: 'the container network', timeoutMs: 60_000 });
-  const network = {
-    Name: ISOLATED_BRIDGE,
-    CheckDuplicate: true,
-    Options: { 'com.docker.network.bridge.enable_icc': 'false' },
-  };
-  await engine
-    .request('create its network', (docker) => docker.createNetwork(network))
-    .catch(async (error) => {
-      if (!(await exists())) throw error;
-    });
 }
 
 export function gpuConfig(kind: EngineFacts['kind'], gpus: string): Docker.HostConfig {

@@ -1,12 +1,15 @@
-import { createReadStream, createWriteStream } from 'node:fs';
-import { stat } from 'node:fs/promises';
+import { createReadStream, createWriteStream, existsSync } from 'node:fs';
+import { readFile, stat, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import type Docker from 'dockerode';
+import { ifExists } from '../../host/files.js';
 import { HOST_ARCHITECTURE, type Host } from '../../host/host.js';
 import { lock } from '../../host/locks.js';
 import { type TarItem, tarStream } from '../../host/tar.js';
 import { canonicalJson, digestOf, type HashedFile, hexOf, keyOf } from '../../registry/digest.js';
 import { type Engine, followEvents, ifFound } from './engine.js';
+import { podmanHome } from './podman-service.js';
 
 export const STORE_LABEL = 'gilt.store';
 /** The bytes of each layer. An engine tells only their sum, whatever other images share. */
@@ -111,4 +114,33 @@ export async function saveImage(
     pipeline(await docker.getImage(found.Id).get(), createWriteStream(archive), { signal });
   await engine.request(`save ${reference}`, save, LOAD_TIMEOUT_MS);
   return true;
+}
+
+/**
+ * The images of gilt's own Podman lie unpacked in the store, where a recursive chmod or a restore from a backup gives
+ * their files other modes and owners. A file beside them shows that, and they are then loaded anew.
+ */
+export async function dropChangedImages(host: Host, engine: Engine): Promise<void> {
+  const witness = join(podmanHome(host), 'witness');
+  const changed = async (): Promise<boolean> => {
+    const [file, made] = await Promise.all([
+      ifExists(stat(witness, { bigint: true })),
+      ifExists(readFile(`${witness}.time`, 'utf8')),
+    ]);
+    return `${file?.ctimeNs}` !== made;
+  };
+  if (!(await changed())) return;
+  using _lock = await lock(host.paths.lock('podman-images'), { what: "Podman's images", timeoutMs: LOAD_TIMEOUT_MS });
+  if (!(await changed())) return;
+  // With no witness yet, nothing speaks against the images.
+  const images = existsSync(witness) ? await engine.request('list its images', (docker) => docker.listImages()) : [];
+  const inUse: unknown[] = [];
+  // The tallest first, since Podman takes an image's lower layers for its parent.
+  for (const { Id } of images.sort((a, b) => b.Size - a.Size))
+    await engine
+      .request('remove an image', (docker) => ifFound(docker.getImage(Id).remove()))
+      .catch((error) => inUse.push(error));
+  if (inUse.length > 0) return;
+  await writeFile(witness, '');
+  await writeFile(`${witness}.time`, `${(await stat(witness, { bigint: true })).ctimeNs}`);
 }

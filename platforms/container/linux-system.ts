@@ -1,13 +1,8 @@
 import { GiltError } from '../../host/errors.js';
 import { asRoot, resolveGuestPath, type TransferOptions } from '../../machine/files/transfer.js';
 import type { GuestSystem, Machine } from '../../machine/machine.js';
-import { guestScript, shell } from '../../machine/transport.js';
-
-const PACK = `
-[ -e "$1" ] || { echo "$1 does not exist" >&2; exit 1; }
-if [ -d "$1" ]; then cd "$1"; set -- .; else cd "\${1%/*}/"; set -- --dereference "./\${1##*/}"; fi
-# 1 only says that a file changed while it was read.
-tar -c --format=gnu --hard-dereference --no-unquote "$@" || [ $? = 1 ]`;
+import { guestScript, inPosixFolder, shell } from '../../machine/transport.js';
+import { helperCommand, typingRequest, x11Command } from '../../machine/x11.js';
 
 const UNPACK = [
   ...['tar', '-x', '--absolute-names', '--numeric-owner', '--no-overwrite-dir', '--keep-directory-symlink'],
@@ -18,12 +13,16 @@ export const LINUX: GuestSystem = {
   isLinux: true,
   script: (text) => shell(text),
   kill: (tag) => shell(guestScript('kill-tree.sh'), `${tag}`),
-  pack: (path) => shell(PACK, path),
+  pack: (path) => shell(guestScript('pack-files.sh'), path),
 
-  command: (verb, args) =>
-    verb === 'type' || verb === 'geometry'
-      ? ['perl', '-e', guestScript('x11-connection.pl') + guestScript('x11.pl'), verb, ...args]
-      : shell(guestScript('desktop.sh'), verb, ...args),
+  inFolder: inPosixFolder,
+
+  command(verb, args) {
+    if (verb === 'type') return helperCommand(typingRequest(args[0] ?? ''));
+    if (verb === 'geometry') return x11Command(['x11-geometry.pl'], ...args);
+    if (verb.endsWith('-clipboard')) return x11Command(['x11-clipboard.pl'], verb.slice(0, 3));
+    return shell(guestScript('desktop.sh'), verb, ...args);
+  },
 
   async resolve(machine, path, options) {
     const home = path.startsWith('/') ? '/' : (await lookUpAccount(machine, machine.settings.user, options)).home;

@@ -1,19 +1,38 @@
-import { mkdir, readFile, rm, symlink, writeFile } from 'node:fs/promises';
+import { mkdir, readFile, readlink, rename, rm, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { GiltError } from '../../host/errors.js';
-import { ifExists, readTail } from '../../host/files.js';
+import { ifExists, randomId, readTail } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
 import { lock } from '../../host/locks.js';
 import { lastLines } from '../../host/output-lines.js';
 import { bootId } from '../../host/processes.js';
 import { findProgram, requireProgram, startDetached } from '../../host/programs.js';
 import { poll } from '../../host/waiting.js';
+import { MAX_LOG_BYTES } from '../../machine/transport.js';
 
 const IDLE_SECONDS = 60;
 const START = { what: "gilt's Podman service to start", timeoutMs: 60_000 };
 
+const LINKED = ['storage', 'tmp'];
+
 export function podmanSocket({ paths }: Host): string {
   return join(paths.runtimeFolder(), 'podman.sock');
+}
+
+export function podmanHome({ paths }: Host): string {
+  return join(paths.data, 'podman', paths.storeId);
+}
+
+/** Podman knows its folders by links, since overlay mount options cannot hold a comma or a colon, and a store may move. */
+export async function linkStorage(host: Host): Promise<void> {
+  for (const name of LINKED) {
+    const [link, folder] = [join(host.paths.runtimeFolder(), name), join(podmanHome(host), name)];
+    await mkdir(folder, { recursive: true });
+    if ((await ifExists(readlink(link))) === folder) continue;
+    const draft = `${link}.${randomId()}`;
+    await symlink(folder, draft);
+    await rename(draft, link);
+  }
 }
 
 /** Starts a Podman API service that shares no images or containers with the user's own Podman. */
@@ -24,18 +43,13 @@ export async function startPodmanService(host: Host, answers: () => Promise<bool
   using _lock = await lock(join(dirname(runtime), 'podman.lock'), START);
   if (await answers()) return;
 
-  // Podman's database records its own path, so a store that moved needs a new one.
-  const home = join(host.paths.data, 'podman', host.paths.storeId);
-  const temporary = join(home, 'tmp');
   const configFile = join(runtime, 'containers.conf');
   const logFile = join(runtime, 'podman.log');
-  // Overlay mount options cannot hold a comma or a colon, so Podman gets the path of a link.
-  const root = join(runtime, 'storage');
-  for (const folder of [temporary, join(home, 'storage')]) await mkdir(folder, { recursive: true });
+  const [root, temporary] = LINKED.map((name) => join(runtime, name)) as [string, string];
+  await linkStorage(host);
   await forgetEarlierBoot(runtime);
   await writeFile(configFile, await configuration(host));
-  await Promise.all([logFile, root, podmanSocket(host)].map((file) => rm(file, { force: true })));
-  await symlink(join(home, 'storage'), root);
+  await Promise.all([logFile, podmanSocket(host)].map((file) => rm(file, { force: true })));
 
   const storage = ['--root', root, '--runroot', join(runtime, 'run'), '--storage-driver', 'overlay'];
   const service = startDetached(
@@ -55,7 +69,7 @@ export async function startPodmanService(host: Host, answers: () => Promise<bool
     if (service.exitCode === null && service.signalCode === null) return answers();
     throw new GiltError('engine', "gilt's Podman service did not start", {
       output: lastLines(await readTail(logFile, 8192)),
-      hint: 'Mend the cause above, or start Docker. Rootless Podman needs uidmap and a line in /etc/subuid.',
+      hint: 'Fix the cause above, or start Docker. Rootless Podman needs uidmap and a line in /etc/subuid.',
     });
   });
 }
@@ -81,6 +95,7 @@ async function configuration({ env }: Host): Promise<string> {
     `default_ulimits = ["nofile=${files}:${files}", "nproc=${processes}:${processes}"]`,
     `default_capabilities = ${JSON.stringify(DOCKER_CAPABILITIES)}`,
     'log_driver = "k8s-file"',
+    `log_size_max = ${MAX_LOG_BYTES}`,
     'http_proxy = false',
     'pids_limit = 0',
     '[engine]',

@@ -7,7 +7,8 @@ import { strays } from '../../machine/strays.js';
 import type { Digest } from '../../registry/digest.js';
 import type { Store } from '../../registry/local/store.js';
 import { Engine, ifFound, OWN_PODMAN, statusOf } from './engine.js';
-import { containerName, imageTag, repositoryOf, SIZES_LABEL, STORE_LABEL } from './images.js';
+import { helperLayers } from './helper-image.js';
+import { imageTag, repositoryOf, SIZES_LABEL, STORE_LABEL } from './images.js';
 
 interface OwnImage {
   tag: string;
@@ -24,7 +25,9 @@ export async function pruneEngines(host: Host, store: Store, sweep: Sweep, inUse
     // Its lower layers as images of their own cost nothing, and spare the next build a load.
     for (const index of layers.keys()) wanted.add(imageTag(host, layers.slice(0, index + 1)));
   }
-  const addresses = new Set([(await Engine.find(host)).address, OWN_PODMAN]);
+  const current = await sweep.attempt('The engine', () => Engine.find(host));
+  if (wanted.size > 0) wanted.add(imageTag(host, (await helperLayers(host)) ?? []));
+  const addresses = new Set([current?.address ?? OWN_PODMAN, OWN_PODMAN]);
   if (!existsSync(join(host.paths.data, 'podman'))) addresses.delete(OWN_PODMAN);
   for (const address of addresses) {
     const engine = new Engine(host, address);
@@ -39,8 +42,11 @@ export async function pruneEngines(host: Host, store: Store, sweep: Sweep, inUse
 async function pruneContainers(engine: Engine, sweep: Sweep): Promise<void> {
   const filters = { label: [`${STORE_LABEL}=${sweep.paths.storeId}`] };
   const found = await engine.request('list its containers', (docker) => docker.listContainers({ all: true, filters }));
-  const ids = found.flatMap(({ Names }) => Names.flatMap((name) => /^\/gilt-([0-9a-f]{12})$/.exec(name)?.[1] ?? []));
-  for (const name of (await strays(sweep.paths, ids, (id) => id)).map(containerName)) {
+  const own = found.flatMap(({ Names }) =>
+    Names.flatMap((name) => /^\/(gilt-[0-9a-f]{12}(-network|-meter-[0-9a-f]{12})?)$/.exec(name)?.[1] ?? []),
+  );
+  // In this order a container goes before the one that holds its network.
+  for (const name of await strays(sweep.paths, own.sort(), (each) => each.split('-')[1] as string)) {
     const remove = (docker: Docker): Promise<unknown> => docker.getContainer(name).remove({ force: true, v: true });
     if (sweep.isDry || (await tryRemove(engine, remove))) sweep.items.push({ kind: 'container', name, size: 0 });
   }

@@ -1,37 +1,31 @@
 import { once } from 'node:events';
-import { type Duplex, PassThrough, type Readable, type Writable } from 'node:stream';
-import { ByteReader } from '../../host/byte-reader.js';
+import type { Socket } from 'node:net';
+import type { Duplex, Readable, Writable } from 'node:stream';
+import type Docker from 'dockerode';
 import { GiltError, hasCode, messageOf, unless } from '../../host/errors.js';
 import { OutputLines } from '../../host/output-lines.js';
 import { poll } from '../../host/waiting.js';
-import {
-  type GuestCommand,
-  MAX_LOG_BYTES,
-  type MachineStatus,
-  machineDied,
-  shell,
-  type Transport,
-} from '../../machine/transport.js';
+import { type GuestCommand, type MachineStatus, machineDied, shell, type Transport } from '../../machine/transport.js';
 import { envList } from '../../registry/golden.js';
-import { type Engine, ifFound } from './engine.js';
+import type { Container } from './container.js';
+import type { Engine } from './engine.js';
+import { frames } from './engine.js';
 import { launchOf } from './launch.js';
 import { connectByRelay, type EngineExec } from './relay.js';
 
 /** The first byte that launch.sh and relay.pl print. Anything else is the engine's own complaint. */
 const STARTED = 1;
-const STDERR_FRAME = 2;
 const KILLED_EXIT_CODE = 137;
 /** How long an engine may take to notice that a container is gone. */
 const DEATH_NOTICE_MS = 1500;
+const WATCH_MS = 5000;
 
 /** Commands and connections through the engine's exec call. */
 export class ContainerTransport implements Transport {
-  readonly #engine: Engine;
-  readonly #name: string;
+  readonly #container: Container;
 
-  constructor(engine: Engine, name: string) {
-    this.#engine = engine;
-    this.#name = name;
+  constructor(container: Container) {
+    this.#container = container;
   }
 
   async run({ argv, env, tag, stdin, ...command }: GuestCommand): Promise<number> {
@@ -43,43 +37,32 @@ export class ContainerTransport implements Transport {
         ...command,
         ...launchOf({ argv, user, env, tag }, pipe),
         stdin: undefined,
-        onStarted: () => stdin && this.#feed(pipe, user, stdin, ended.signal).catch(reject),
+        onStarted: () => stdin && this.#feed(pipe, stdin, { ...command, signal: ended.signal }).catch(reject),
       }).then(resolve, reject);
     }).finally(() => ended.abort());
     if (exitCode === KILLED_EXIT_CODE) await this.#failIfDead();
     return exitCode;
   }
 
-  connect(target: number | 'screen'): Promise<Duplex> {
+  connect(target: number | 'screen', isBackground?: boolean): Promise<Duplex> {
     const failure = `Could not connect to the guest's ${target === 'screen' ? target : `port ${target}`}`;
-    return connectByRelay(target, (command) => this.#exec(failure, command));
+    return connectByRelay(target, (command) => this.#exec(failure, { ...command, isBackground }));
   }
 
-  async status(): Promise<MachineStatus> {
-    const state = (
-      await this.#engine.request('inspect the container', (docker) =>
-        ifFound(docker.getContainer(this.#name).inspect()),
-      )
-    )?.State;
-    if (state?.Running) return 'running';
-    // Podman says `stopped` until it has tidied up after the container.
-    const hasEnded = state?.Status === 'exited' || state?.Status === 'stopped';
-    return hasEnded && state.ExitCode === 0 ? 'stopped' : 'failed';
+  status(): Promise<MachineStatus> {
+    return this.#container.status();
   }
 
-  async logs(): Promise<string> {
-    const options = { stdout: true, stderr: true, tail: 10_000, follow: false } as const;
-    const log = await this.#engine.request("read the container's log", (docker) =>
-      ifFound(docker.getContainer(this.#name).logs(options)),
-    );
-    if (!Buffer.isBuffer(log)) return '';
-    const pieces: Buffer[] = [];
-    for await (const { data } of frames(new ByteReader(new PassThrough().end(log)))) pieces.push(data);
-    return Buffer.concat(pieces).subarray(-MAX_LOG_BYTES).toString();
+  logs(): Promise<string> {
+    return this.#container.logs();
   }
 
   /** Input has an exec of its own, because Podman cuts off the output of one that ends with input unread. */
-  async #feed(pipe: string, user: string, stdin: Readable, signal: AbortSignal): Promise<void> {
+  async #feed(
+    pipe: string,
+    stdin: Readable,
+    { user, signal, isBackground }: Pick<GuestCommand, 'user' | 'signal' | 'isBackground'>,
+  ): Promise<void> {
     const ignored = new OutputLines();
     let hasStarted = false;
     const argv = shell('printf "\\1"; exec cat >"$1"', pipe);
@@ -94,6 +77,7 @@ export class ContainerTransport implements Transport {
       stdout: ignored,
       stderr: ignored,
       signal,
+      isBackground,
       onStarted,
     }).catch((error) => {
       // Once it runs, it ends abruptly whenever the command stops reading.
@@ -102,10 +86,16 @@ export class ContainerTransport implements Transport {
   }
 
   async #exec(failure: string, command: EngineExec): Promise<number> {
+    if (this.#container.hasMoved) {
+      throw new GiltError('machine-died', 'Podman cannot enter a container that ran while its store was moved', {
+        hint: 'To keep its files and go on with them, run: gilt overlay commit ID NAME. Or run: gilt overlay reset ID',
+      });
+    }
     try {
       return await this.#attachedExec(command);
     } catch (cause) {
       command.signal.throwIfAborted();
+      if (cause === command.cancel?.reason) throw cause;
       if (!hasCode(cause, 'guest-failed') || !/nothing listens/.test(messageOf(cause))) await this.#failIfDead();
       const missingUser = /unable to find user/.test(messageOf(cause));
       const message = `${failure}: ${missingUser ? `no user named ${command.user}` : messageOf(cause)}`;
@@ -113,13 +103,26 @@ export class ContainerTransport implements Transport {
     }
   }
 
-  async #attachedExec({ argv, user, env, stdin, stdout, stderr, signal, onStarted }: EngineExec): Promise<number> {
+  async #attachedExec({
+    argv,
+    user,
+    env,
+    stdin,
+    stdout,
+    stderr,
+    signal,
+    cancel,
+    isBackground,
+    onStarted,
+  }: EngineExec): Promise<number> {
+    const { engine, name } = this.#container;
     const attach = { AttachStdin: stdin !== undefined, AttachStdout: true, AttachStderr: true };
-    const { exec, socket } = await this.#engine.request('start the command', async (docker) => {
-      const exec = await docker.getContainer(this.#name).exec({ Cmd: argv, User: user, Env: envList(env), ...attach });
+    const { exec, socket } = await engine.request('start the command', async (docker) => {
+      const exec = await docker.getContainer(name).exec({ Cmd: argv, User: user, Env: envList(env), ...attach });
+      cancel?.throwIfAborted();
       return { exec, socket: await exec.start({ hijack: true }) };
     });
-    const incarnation = this.#engine.incarnation();
+    using ending = new Ending(engine, exec);
     const hangUp = (): void => void socket.destroy();
     signal.addEventListener('abort', hangUp);
     // The loop below reports a failure, and one that comes after it no longer matters.
@@ -131,11 +134,12 @@ export class ContainerTransport implements Transport {
       stdin?.pipe(socket);
       // The engine reads the two outputs apart, so the command's errors can overtake the first byte.
       const early: Buffer[] = [];
-      for await (const { type, data } of frames(new ByteReader(socket))) {
-        if (started) await write(type === STDERR_FRAME ? stderr : stdout, data, signal);
-        else if (type === STDERR_FRAME || data[0] !== STARTED) early.push(data);
+      for await (const { isError, data } of frames(socket)) {
+        if (started) await write(isError ? stderr : stdout, data, signal);
+        else if (isError || data[0] !== STARTED) early.push(data);
         else {
           started = true;
+          if (isBackground) handleOf(socket).unref?.();
           onStarted?.();
           await write(stderr, Buffer.concat(early.splice(0)), signal);
           await write(stdout, data.subarray(1), signal);
@@ -148,15 +152,7 @@ export class ContainerTransport implements Transport {
       socket.destroy();
     }
     if (!started) throw new GiltError('guest-failed', complaint.tail() || 'the engine did not start it');
-    return poll({ what: "the command's exit code", timeoutMs: 2 ** 31, signal }, async () => {
-      const { Running, ExitCode } = await this.#engine.request("read the command's exit code", () => exec.inspect());
-      if (this.#engine.incarnation() !== incarnation)
-        throw new GiltError(
-          'engine',
-          'the engine ended under it, so its output is cut off and it may still be running',
-        );
-      return Running ? undefined : (ExitCode ?? undefined);
-    });
+    return await ending.exitCode(signal);
   }
 
   async #failIfDead(): Promise<void> {
@@ -166,14 +162,46 @@ export class ContainerTransport implements Transport {
   }
 }
 
-/** Splits the engine's stream: each frame has its type in byte 0 and its length in bytes 4 to 7. */
-async function* frames(reader: ByteReader): AsyncIterable<{ type: number; data: Buffer }> {
-  for (let header = await reader.take(8); header; header = await reader.take(8)) {
-    const data = await reader.take(header.readUInt32BE(4));
-    if (data?.length) yield { type: header.readUInt8(), data };
+/** The end of one exec. Podman forgets it soon after, even while a slow reader still gets its output. */
+class Ending implements Disposable {
+  readonly #engine: Engine;
+  readonly #exec: Docker.Exec;
+  readonly #incarnation: number | undefined;
+  readonly #watch: NodeJS.Timeout;
+  #exitCode: number | undefined;
+
+  constructor(engine: Engine, exec: Docker.Exec) {
+    this.#engine = engine;
+    this.#exec = exec;
+    this.#incarnation = engine.incarnation();
+    this.#watch = setInterval(() => this.#look().catch(() => {}), WATCH_MS).unref();
+  }
+
+  exitCode(signal: AbortSignal): Promise<number> {
+    return poll({ what: "the command's exit code", timeoutMs: 2 ** 31, signal }, () => this.#look());
+  }
+
+  [Symbol.dispose](): void {
+    clearInterval(this.#watch);
+  }
+
+  async #look(): Promise<number | undefined> {
+    if (this.#exitCode !== undefined) return this.#exitCode;
+    const { Running, ExitCode } = await this.#engine.request("read the command's exit code", () =>
+      this.#exec.inspect(),
+    );
+    if (this.#engine.incarnation() !== this.#incarnation)
+      throw new GiltError('engine', 'the engine ended under it, so its output is cut off and it may still be running');
+    if (!Running) this.#exitCode = ExitCode ?? undefined;
+    return this.#exitCode;
   }
 }
 
 async function write(sink: Writable, data: Buffer, signal: AbortSignal): Promise<void> {
   if (data.length > 0 && !sink.write(data)) await once(sink, 'drain', { signal });
+}
+
+/** A channel of ssh2 has its socket in its client. */
+function handleOf(stream: Duplex & { _client?: { _sock?: Socket } }): Partial<Socket> {
+  return stream._client?._sock ?? (stream as Socket);
 }

@@ -3,6 +3,7 @@ import { GiltError } from '../../host/errors.js';
 import type { Host } from '../../host/host.js';
 import { requireProgram } from '../../host/programs.js';
 import type { CallOptions } from '../../host/progress.js';
+import { notify } from '../../host/progress.js';
 import type { Driver, Drivers, MachineSpec } from '../../machine/driver.js';
 import type { Machine } from '../../machine/machine.js';
 import { makeReady } from '../../machine/readiness.js';
@@ -32,8 +33,9 @@ export class LumeDriver implements Driver {
     this.#turns = new Turns(host.paths);
   }
 
-  async prepare(spec: MachineSpec): Promise<void> {
+  async prepare(spec: MachineSpec, call: CallOptions): Promise<void> {
     this.#check(spec);
+    notify(call, "gilt cannot filter a macOS VM's network, so it reaches this Mac and the Mac's private network.");
     await bundleOf(spec);
   }
 
@@ -110,6 +112,10 @@ export class LumeDriver implements Driver {
   /** A frozen machine would still count against Apple's limit, so this ends it, before any start that is asked for later. */
   halt(folder: string): Promise<void> {
     return this.#turns.take(async () => (await Vm.find(this.#host, folder))?.powerOff());
+  }
+
+  async stoppedAt(folder: string): Promise<number | undefined> {
+    return (await Vm.find(this.#host, folder))?.lastLogged();
   }
 
   async destroy(folder: string): Promise<void> {

@@ -26,9 +26,9 @@ export function machineOf(vm: Vm, settings: MachineSettings): Machine {
         output: await vm.ssh.complaints(),
       });
     },
-    async connect(target) {
+    async connect(target, isBackground) {
       const { ip, vnc } = await vm.addresses();
-      return target === 'screen' ? openScreen(vnc) : vm.ssh.connect(ip, target);
+      return target === 'screen' ? openScreen(vnc, isBackground) : vm.ssh.connect(ip, target);
     },
     status: () => vm.status(),
     logs: () => vm.logs(),

@@ -33,7 +33,7 @@ export const MAC_SCREEN: ScreenQuirks = {
  * Lume's screen, as a VNC server with no password. Apple's server is reported to drop a client that sets a pixel
  * format, so it is sent only requests for pictures, keys and the pointer, and colours are converted here.
  */
-export async function openScreen(url: string): Promise<Duplex> {
+export async function openScreen(url: string, isBackground?: boolean): Promise<Duplex> {
   const { hostname, port, password } = new URL(url);
   const server = connect({ host: hostname, port: Number(port), noDelay: true }).on('error', () => {});
   const fromServer = takeFrom(server);
@@ -45,6 +45,7 @@ export async function openScreen(url: string): Promise<Duplex> {
     throw error;
   });
   server.write(SET_ENCODINGS);
+  if (isBackground) server.unref();
 
   const [requests, replies] = [new PassThrough(), new PassThrough()];
   const client = Duplex.from({ writable: requests, readable: replies }).on('error', () => {});

@@ -3,7 +3,7 @@ import { withParents } from '../../machine/files/host-files.js';
 import { asRoot, resolveGuestPath, type TransferOptions } from '../../machine/files/transfer.js';
 import { sendTar, toTarItem } from '../../machine/files/upload.js';
 import type { GuestSystem, Machine } from '../../machine/machine.js';
-import { guestScript, shell } from '../../machine/transport.js';
+import { guestScript, inPosixFolder, shell } from '../../machine/transport.js';
 import type { Verb } from '../../machine/verbs.js';
 
 /** The administrator that Lume's setup makes, and logs in at boot. guest/macos/askpass has the password too. */
@@ -28,6 +28,7 @@ const UNPACK = shell('LC_ALL=en_US.UTF-8 exec /usr/bin/tar -x -p -P --numeric-ow
 export const MACOS: GuestSystem = {
   script: (text) => shell(text),
   kill: (tag) => shell(macScript('kill-tree.sh'), `${tag}`),
+  inFolder: inPosixFolder,
   pack: (path) => shell(macScript('pack.sh'), path),
 
   command(verb, args) {

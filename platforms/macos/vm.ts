@@ -1,6 +1,6 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { mkdir, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { z } from 'zod';
@@ -12,7 +12,7 @@ import { identify, isRunning, kill, type ProcessIdentity } from '../../host/proc
 import { startDetached } from '../../host/programs.js';
 import type { CallOptions } from '../../host/progress.js';
 import { type Deadline, poll } from '../../host/waiting.js';
-import { readMachineRecord, writeMachineRecord } from '../../machine/driver.js';
+import { isCopied, readMachineRecord, writeMachineRecord } from '../../machine/driver.js';
 import { MAX_LOG_BYTES, type MachineStatus, machineDied } from '../../machine/transport.js';
 import { FILES } from '../../registry/formats/lume.js';
 import { parseForeign } from '../../registry/oci.js';
@@ -29,6 +29,7 @@ export interface Addresses {
 /** Of one `lume run`. */
 interface Run {
   version: 1;
+  store?: string;
   process?: ProcessIdentity;
   macAddress?: string;
   addresses?: Addresses;
@@ -96,7 +97,12 @@ export class Vm {
     const password = randomBytes(6).toString('base64url');
     const args = ['run', this.#name, '--storage', this.#storage, '--display', 'none', `--vnc-password=${password}`];
     const { pid } = startDetached(requireLume(this.#host), args, { env: lumeEnv(this.#host), logFile: this.#logFile });
-    await this.#write({ version: 1, macAddress, process: pid === undefined ? undefined : identify(pid) });
+    await this.#write({
+      version: 1,
+      store: this.#host.paths.storeId,
+      macAddress,
+      process: pid === undefined ? undefined : identify(pid),
+    });
   }
 
   /** Asks Lume where the machine is, and notes that for all processes. Nothing until the guest has an address. */
@@ -150,6 +156,10 @@ export class Vm {
     return hidePasswords(await readTail(this.#logFile, MAX_LOG_BYTES));
   }
 
+  async lastLogged(): Promise<number | undefined> {
+    return (await ifExists(stat(this.#logFile)))?.mtimeMs;
+  }
+
   async waitForExit(deadline: Deadline): Promise<void> {
     await poll(deadline, async () => !(await this.isRunning()));
   }
@@ -187,7 +197,8 @@ export class Vm {
 
   /** A record that a power cut left unreadable is of a run that the same cut ended. */
   async #read(): Promise<Run> {
-    return (await readDocument<Run>(join(this.#storage, 'run.json'), 1).catch(() => undefined)) ?? { version: 1 };
+    const run = await readDocument<Run>(join(this.#storage, 'run.json'), 1).catch(() => undefined);
+    return run && !isCopied(this.#host, run) ? run : { version: 1 };
   }
 
   #write(run: Run): Promise<void> {

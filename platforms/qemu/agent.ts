@@ -22,12 +22,24 @@ export class Agent {
     this.#vm = vm;
   }
 
-  async run({ argv, user, env, tag, stdin, stdout, stderr, signal }: GuestCommand): Promise<number> {
-    const lane = await this.#openLane(signal);
+  async run({
+    argv,
+    user,
+    env,
+    tag,
+    stdin,
+    stdout,
+    stderr,
+    signal,
+    cancel,
+    isBackground,
+  }: GuestCommand): Promise<number> {
+    const lane = await this.#openLane(cancel ?? signal);
     const variables = envList(env);
     const flow = new Flow();
     const finished = new Promise<number>((resolve, reject) => {
       flow.stream = lane.open(['exec', user, `${tag}`, `${variables.length}`, ...variables, ...argv], {
+        isBackground,
         onLost: reject,
         onFrame(type, payload) {
           if (type === 'O' || type === 'E') {

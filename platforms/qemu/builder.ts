@@ -1,6 +1,6 @@
 import type { Build } from '../../builders/build.js';
 import type { Builder } from '../../builders/builder.js';
-import { holdStill } from '../../builders/hold-still.js';
+import { flushSettings, holdStill } from '../../builders/hold-still.js';
 import {
   addFiles,
   guestFolder,
@@ -44,7 +44,12 @@ const DISPLAY_SERVER = installPackages(
 
 const ROUTINES: Routines = {
   driver: QemuDriver,
-  forSteps: (settings) => ({ ...settings, ...ROOT_SETTINGS, display: undefined }),
+  forSteps: (settings) => ({
+    ...settings,
+    ...ROOT_SETTINGS,
+    display: undefined,
+    resources: { ...settings.resources, processes: undefined },
+  }),
   afterBoot: useMirror,
   beforeCapture: (machine, { epoch, signal }) =>
     machine.mustRun('Clearing up', shell(guestScript('before-capture.sh'), `${epoch}`), {
@@ -52,6 +57,8 @@ const ROUTINES: Routines = {
       signal,
     }),
   holdDisks: ({ machine }, work) => holdStill(machine, 'disks', work),
+  holdForCommit: ({ machine }, work) => holdStill(machine, 'disks', work, 'without-identity'),
+  beforeCommit: flushSettings,
   // The guest may be gone before it can answer.
   shutDown: ({ machine }, deadline) => machine.exec(['systemctl', 'poweroff'], deadline).catch(() => {}),
 };

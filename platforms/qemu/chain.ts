@@ -1,19 +1,22 @@
 import { copyFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import type { Build, Stack, Workspace } from '../../builders/build.js';
 import type { RunningOverlay } from '../../builders/builder.js';
 import { STEP_TIMEOUT_MS } from '../../builders/operations.js';
 import { keyOfStack } from '../../builders/step-runner.js';
-import { GiltError } from '../../host/errors.js';
+import { detailsOf, GiltError, hasCode, messageOf } from '../../host/errors.js';
 import { ifExists, randomId } from '../../host/files.js';
+import { inStep } from '../../host/progress.js';
 import { poll } from '../../host/waiting.js';
 import { type HashedFile, hashFile } from '../../registry/digest.js';
 import type { Extras } from '../../registry/golden.js';
+import type { Settings } from '../../registry/settings.js';
 import { TOP_NODE, writableNode } from './command-line.js';
-import { createLayer, mergeLayers, topName } from './disks.js';
+import { createLayer } from './disks.js';
 import { type RunningVm, TASK_DISK } from './driver.js';
 import type { Routines } from './executor.js';
 import { FIRMWARE_STATE, UEFI_CODE, UEFI_VARS } from './firmware.js';
+import { mergeLayers } from './merge.js';
 
 /** Each file of a chain is opened at every wake, and asked at every read that the ones above it miss. */
 export const MAX_DISKS = 8;
@@ -26,7 +29,7 @@ export async function mergeSteps(
   build: Build,
 ): Promise<HashedFile[]> {
   const lower = sharedPart(files);
-  const inputs = { format: 'merged-1', size, on: keyOfStack(stack), over: lower.length };
+  const inputs = { format: 'merged-2', size, on: keyOfStack(stack), over: lower.length };
   const paths = stack.map(({ path }) => path);
   const merge = (): Promise<HashedFile> => mergeLayers(paths, lower, size, build);
   return [...lower, await build.cache.step('Merge the steps into one layer', inputs, build, merge)];
@@ -34,18 +37,31 @@ export async function mergeSteps(
 
 export async function commitVm(
   overlay: RunningOverlay,
-  routines: Routines,
+  usual: Routines,
   workspace: Workspace,
 ): Promise<Pick<Stack, 'files' | 'extras'>> {
+  const routines = overlay.keepIdentity ? { ...usual, holdForCommit: undefined } : usual;
+  const explain = (cause: unknown): never => {
+    if (!routines.holdForCommit || !hasCode(cause, 'timeout', 'machine-died', 'guest-failed')) throw cause;
+    throw new GiltError('guest-failed', `Could not take the machine id and host keys out: ${messageOf(cause)}`, {
+      ...detailsOf(cause),
+      hint: 'To commit the disk with them in it, pass --keep-identity.',
+      cause,
+    });
+  };
   const { folder, files, extras, settings } = overlay;
   const running = await workspace.drivers.get(routines.driver).reach(folder, settings);
-  const { warmDisk, isRunning } = running.vm;
-  const copy = join(workspace.folder, randomId());
-  if (isRunning) {
-    await createLayer(workspace.host, copy, warmDisk ? TASK_DISK : topName(files), settings.resources.disk);
-    await backUp(running, copy, routines, workspace.signal);
-  } else await copyFile(join(folder, TASK_DISK), copy);
-  const chain = [...files.map(({ path }) => path), ...(warmDisk ? [warmDisk] : []), copy];
+  const { warmDisk } = running.vm;
+  const chain = [...files.map(({ path }) => path), ...(warmDisk ? [warmDisk] : [])];
+  if (running.vm.isRunning) {
+    await routines.beforeCommit?.(running.machine, workspace.signal);
+    chain.push(await copyLayer(running, chain, settings, routines, workspace).catch(explain));
+  } else {
+    const copy = join(workspace.folder, randomId());
+    await copyFile(join(folder, TASK_DISK), copy);
+    chain.push(copy);
+    if (routines.holdForCommit) chain.push(await bootedLayer(overlay, chain, routines, workspace).catch(explain));
+  }
   const lower = sharedPart(files);
   const state = await keepFirmwareState(folder, workspace);
   // Without the firmware that they belong to, they might not fit on the next host.
@@ -54,6 +70,44 @@ export async function commitVm(
     files: [...lower, await mergeLayers(chain, lower, settings.resources.disk, workspace)],
     extras: { ...extras, ...state },
   };
+}
+
+async function copyLayer(
+  running: RunningVm,
+  below: string[],
+  { resources }: Settings,
+  routines: Routines,
+  workspace: Workspace,
+): Promise<string> {
+  const copy = join(workspace.folder, randomId());
+  await createLayer(workspace.host, copy, basename(below.at(-1) as string), resources.disk);
+  await backUp(running, copy, routines, workspace.signal);
+  return copy;
+}
+
+/** Only a guest can take its machine's own files out of its disk, so a copy of one that has stopped is booted. */
+function bootedLayer(
+  overlay: RunningOverlay,
+  chain: string[],
+  routines: Routines,
+  workspace: Workspace,
+): Promise<string> {
+  const { extras, settings } = overlay;
+  const [driver, folder] = [workspace.drivers.get(routines.driver), join(workspace.folder, randomId())];
+  const files = chain.map((path) => ({ path }));
+  const spec = {
+    files,
+    extras,
+    settings: routines.forSteps?.(settings) ?? settings,
+    network: 'none',
+    emulate: workspace.emulate,
+  } as const;
+  return inStep('Boot a copy, to take out its machine id and host keys', workspace, () =>
+    driver
+      .startForBuild(folder, spec, workspace)
+      .then((running) => copyLayer(running, chain, settings, routines, workspace))
+      .finally(() => driver.destroy(folder)),
+  );
 }
 
 /** Copies of what the machine in `folder` keeps beside its disk. */
@@ -84,7 +138,7 @@ async function backUp(running: RunningVm, target: string, routines: Routines, si
       return job ? job.status === 'concluded' && job : {};
     });
   try {
-    await routines.holdDisks(running, async () => {
+    await (routines.holdForCommit ?? routines.holdDisks)(running, async () => {
       await qmp.execute('blockdev-backup', {
         'job-id': id,
         device: TOP_NODE,

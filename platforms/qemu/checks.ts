@@ -1,6 +1,6 @@
 import { requireProgram } from '../../host/programs.js';
+import { requireUplink } from '../../machine/network/uplink.js';
 import type { HostCheck } from '../platform.js';
-import { chooseUplink, UPLINK_NOTICES } from './network.js';
 import { findQemu } from './program.js';
 
 export const QEMU_CHECKS: Record<string, HostCheck> = {
@@ -12,8 +12,5 @@ export const QEMU_CHECKS: Record<string, HostCheck> = {
     const fix = 'VMs work, but slowly. For KVM, turn on (nested) virtualisation and run: sudo usermod -aG kvm $USER';
     return { detail: `${detail}, because ${emulationReason}`, warning: true, fix };
   },
-  async 'vm-network'(host) {
-    const notice = UPLINK_NOTICES[chooseUplink(host, 'nat')];
-    return notice ? { detail: notice, warning: true } : { detail: requireProgram('passt', host.env) };
-  },
+  network: async (host) => ({ detail: requireUplink(host) }),
 };

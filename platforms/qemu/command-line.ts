@@ -5,6 +5,7 @@ import { DEFAULT_DISPLAY, type Hardware as Devices, type Display } from '../../r
 import { UEFI_VARS } from './firmware.js';
 import { type Uplink, uplinkArguments } from './network.js';
 import type { Qemu, UefiFiles } from './program.js';
+import { SANDBOX } from './program.js';
 
 export const LANE_COUNT = 16;
 export const TOP_NODE = 'top';
@@ -55,6 +56,7 @@ export interface AgentInstaller {
 
 export interface Launch {
   hardware: Hardware;
+  allow: string[] | undefined;
   /** From the base up to the writable top. */
   disks: string[];
   /** A `shared` file receives the guest's memory. Any other is mapped copy-on-write. */
@@ -118,6 +120,7 @@ export function commandLine(
   ];
   return [
     ...hardwareArguments(hardware),
+    ...(hardware.qemu.hasSandbox ? SANDBOX : []),
     ...(uefi ? ['-drive', `if=pflash,format=raw,readonly=on,file=${inOption(uefi.code)}`] : []),
     ...(uefi ? ['-drive', `if=pflash,format=raw,file=${inOption(join(folder, UEFI_VARS))}`] : []),
     ...(devices.tpm ? ['-chardev', `socket,id=swtpm,path=${socketPath('tpm')}`] : []),

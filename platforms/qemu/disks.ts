@@ -1,10 +1,10 @@
 import { mkdir, symlink } from 'node:fs/promises';
-import { basename, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { randomId } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
 import { runProgram } from '../../host/programs.js';
 import { MiB } from '../../host/units.js';
-import { type HashedFile, hashFile, hexOf } from '../../registry/digest.js';
+import { type HashedFile, hexOf } from '../../registry/digest.js';
 import type { DiskTools } from '../../registry/formats/flat-disk.js';
 
 /** An empty QCOW2 layer whose header names `parent`, if any. That file need not be there: QEMU is given it at launch. */
@@ -19,31 +19,26 @@ export async function setParent({ env }: Host, file: string, parent: string): Pr
   await runProgram('qemu-img', ['rebase', '-u', '-f', 'qcow2', '-b', parent, '-F', 'qcow2', file], { env });
 }
 
-/** One layer over `lower` that holds all that the rest of `chain` adds to it. */
-export async function mergeLayers(
-  chain: string[],
-  lower: HashedFile[],
-  size: number,
-  tools: DiskTools,
-): Promise<HashedFile> {
-  return hashFile(await flattenOver(chain, lower, size, tools));
-}
-
-/** The same, for a layer that needs no digest. Returns its path. */
+/** One layer over `lower` that holds all that the rest of `chain` adds to it, deleted data included. Returns its path. */
 export async function flattenOver(
   chain: string[],
   lower: HashedFile[],
   size: number,
-  { host, folder, signal }: DiskTools,
+  tools: DiskTools,
 ): Promise<string> {
-  // Each layer names its parent by a bare file name, so qemu-img needs them all in one folder.
-  const cwd = join(folder, randomId());
-  await mkdir(cwd);
-  for (const path of chain) await symlink(path, join(cwd, basename(path)));
-  await createLayer(host, join(cwd, 'merged'), basename(chain.at(-1) as string), size);
-  const rebase = ['rebase', '-f', 'qcow2', '-b', topName(lower), '-F', 'qcow2', 'merged'];
-  await runProgram('qemu-img', rebase, { env: host.env, cwd, signal });
-  return join(cwd, 'merged');
+  const layer = await layerOver(chain, size, tools);
+  const rebase = ['rebase', '-f', 'qcow2', '-b', topName(lower), '-F', 'qcow2', basename(layer)];
+  await runProgram('qemu-img', rebase, { env: tools.host.env, cwd: dirname(layer), signal: tools.signal });
+  return layer;
+}
+
+/** An empty layer, in a new folder with links to `chain`, since each layer names its parent by a bare file name. */
+export async function layerOver(chain: string[], size: number, { host, folder }: DiskTools): Promise<string> {
+  const layer = join(folder, randomId(), 'top');
+  await mkdir(dirname(layer));
+  for (const path of chain) await symlink(path, join(dirname(layer), basename(path)));
+  await createLayer(host, layer, basename(chain.at(-1) as string), size);
+  return layer;
 }
 
 /** What a layer over `stack` calls its parent. */

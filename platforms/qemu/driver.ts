@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { copyFile, mkdir, rm } from 'node:fs/promises';
+import { chmod, copyFile, mkdir, rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { GiltError } from '../../host/errors.js';
 import { ifExists } from '../../host/files.js';
@@ -9,7 +9,14 @@ import type { Driver, MachineSpec } from '../../machine/driver.js';
 import { Machine } from '../../machine/machine.js';
 import { makeReady } from '../../machine/readiness.js';
 import { shell } from '../../machine/transport.js';
-import { obtainWarmState, type WarmState, wakeOrRemake } from '../../machine/warm-states.js';
+import {
+  obtainWarmState,
+  openSnapshot,
+  type SnapshotRef,
+  type WarmState,
+  wakeOrRemake,
+  warmedWith,
+} from '../../machine/warm-states.js';
 import { keyOf } from '../../registry/digest.js';
 import type { Settings } from '../../registry/settings.js';
 import { type AgentInstaller, type Hardware, type Launch, LOG_NAME } from './command-line.js';
@@ -21,13 +28,15 @@ import { type BootSpec, chooseHardware, hardwareKey } from './hardware.js';
 import { linuxGuest } from './linux-guest.js';
 import { restoreDevices, saveDevices } from './migration.js';
 import { QEMU_SCREEN } from './screen.js';
-import { openSnapshot, saveRunning } from './snapshot.js';
+import { hardwareOfSnapshot, saveRunning } from './snapshot.js';
 import { Vm } from './vm.js';
 import { sealWarmState, WARM_FILE_NAMES, WARM_FILES } from './warm-files.js';
 
 const BOOT_TIMEOUT_MS = 600_000;
 const BOOT_ATTEMPTS = 3;
 const STALE_CLOCK = 'Warning: with "control: none" the guest wakes with a stale clock, from when its memory was saved.';
+type PowerOn = Omit<Launch, 'disks' | 'allow'>;
+
 export const TASK_DISK = WARM_FILES.disk;
 
 export interface RunningVm {
@@ -81,6 +90,10 @@ export class QemuDriver implements Driver {
     return WARM_FILE_NAMES;
   }
 
+  checkSnapshot(snapshot: SnapshotRef): Promise<WarmState> {
+    return openSnapshot(this.#host.paths, snapshot, WARM_FILE_NAMES);
+  }
+
   /** Boots a machine for build steps, without its services. */
   async startForBuild(
     folder: string,
@@ -126,18 +139,23 @@ export class QemuDriver implements Driver {
   }
 
   async halt(folder: string): Promise<void> {
-    (await Vm.find(this.#host, folder))?.freeze();
+    (await Vm.find(this.#host, folder))?.setFrozen(true);
+  }
+
+  async unhalt(folder: string): Promise<void> {
+    (await Vm.find(this.#host, folder))?.setFrozen(false);
   }
 
   async destroy(folder: string): Promise<void> {
     await (await Vm.find(this.#host, folder))?.destroy();
   }
 
-  #hardware(spec: BootSpec, call: CallOptions = {}): Promise<Hardware> {
-    return chooseHardware(this.#host, spec, this.guestOf(spec.settings).quirks, call);
+  async #hardware(spec: BootSpec, call: CallOptions = {}): Promise<Hardware> {
+    const hardware = await chooseHardware(this.#host, spec, this.guestOf(spec.settings).quirks, call);
+    return spec.snapshot ? hardwareOfSnapshot(this.#host, spec.snapshot, hardware) : hardware;
   }
 
-  async #boot(folder: string, spec: BootSpec, launch: Omit<Launch, 'disks'>, call: CallOptions): Promise<RunningVm> {
+  async #boot(folder: string, spec: BootSpec, launch: PowerOn, call: CallOptions): Promise<RunningVm> {
     const deadline = { timeoutMs: BOOT_TIMEOUT_MS, signal: call.signal };
     let running: RunningVm | undefined;
     for (let attempt = 1; !running; attempt++) {
@@ -164,7 +182,7 @@ export class QemuDriver implements Driver {
     return running;
   }
 
-  async #powerOn(folder: string, spec: BootSpec, launch: Omit<Launch, 'disks'>): Promise<RunningVm> {
+  async #powerOn(folder: string, spec: BootSpec, launch: PowerOn): Promise<RunningVm> {
     const lower = spec.files.map(({ path }) => path);
     const top = join(folder, TASK_DISK);
     await mkdir(folder, { recursive: true });
@@ -173,7 +191,10 @@ export class QemuDriver implements Driver {
     await copyFirmwareState(folder, (name) =>
       name === UEFI_VARS ? launch.hardware.uefi?.vars : spec.extras[name]?.path,
     );
-    return this.#handles(await Vm.launch(this.#host, folder, { ...launch, disks: [...lower, top] }), spec.settings);
+    return this.#handles(
+      await Vm.launch(this.#host, folder, { ...launch, allow: spec.allow, disks: [...lower, top] }),
+      spec.settings,
+    );
   }
 
   async #wake(
@@ -186,14 +207,14 @@ export class QemuDriver implements Driver {
     const top = join(folder, TASK_DISK);
     await mkdir(folder, { recursive: true });
     await Promise.all([
-      copyFile(join(warm.folder, WARM_FILES.blank), top),
+      copyFile(join(warm.folder, WARM_FILES.blank), top).then(() => chmod(top, 0o600)),
       ifExists(copyFile(join(warm.folder, LOG_NAME), join(folder, LOG_NAME))),
       copyFirmwareState(folder, (name) => join(warm.folder, name)),
     ]);
     const disks = [...spec.files.map(({ path }) => path), join(warm.folder, WARM_FILES.disk), top];
     const ram = { file: join(warm.folder, WARM_FILES.ram), shared: false, isIncoming: true };
     const { vm, agent, machine } = this.#handles(
-      await Vm.launch(this.#host, folder, { hardware, disks, ram }, warm.id),
+      await Vm.launch(this.#host, folder, { hardware, allow: spec.allow, disks, ram }, warm.id),
       spec.settings,
     );
     using qmp = await vm.qmp();
@@ -204,8 +225,8 @@ export class QemuDriver implements Driver {
   }
 
   async #warmState(spec: MachineSpec, hardware: Hardware, call: CallOptions): Promise<WarmState> {
-    if (spec.snapshot) return openSnapshot(this.#host, spec.snapshot, hardware);
-    const key = keyOf([spec.digest, hardwareKey(hardware)]).slice(0, 24);
+    if (spec.snapshot) return this.checkSnapshot(spec.snapshot);
+    const key = keyOf([spec.digest, hardwareKey(hardware), ...warmedWith(spec)]).slice(0, 24);
     const wanted = { key, golden: spec.digest, files: WARM_FILE_NAMES, title: 'Boot once and save the warm state' };
     return obtainWarmState(this.#host.paths, wanted, call, async (folder) => {
       await this.#bootAndSave(folder, spec, hardware, call).finally(() => this.destroy(folder));
@@ -234,7 +255,11 @@ export class QemuDriver implements Driver {
       {
         screen: QEMU_SCREEN,
         run: (command) => agent.run(command),
-        connect: (target) => (target === 'screen' ? vm.connect('screen') : agent.connect(target)),
+        connect: (target, isBackground) =>
+          target === 'screen'
+            ? vm.connect('screen').then((socket) => (isBackground ? socket.unref() : socket))
+            : agent.connect(target),
+        busyMs: process.platform === 'linux' ? () => vm.busyMs() : undefined,
         // The folder may have moved since the agent was made.
         status: () => found.status(),
         logs: () => found.logs(),

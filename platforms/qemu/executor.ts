@@ -5,6 +5,7 @@ import type { RunningOverlay } from '../../builders/builder.js';
 import type { FilesOperation } from '../../builders/operations.js';
 import type { Plan } from '../../builders/plan.js';
 import type { Executor } from '../../builders/step-runner.js';
+import { ALLOW_BUILD } from '../../host/allow-list.js';
 import { randomId } from '../../host/files.js';
 import { poll } from '../../host/waiting.js';
 import type { DriverClass } from '../../machine/driver.js';
@@ -25,6 +26,9 @@ export interface Routines {
   beforeCapture?(machine: Machine, build: Build): Promise<void>;
   /** Does `work`, which must be quick, while the guest's file systems are flushed and frozen. */
   holdDisks(running: RunningVm, work: () => Promise<void>): Promise<void>;
+  /** The same, with what belongs to this one machine out of the way meanwhile. */
+  holdForCommit?(running: RunningVm, work: () => Promise<void>): Promise<void>;
+  beforeCommit?(machine: Machine, signal?: AbortSignal): Promise<void>;
   /** Asks the guest to power off. */
   shutDown(running: RunningVm, deadline: { timeoutMs: number; signal?: AbortSignal }): Promise<unknown>;
 }
@@ -96,6 +100,7 @@ export class VmExecutor implements Executor, AsyncDisposable {
       extras: this.#extras,
       settings: this.#settings,
       network: 'nat',
+      allow: ALLOW_BUILD,
       emulate: build.emulate,
     } as const;
     const running = await build.drivers.get(this.#routines.driver).startForBuild(folder, spec, build, adoption);

@@ -8,10 +8,10 @@ import { keyOf } from '../../registry/digest.js';
 import { DEFAULT_HARDWARE, isForeign } from '../../registry/settings.js';
 import { type Hardware, hardwareArguments, type VmQuirks } from './command-line.js';
 import { uefiFilesOf } from './firmware.js';
-import { chooseUplink, UPLINK_NOTICES } from './network.js';
+import { chooseUplink } from './network.js';
 import { findQemu } from './program.js';
 
-export type BootSpec = Omit<MachineSpec, 'digest' | 'cold'>;
+export type BootSpec = Omit<MachineSpec, 'digest' | 'cold' | 'files'> & { files: { path: string }[] };
 
 /** The machine that this host can give `spec`. It tells of what falls short. */
 export async function chooseHardware(
@@ -26,9 +26,8 @@ export async function chooseHardware(
   }
   const found = await findQemu(host);
   const uplink = chooseUplink(host, network, isForeign(settings));
-  const emulation =
-    found.emulationReason && `Using TCG, QEMU's slower software emulation, because ${found.emulationReason}.`;
-  for (const message of [emulation, network === 'nat' && UPLINK_NOTICES[uplink]]) if (message) notify(call, message);
+  if (found.emulationReason)
+    notify(call, `Using TCG, QEMU's slower software emulation, because ${found.emulationReason}.`);
   const { memory, cpus } = settings.resources;
   const devices = settings.hardware ?? DEFAULT_HARDWARE;
   if (devices.tpm) requireProgram('swtpm', host.env);

@@ -14,6 +14,8 @@ export const WINDOW = 524_288;
 export interface StreamHandler {
   onFrame(type: string, payload: Buffer): void;
   onLost(error: Error): void;
+  /** It does not keep this process from exiting. */
+  isBackground?: boolean;
 }
 
 export interface LaneStream {
@@ -64,8 +66,8 @@ export class Lane {
   open(request: string[], handler: StreamHandler): LaneStream {
     const id = ++this.#lastId;
     clearTimeout(this.#linger);
-    this.#socket.ref();
     this.#streams.set(id, handler);
+    this.#holdProcess();
     this.#socket.cork();
     this.#send('A', id, Buffer.from(request.join('\0')));
     this.#send('S', id);
@@ -131,10 +133,15 @@ export class Lane {
     } else if (this.#silentIntervals > 1) this.open(['ping'], { onFrame() {}, onLost() {} });
   }
 
+  #holdProcess(): void {
+    if ([...this.#streams.values()].every(({ isBackground }) => isBackground)) this.#socket.unref();
+    else this.#socket.ref();
+  }
+
   #lingerIfIdle(): void {
-    if (this.#streams.size > 0) return;
     // Not before the handshake's caller has had its turn to open a stream.
-    setImmediate(() => this.#streams.size === 0 && this.#socket.unref());
+    setImmediate(() => this.#holdProcess());
+    if (this.#streams.size > 0) return;
     clearTimeout(this.#linger);
     this.#linger = setTimeout(() => this.#socket.destroy(), LINGER_MS).unref();
   }

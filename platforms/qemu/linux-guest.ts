@@ -13,7 +13,9 @@ export function linuxGuest(settings: Settings): VmGuest {
   return {
     ...common,
     agent: (vm) => new Agent(vm),
-    waitForBoot: waitingFor('the boot', () => shell(guestScript('wait-for-boot.sh'))),
+    waitForBoot: waitingFor('the boot', () =>
+      shell(guestScript('wait-for-boot.sh'), `${settings.resources.processes ?? ''}`),
+    ),
     settle: waitingFor('the guest to settle', () => ['perl', '-e', guestScript('settle.pl')]),
   };
 }

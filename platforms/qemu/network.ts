@@ -1,27 +1,27 @@
-import { readFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import type { Host } from '../../host/host.js';
-import { packageFile } from '../../host/package-files.js';
-import { requireProgram, startDetached } from '../../host/programs.js';
+import { requireProgram } from '../../host/programs.js';
 import type { Network } from '../../machine/driver.js';
+import {
+  requireUplink,
+  startFilterForSlirp,
+  startUplink,
+  type UplinkOptions,
+  usesSlirp,
+} from '../../machine/network/uplink.js';
 import type { Hardware } from '../../registry/settings.js';
 
-/** What stands behind the guest's network card. All but passt let the host connect to the guest. */
+/**
+ * What stands behind the guest's network card. All but passt let the host connect to the guest. No machine gets
+ * `slirp`, which has no filter: it only names the hardware of snapshots that were saved with it.
+ */
 export type Uplink = 'none' | 'passt' | 'filtered-slirp' | 'slirp' | 'offline';
 
-export const UPLINK_NOTICES: Partial<Record<Uplink, string>> = {
-  slirp: "On this system a VM can reach the host's loopback ports. Pass --network none to prevent that.",
-  offline: 'This host has no default route, so the VM reaches nothing outside.',
-};
-
-export function chooseUplink({ env }: Host, network: Network, isReachedOverIt = false): Uplink {
+export function chooseUplink(host: Host, network: Network, isReachedOverIt = false): Uplink {
   if (network === 'none') return isReachedOverIt ? 'offline' : 'none';
-  if (process.platform !== 'linux') return 'slirp';
-  requireProgram('perl', env);
-  if (isReachedOverIt || env.GILT_VM_NETWORK === 'slirp') return 'filtered-slirp';
-  // passt refuses to start without one.
-  if (!/^\S+\t00000000\t/m.test(readFileSync('/proc/net/route', 'utf8'))) return 'offline';
-  requireProgram('passt', env);
+  requireProgram('perl', host.env);
+  if (isReachedOverIt || usesSlirp(host)) return 'filtered-slirp';
+  requireUplink(host);
   return 'passt';
 }
 
@@ -45,16 +45,7 @@ export function uplinkArguments(uplink: Uplink, nic: Hardware['nic']): string[] 
 }
 
 /** Starts the filter if the uplink has one, and returns QEMU's ends of its sockets. It exits when they close. */
-export function startUplink({ env }: Host, uplink: Uplink, logFile: string): Socket[] {
-  if (uplink !== 'passt' && uplink !== 'filtered-slirp') return [];
-  const args = [packageFile('platforms/qemu/frame-filter.pl'), ...(uplink === 'passt' ? passtCommand(env) : [])];
-  const channels: 'pipe'[] = uplink === 'passt' ? ['pipe'] : ['pipe', 'pipe'];
-  return startDetached(requireProgram('perl', env), args, { env, logFile, channels }).stdio.slice(3) as Socket[];
-}
-
-function passtCommand(env: NodeJS.ProcessEnv): string[] {
-  // The same addresses on every host and network, since a woken guest keeps those that it was saved with.
-  const addresses = '--address 10.0.2.15 --netmask 24 --gateway 10.0.2.2 --mac-addr 52:55:0a:00:02:02';
-  const args = `--foreground --quiet --fd 3 --ipv4-only --no-map-gw --dns-forward 10.0.2.3 ${addresses}`;
-  return [requireProgram('passt', env), ...args.split(' ')];
+export function uplinkSockets(host: Host, uplink: Uplink, options: UplinkOptions): Socket[] {
+  if (uplink === 'passt') return [startUplink(host, options)];
+  return uplink === 'filtered-slirp' ? startFilterForSlirp(host, options) : [];
 }

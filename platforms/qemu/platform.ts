@@ -1,4 +1,5 @@
 import type { Platform } from '../platform.js';
+import { QEMU_SCREEN } from './screen.js';
 
 export const QEMU_PLATFORM: Platform = {
   description: 'Linux in a QEMU virtual machine, woken from warm memory',
@@ -14,7 +15,11 @@ export const QEMU_PLATFORM: Platform = {
   driverName: 'qemu',
   driver: async () => (await import('./driver.js')).QemuDriver,
   builder: async () => (await import('./builder.js')).qemuBuilder,
-  cluster: { runsIn: 'worker', system: async () => (await import('../container/linux-system.js')).LINUX },
+  cluster: {
+    runsIn: 'worker',
+    screen: QEMU_SCREEN,
+    system: async () => (await import('../container/linux-system.js')).LINUX,
+  },
   // Its first steps run in a container.
   checks: async () => ({
     ...(await import('../container/checks.js')).CONTAINER_CHECKS,

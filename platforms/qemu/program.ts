@@ -10,6 +10,7 @@ import type { Host } from '../../host/host.js';
 import { lock } from '../../host/locks.js';
 import { bootId } from '../../host/processes.js';
 import { requireProgram, runProgram } from '../../host/programs.js';
+import { keyOf } from '../../registry/digest.js';
 
 export type Accelerator = 'kvm' | 'hvf' | 'tcg';
 
@@ -22,6 +23,8 @@ export interface Qemu {
   accelerator: Accelerator;
   /** Why the accelerator is TCG. */
   emulationReason?: string;
+  /** Whether it takes `SANDBOX`, which needs Linux and a build with seccomp. */
+  hasSandbox: boolean;
 }
 
 interface Verdict {
@@ -43,6 +46,12 @@ const UEFI_FILES: UefiFiles[] = [
   '/usr/share/edk2/ovmf/OVMF_CODE.fd',
   '/usr/share/edk2/x64/OVMF_CODE.4m.fd',
 ].map((code) => ({ code, vars: code.replace('CODE', 'VARS') }));
+/** A guest that breaks into QEMU can then neither start programs nor gain privileges. */
+export const SANDBOX: string[] = [
+  '-sandbox',
+  'on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny',
+];
+
 const PROBE_TIMEOUT_MS = 4000;
 const PROBE_EXIT_CODE = 0x21 * 2 + 1;
 
@@ -59,8 +68,9 @@ export async function findQemu(host: Host): Promise<Qemu> {
   const program = requireProgram('qemu-system-x86_64', host.env);
   const { size, mtimeMs } = await stat(program);
   const obstacle = await accelerationObstacle();
-  const subject = JSON.stringify([program, size, mtimeMs, bootId(), obstacle]);
-  const file = join(host.paths.runtimeFolder(), 'qemu.json');
+  const subject = JSON.stringify([program, size, mtimeMs, bootId(), obstacle, SANDBOX]);
+  // For all of the user's stores, since a probe that fails takes seconds.
+  const file = join(dirname(host.paths.runtimeFolder()), `qemu-${keyOf(program).slice(0, 12)}.json`);
   const recall = async (): Promise<Qemu | undefined> => {
     const verdict = await readDocument<Verdict>(file, 1).catch(() => undefined);
     return verdict?.subject === subject ? verdict.qemu : undefined;
@@ -68,7 +78,7 @@ export async function findQemu(host: Host): Promise<Qemu> {
   const known = await recall();
   if (known) return known;
 
-  using _lock = await lock(host.paths.lock('qemu-probe'), { what: 'the KVM probe', timeoutMs: 60_000 });
+  using _lock = await lock(`${file}.lock`, { what: 'the KVM probe', timeoutMs: 60_000 });
   const verdict: Verdict = { version: 1, subject, qemu: (await recall()) ?? (await examine(host, program, obstacle)) };
   await writeDocument(file, verdict, { durable: false });
   return verdict.qemu;
@@ -106,11 +116,19 @@ export async function guestRuns(host: Host, program: string, accelerator: Accele
 
 async function examine(host: Host, program: string, obstacle: string | undefined): Promise<Qemu> {
   const [release = ''] = (await runProgram('qemu-system-x86_64', ['--version'], { env: host.env })).split('\n');
-  const processor = cpus()[0]?.model ?? '';
+  const facts = { program, release, processor: cpus()[0]?.model ?? '', hasSandbox: await takesSandbox(program) };
   const accelerator = process.platform === 'darwin' ? 'hvf' : 'kvm';
-  if (!obstacle && (await guestRuns(host, program, accelerator))) return { program, release, processor, accelerator };
+  if (!obstacle && (await guestRuns(host, program, accelerator))) return { ...facts, accelerator };
   const emulationReason = obstacle ?? `a test guest did not run under ${accelerator.toUpperCase()}`;
-  return { program, release, processor, accelerator: 'tcg', emulationReason };
+  return { ...facts, accelerator: 'tcg', emulationReason };
+}
+
+async function takesSandbox(program: string): Promise<boolean> {
+  const machine = ['-machine', 'none', '-nodefaults', '-no-user-config', '-display', 'none', '-monitor', 'stdio'];
+  const probe = spawn(program, [...SANDBOX, ...machine], { stdio: ['pipe', 'ignore', 'ignore'], timeout: 30_000 });
+  probe.stdin.on('error', () => {}).write('quit\n');
+  const [exitCode] = await once(probe, 'exit');
+  return exitCode === 0;
 }
 
 async function accelerationObstacle(): Promise<string | undefined> {

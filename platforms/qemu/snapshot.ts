@@ -6,7 +6,7 @@ import { ifExists } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
 import { poll } from '../../host/waiting.js';
 import type { MachineSpec } from '../../machine/driver.js';
-import { findWarmState, type WarmState } from '../../machine/warm-states.js';
+import { openSnapshot, type SnapshotRef } from '../../machine/warm-states.js';
 import { type Hardware, type Launch, LOG_NAME } from './command-line.js';
 import { flattenOver } from './disks.js';
 import { copyFirmwareState } from './firmware.js';
@@ -49,7 +49,7 @@ export async function saveRunning(
     await ifExists(copyFile(join(source.folder, LOG_NAME), join(folder, LOG_NAME)));
     await copyFirmwareState(folder, (name) => join(source.folder, name));
     signal?.throwIfAborted();
-    const vm = await launchCutOff(host, folder, { hardware, disks, ram });
+    const vm = await launchCutOff(host, folder, { hardware, allow: spec.allow, disks, ram });
     await copyMemory(from, vm, signal);
     return vm;
   });
@@ -71,32 +71,32 @@ export async function saveRunning(
   await writeFile(join(folder, HARDWARE_FILE), hardwareKey(hardware));
 }
 
-/** Unlike other warm states, a snapshot cannot be made again. */
-export async function openSnapshot(
+/** The machine that a snapshot was saved with, which must be what this host has. */
+export async function hardwareOfSnapshot(
   { paths }: Host,
-  { name, key }: { name: string; key: string },
+  snapshot: SnapshotRef,
   hardware: Hardware,
-): Promise<WarmState> {
-  const hint = `Set the task up again, and take a new one after: gilt snapshot delete ${name}`;
-  const state = await findWarmState(paths, key, WARM_FILE_NAMES);
-  if (!state)
-    throw new GiltError('bad-store', `The files of the snapshot "${name}" have changed or are gone`, { hint });
-  const saved = await readFile(join(state.folder, HARDWARE_FILE), 'utf8');
-  if (saved === hardwareKey(hardware)) return state;
-  if (hardware.uplink === 'offline' && saved === hardwareKey({ ...hardware, uplink: 'passt' })) {
-    throw new GiltError('mismatch', `The snapshot "${name}" needs a network, and this host has no default route now`, {
-      hint: 'Connect the host, and try again.',
-    });
-  }
-  const message = `The snapshot "${name}" was taken with another QEMU, processor, kind of network or version of gilt`;
-  throw new GiltError('mismatch', message, { hint });
+): Promise<Hardware> {
+  const { folder } = await openSnapshot(paths, snapshot, WARM_FILE_NAMES);
+  const saved = await ifExists(readFile(join(folder, HARDWARE_FILE), 'utf8'));
+  if (saved === hardwareKey(hardware)) return hardware;
+  // To a saved state, QEMU's user network is the same device with a filter, without one, and cut off.
+  const withSlirp = (['filtered-slirp', 'slirp', 'offline'] as const).map((uplink) =>
+    hardwareKey({ ...hardware, uplink }),
+  );
+  if (!['none', 'offline'].includes(hardware.uplink) && withSlirp.includes(saved ?? ''))
+    return { ...hardware, uplink: 'filtered-slirp' };
+  const message = `The snapshot "${snapshot.name}" was taken with another QEMU, processor or kind of network`;
+  throw new GiltError('mismatch', message, {
+    hint: 'gilt has left it as it is. It forks again where those are as they were.',
+  });
 }
 
 /** The copy runs for a moment, and what its programs send then would reach the outside twice. */
 async function launchCutOff(host: Host, folder: string, launch: Launch): Promise<Vm> {
   const { hardware } = launch;
-  // These keep QEMU's own network, which is part of the saved state and which the host may need to reach the guest.
-  if (hardware.uplink === 'slirp' || hardware.uplink === 'filtered-slirp')
+  // This keeps QEMU's own network, which is part of the saved state and which the host may need to reach the guest.
+  if (hardware.uplink === 'filtered-slirp')
     return Vm.launch(host, folder, { ...launch, hardware: { ...hardware, uplink: 'offline' } });
   const vm = await Vm.launch(host, folder, launch);
   if (hardware.uplink !== 'passt') return vm;

@@ -1,19 +1,20 @@
 import { existsSync } from 'node:fs';
-import { mkdir, rm } from 'node:fs/promises';
+import { mkdir, readdir, readFile, rm } from 'node:fs/promises';
 import type { Socket } from 'node:net';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { GiltError } from '../../host/errors.js';
-import { randomId, readTail } from '../../host/files.js';
+import { ifExists, randomId, readTail } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
 import { identify, isRunning, kill, type ProcessIdentity } from '../../host/processes.js';
 import { startDetached } from '../../host/programs.js';
 import { tryConnect } from '../../host/sockets.js';
 import { poll } from '../../host/waiting.js';
-import { type MachineRecord, readMachineRecord, writeMachineRecord } from '../../machine/driver.js';
+import { isCopied, type MachineRecord, readMachineRecord, writeMachineRecord } from '../../machine/driver.js';
+import { withHostNotes } from '../../machine/host-notes.js';
 import { MAX_LOG_BYTES, type MachineStatus, machineDied } from '../../machine/transport.js';
 import { commandLine, type Launch, LOG_NAME } from './command-line.js';
 import { startTpm } from './firmware.js';
-import { startUplink } from './network.js';
+import { uplinkSockets } from './network.js';
 import { QemuAgent } from './qemu-agent.js';
 import { Qmp } from './qmp.js';
 import { WARM_FILES } from './warm-files.js';
@@ -47,7 +48,14 @@ export class Vm {
   }
 
   static async launch(host: Host, folder: string, launch: Launch, warm?: string): Promise<Vm> {
-    const record: VmRecord = { version: 1, driver: 'qemu', id: randomId(), warm, isQuiet: !launch.hardware.hasAgent };
+    const record: VmRecord = {
+      version: 1,
+      driver: 'qemu',
+      id: randomId(),
+      store: host.paths.storeId,
+      warm,
+      isQuiet: !launch.hardware.hasAgent,
+    };
     const vm = new Vm(host, folder, record);
     await writeMachineRecord(folder, record);
     await mkdir(vm.#sockets);
@@ -60,7 +68,7 @@ export class Vm {
         return existsSync(vm.socketPath('tpm'));
       });
     }
-    const channels = startUplink(host, launch.hardware.uplink, join(folder, 'passt.log'));
+    const channels = uplinkSockets(host, launch.hardware.uplink, { folder, allow: launch.allow });
     const args = commandLine(launch, (name) => vm.socketPath(name), folder);
     const { pid } = startDetached(launch.hardware.qemu.program, args, { env: host.env, logFile, channels });
     for (const channel of channels) channel.destroy();
@@ -71,7 +79,10 @@ export class Vm {
 
   static async find(host: Host, folder: string): Promise<Vm | undefined> {
     const record = await readMachineRecord<VmRecord>(folder);
-    return record && new Vm(host, folder, record);
+    return (
+      record &&
+      new Vm(host, folder, isCopied(host, record) ? { ...record, process: undefined, tpm: undefined } : record)
+    );
   }
 
   get id(): string {
@@ -111,8 +122,19 @@ export class Vm {
     return wasKilled || !existsSync(this.#sockets) || BAD_END.test(log) ? 'failed' : 'stopped';
   }
 
+  /** Its first thread is left out, which works for the host's own questions. */
+  async busyMs(): Promise<number> {
+    const pid = `${this.#record.process?.pid}`;
+    const threads = ((await ifExists(readdir(`/proc/${pid}/task`))) ?? []).filter((thread) => thread !== pid);
+    const lines = await Promise.all(
+      threads.map((thread) => readFile(`/proc/${pid}/task/${thread}/schedstat`, 'utf8').catch(() => '')),
+    );
+    // The nanoseconds that each has run, and has waited for a processor.
+    return lines.flatMap((line) => line.split(' ').slice(0, 2)).reduce((sum, time) => sum + Number(time), 0) / 1e6;
+  }
+
   async logs(): Promise<string> {
-    return (await readTail(this.#logFile, MAX_LOG_BYTES)).replaceAll('\r', '');
+    return withHostNotes(dirname(this.#logFile), (await readTail(this.#logFile, MAX_LOG_BYTES)).replaceAll('\r', ''));
   }
 
   async failIfDead(): Promise<void> {
@@ -126,8 +148,8 @@ export class Vm {
   }
 
   /** Unlike a kill, this leaves the guest's memory to be freed later, which takes a core for a while. */
-  freeze(): void {
-    if (this.#record.process) kill(this.#record.process, 'SIGSTOP');
+  setFrozen(isFrozen: boolean): void {
+    if (this.#record.process) kill(this.#record.process, isFrozen ? 'SIGSTOP' : 'SIGCONT');
   }
 
   async #kill(): Promise<void> {

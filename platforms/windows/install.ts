@@ -5,6 +5,7 @@ import { summarise } from '../../builders/operations.js';
 import type { PinnedFile } from '../../builders/pinned-file.js';
 import type { Plan } from '../../builders/plan.js';
 import { keyOfStack } from '../../builders/step-runner.js';
+import { ALLOW_BUILD } from '../../host/allow-list.js';
 import { GiltError } from '../../host/errors.js';
 import { randomId } from '../../host/files.js';
 import { requireProgram } from '../../host/programs.js';
@@ -84,7 +85,7 @@ async function setUp(
   };
   const { file, facts, extras } = await cache.stepWithFacts(title, inputs, build, async () => {
     const folder = join(build.folder, randomId());
-    const spec = { files, extras: {}, settings, network: 'nat', emulate } as const;
+    const spec = { files, extras: {}, settings, network: 'nat', allow: ALLOW_BUILD, emulate } as const;
     const job = { folder, spec, installer: await iso?.path(), medium: await makeMedium(content, build) };
     const { evaluation_minutes: minutes } = await new Setup(job, build).run();
     const expiry = minutes === null ? undefined : new Date(Date.now() + minutes * 60_000).toISOString();

@@ -1,4 +1,5 @@
 import type { Platform } from '../platform.js';
+import { QEMU_SCREEN } from '../qemu/screen.js';
 import { WINDOWS_SETTINGS } from './settings.js';
 
 export const WINDOWS_PLATFORM: Platform = {
@@ -18,7 +19,11 @@ export const WINDOWS_PLATFORM: Platform = {
   driverName: 'qemu',
   driver: async () => (await import('./driver.js')).WindowsDriver,
   builder: async () => (await import('./builder.js')).windowsBuilder,
-  cluster: { runsIn: 'worker', system: async (settings) => (await import('./guest.js')).windowsGuest(settings).system },
+  cluster: {
+    runsIn: 'worker',
+    screen: QEMU_SCREEN,
+    system: async (settings) => (await import('./guest.js')).windowsGuest(settings).system,
+  },
   checks: async () => (await import('../qemu/checks.js')).QEMU_CHECKS,
   checkHost: async (host) => (await import('./host.js')).checkHost(host),
 };

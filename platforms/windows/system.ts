@@ -19,6 +19,13 @@ export const WINDOWS: GuestSystem = {
   kill: (tag) => [BUILT_IN.kill, `${tag}`],
   pack: (path) => withFiles('pack', path),
 
+  // The runner in a golden cannot be told a folder.
+  inFolder(folder, [program = '', ...args]) {
+    const enter = windowsScript('enter.ps1');
+    if (program === BUILT_IN.script) return [program, enter + args[0], folder, ...args.slice(1)];
+    return [BUILT_IN.script, enter + windowsScript('start.ps1'), folder, program, commandLineOf(args)];
+  },
+
   command(verb, args) {
     // As computer-server does, with the output in UTF-8.
     if (verb === 'run') return [BUILT_IN.line, `chcp 65001 >nul & ${args[0]}`];

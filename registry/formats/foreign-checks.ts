@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { MAX_ALLOWED } from '../../host/allow-list.js';
 import { GiltError } from '../../host/errors.js';
 import { NAME_PATTERN } from '../../host/names.js';
 import { digestOf } from '../digest.js';
@@ -12,7 +13,12 @@ const texts = z.array(text);
 const limited = (name: keyof Resources): z.ZodNumber =>
   z.int().min(RESOURCE_LIMITS[name].min).max(RESOURCE_LIMITS[name].max);
 
-export const resourcesSchema = z.object({ memory: limited('memory'), cpus: limited('cpus'), disk: limited('disk') });
+export const resourcesSchema = z.object({
+  memory: limited('memory'),
+  cpus: limited('cpus'),
+  disk: limited('disk'),
+  processes: limited('processes').optional(),
+});
 export const displaySchema = z.object({
   width: z.int().min(1).max(8192),
   height: z.int().min(1).max(8192),
@@ -31,6 +37,10 @@ export const settingsSchema = z.object({
   env: z.record(z.string().regex(/^[A-Za-z_]\w*$/), text),
   services: texts,
   ports: z.array(z.int().min(1).max(65_535)),
+  allow: z
+    .array(z.string().regex(/^[\w./:-]{1,260}$/))
+    .max(MAX_ALLOWED)
+    .optional(),
   resources: resourcesSchema,
   display: displaySchema.optional(),
   hardware: hardwareSchema.optional(),

@@ -30,6 +30,8 @@ export interface NameEntry {
   committed_from?: Digest;
   /** The reference that it was pulled by, with its manifest's digest. */
   pulled_from?: string;
+  /** What its overlays may reach. Only a recipe that was built here grants that. */
+  allow?: string[];
   /** In a history, when the name moved on. */
   replaced_at?: string;
   /** What the name pointed at before, newest first. */

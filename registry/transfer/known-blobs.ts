@@ -34,14 +34,15 @@ export class KnownBlobs {
     this.#place = place;
   }
 
+  /** Version 1 of these notes could name a part of a damaged file. */
   async find(piece: PieceId): Promise<KnownBlob | undefined> {
-    return (await readDocument<{ version: 1; blob: KnownBlob }>(this.#fileOf(piece), 1).catch(() => undefined))?.blob;
+    return (await readDocument<{ version: 2; blob: KnownBlob }>(this.#fileOf(piece), 2).catch(() => undefined))?.blob;
   }
 
   async remember(piece: PieceId, { digest, size, content }: Omit<KnownBlob, 'holders'>): Promise<void> {
     const known = await this.find(piece);
     const holders = [...new Set([this.#place.repository, ...(known?.digest === digest ? known.holders : [])])];
-    const document = { version: 1, blob: { digest, size, content, holders: holders.slice(0, MAX_HOLDERS) } };
+    const document = { version: 2, blob: { digest, size, content, holders: holders.slice(0, MAX_HOLDERS) } };
     await mkdir(this.#folder, { recursive: true });
     await writeDocument(this.#fileOf(piece), document, { durable: false });
   }

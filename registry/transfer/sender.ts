@@ -33,6 +33,8 @@ export interface SenderParts extends CallOptions {
   host: Host;
   target: OciTarget;
   known?: KnownBlobs;
+  /** Resolves once the files that are being sent are known to have their digests. */
+  sound?: Promise<void>;
   /** For packed pieces on their way out. */
   folder: string;
 }
@@ -41,6 +43,7 @@ export interface SenderParts extends CallOptions {
 export class Sender {
   transferredBytes = 0;
   readonly parts: SenderParts;
+  readonly #remembering: Promise<unknown>[] = [];
 
   constructor(parts: SenderParts) {
     this.parts = parts;
@@ -76,6 +79,7 @@ export class Sender {
 
   async sendManifest(content: Manifest | Index, { top }: { top: boolean }): Promise<Descriptor> {
     const document = toDocument(content);
+    await Promise.all([this.parts.sound, ...this.#remembering]);
     await this.parts.target.writeManifest(document, { top });
     this.transferredBytes += document.size;
     return { mediaType: document.mediaType, digest: document.digest, size: document.size };
@@ -101,7 +105,10 @@ export class Sender {
       sent = packed;
     }
     meter.skip(piece.length - counted);
-    await known?.remember(piece, sent);
+    const remembering = Promise.resolve(this.parts.sound).then(() => known?.remember(piece, sent));
+    // A failure is met before the manifest is sent.
+    remembering.catch(() => {});
+    this.#remembering.push(remembering);
     return sent;
   }
 

@@ -54,8 +54,8 @@ export async function writeSparse(
 }
 
 /** A new file with holes for zeros. */
-export async function saveSparse(path: string, chunks: AsyncIterable<Buffer>): Promise<void> {
-  const file = await open(path, 'wx');
+export async function saveSparse(path: string | Buffer, chunks: AsyncIterable<Buffer>, mode?: number): Promise<void> {
+  const file = await open(path, 'wx', mode);
   try {
     await file.truncate(await writeSparse(file, 0, chunks));
   } finally {
@@ -67,6 +67,7 @@ export function copySparse(source: string, target: string, signal?: AbortSignal)
   return saveSparse(target, createReadStream(source, { highWaterMark: MiB, signal }));
 }
 
-function isZeros(chunk: Buffer): boolean {
+/** For at most 1 MiB. */
+export function isZeros(chunk: Buffer): boolean {
   return chunk.equals(ZEROS.subarray(0, chunk.length));
 }

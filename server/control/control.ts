@@ -1,5 +1,6 @@
 import type { Context as RequestContext } from 'hono';
 import type { Screens } from '../../desktop/screens.js';
+import { parseInput } from '../../host/input.js';
 import { MEMORY_RESERVE } from '../../host/memory.js';
 import { isLoopback, LOOPBACK } from '../../host/sockets.js';
 import { type Access, baseUrl } from '../../overlays/addresses.js';
@@ -7,7 +8,7 @@ import type { Context } from '../../overlays/context.js';
 import { LocalOverlay } from '../../overlays/local-overlay.js';
 import type { OverlayInfo } from '../../overlays/types.js';
 import { addPage } from '../http/pages.js';
-import { parseInput, parseJsonInput } from '../http/problems.js';
+import { parseJsonInput } from '../http/problems.js';
 import { closeServer, createApp, guardedServer } from '../http/server.js';
 import { listenOn } from '../listen.js';
 import { Admission } from './admission.js';
@@ -66,5 +67,5 @@ async function inputOf({ method, input }: Route, { req }: RequestContext): Promi
 function withHost(info: OverlayInfo, hostname: string): OverlayInfo {
   const moved = (link?: string): string | undefined =>
     link && !isLoopback(new URL(link).hostname) ? link.replace(/(?<=\/\/).*(?=:\d+(\/|$))/, () => hostname) : link;
-  return { ...info, api_url: moved(info.api_url), vnc_url: moved(info.vnc_url) };
+  return { ...info, api_url: moved(info.api_url), agent_url: moved(info.agent_url), vnc_url: moved(info.vnc_url) };
 }

@@ -73,9 +73,9 @@ export const ROUTES: Route[] = [
     reply: OVERLAY,
     async handle(
       { context, admission, gateway, present, signal },
-      { image = '', from, ttl_seconds, serve, auth, ...machine },
+      { image = '', from, ttl_seconds, serve, auth, any_user: anyUser, ...machine },
     ) {
-      const options = { ...machine, ttlMs: ttl_seconds * 1000, serve: serve && { ...gateway, auth }, signal };
+      const options = { ...machine, anyUser, ttlMs: ttl_seconds * 1000, serve: serve && { ...gateway, auth }, signal };
       const overlay = await admission.admit(
         () => startOne(new LocalManager(context), from ? { snapshot: from } : { image }, options),
         async () => !from && hasStandby(context, image, options),
@@ -145,7 +145,9 @@ export const ROUTES: Route[] = [
     input: PICTURE,
     reply: 'picture',
     async handle({ overlay, screens }, options) {
-      const picture = await new Desktop(await overlay.current(), screens).screenshot(options);
+      const desktop = new Desktop(await overlay.current(), screens);
+      const width = options.width && Math.min(options.width, (await desktop.size()).width);
+      const picture = await desktop.screenshot({ ...options, width });
       return new Response(picture, { headers: { 'Content-Type': `image/${options.format}` } });
     },
   }),

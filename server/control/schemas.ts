@@ -13,6 +13,10 @@ const ttl = z
 const network = z.enum(['nat', 'none']);
 const machine = {
   network: network.optional(),
+  allow: z
+    .array(z.string())
+    .optional()
+    .describe('Addresses, CIDR ranges and host names that it may also reach, each with an optional ":PORT"'),
   memory: z
     .string()
     .refine((text) => parseSize(text) !== undefined, 'give a size with its unit, such as "4G"')
@@ -33,7 +37,11 @@ export const START = z
       .default(DEFAULT_TTL_SECONDS)
       .describe('It is removed this long after it became ready, unless renewed'),
     serve: z.boolean().default(true).describe('Give it a gateway, and so `api_url` and `vnc_url`'),
-    auth: z.boolean().default(true).describe('With false, the gateway wants no token'),
+    auth: z.boolean().default(true).describe('With false, the gateway requires no token'),
+    any_user: z
+      .boolean()
+      .optional()
+      .describe("Lets the server's other accounts use its ports, and a gateway with no token"),
     ports: z
       .array(z.strictObject({ guest: port, host: port.optional() }))
       .max(100)
@@ -69,10 +77,13 @@ export const OVERLAY = z.looseObject({
   digest: z.string(),
   platform: z.enum(PLATFORM_NAMES),
   status: z.enum(['running', 'stopped', 'failed']),
+  reason: z.string().optional().describe('Why gilt stopped it'),
+  allow: z.array(z.string()).optional(),
   ports: z.record(z.string(), port).describe('Guest port to host port'),
   created_at: z.string(),
   expires_at: z.string().optional(),
   api_url: z.string().optional().describe("The base address of its computer-server protocol, with that one's token"),
+  agent_url: z.string().optional().describe('The same with a token that allows only `/step` and `/mcp`'),
   snapshot: z.string().optional().describe('The one that it is a fork of'),
   vnc_url: z.string().optional().describe('Its desktop in a browser'),
 });
@@ -93,6 +104,7 @@ export const SNAPSHOT = z.looseObject({
   created_at: z.string(),
   size: z.number().describe('In bytes on disk'),
   forks: z.array(z.string()).describe('The overlays that reset to it'),
+  error: z.string().optional().describe('Why it cannot be forked'),
 });
 
 export const POOL = z.looseObject({

@@ -12,12 +12,12 @@ export interface Command<Params = never> {
 
 export type Commands = Record<string, Command>;
 
-/** Unknown params are dropped, as computer-server drops them. */
+/** Other params are refused. */
 export function command<Shape extends z.ZodRawShape>(
   shape: Shape,
   run: Command<z.infer<z.ZodObject<Shape>>>['run'],
 ): Command {
-  return { params: z.object(shape), run };
+  return { params: z.strictObject(shape), run };
 }
 
 /** Models often give a coordinate with a fraction. */

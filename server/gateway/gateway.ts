@@ -24,11 +24,14 @@ export class Gateway {
   }
 
   /** A port that stays is never let go. `claimed` gives those that others will want, though nobody holds them now. */
-  async apply({ host, allowed_hosts, token, ports }: GatewayRecord, claimed: () => Promise<number[]>): Promise<void> {
+  async apply(
+    { host, allowed_hosts, token, any_user, ports }: GatewayRecord,
+    claimed: () => Promise<number[]>,
+  ): Promise<void> {
     if (host !== this.record.host) this.close();
     // Whoever was let in on the old terms must ask again.
-    if (token !== this.record.token) this.site.hangUp();
-    Object.assign(this.record, { host, allowed_hosts, token });
+    if (token !== this.record.token || any_user !== this.record.any_user) this.site.hangUp();
+    Object.assign(this.record, { host, allowed_hosts, token, any_user });
     const taken = async (): Promise<Set<number>> => new Set([...(await claimed()), ...Object.values(ports)]);
     // A port that cannot be had must not keep the other one shut.
     const failures: unknown[] = [];

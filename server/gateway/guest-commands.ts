@@ -2,11 +2,11 @@ import { z } from 'zod';
 import { type Accessible, findIn, valueIn } from '../../desktop/accessibility.js';
 import type { Desktop } from '../../desktop/desktop.js';
 import type { WindowAction } from '../../desktop/windows.js';
-import { GiltError, hasCode } from '../../host/errors.js';
-import { formatSize } from '../../host/units.js';
+import { GiltError } from '../../host/errors.js';
 import { argument } from '../../machine/argument.js';
-import { MAX_VERB_BYTES } from '../../machine/verb-runner.js';
 import { type Command, type Commands, command, wholeNumber } from './command.js';
+import { fromBase64, Spooled } from './large-calls.js';
+import { Bulk } from './replies.js';
 
 const DEFAULT_COMMAND_SECONDS = 3600;
 
@@ -14,13 +14,14 @@ const path = z.string().min(1).max(4096);
 const byteCount = z.int().min(0);
 const window_id = z.union([z.int().min(1), z.string().regex(/^(\d{1,10}|0x[\da-f]{1,8})$/i)]).transform(Number);
 const timeout = z.number().positive().max(86_400).default(DEFAULT_COMMAND_SECONDS);
+const content = z.union([z.string(), z.instanceof(Spooled)]);
 const wanted = z.string().optional();
 
 /** Programs, files, the clipboard, windows and the accessibility tree. */
 export const GUEST_COMMANDS: Commands = {
   run_command: command({ command: argument, timeout }, async (desktop, params) => {
     const result = await desktop.run(params.command, params.timeout * 1000);
-    const output = { stdout: `${result.stdout}`, stderr: `${result.stderr}` };
+    const output = { stdout: new Bulk(result.stdout), stderr: new Bulk(result.stderr) };
     if (!result.timedOut) return { ...output, return_code: result.exitCode };
     return { success: false, error: `Command timed out after ${params.timeout}s`, ...output, return_code: -1 };
   }),
@@ -33,28 +34,36 @@ export const GUEST_COMMANDS: Commands = {
   directory_exists: command({ path }, async ({ files }, params) => ({ exists: await files.is('folder', params.path) })),
   list_dir: command({ path }, async ({ files }, params) => ({ files: await files.list(params.path) })),
   get_file_size: command({ path }, async ({ files }, params) => ({ size: await files.size(params.path) })),
-  read_text: command({ path }, async (desktop, params) => ({ content: `${await readFile(desktop, params)}` })),
+  read_text: command({ path }, async (desktop, params) => ({ content: new Bulk(await readFile(desktop, params)) })),
   read_bytes: command(
     { path, offset: byteCount.default(0), length: byteCount.optional() },
     async (desktop, params) => ({
-      content_b64: (await readFile(desktop, params)).toString('base64'),
+      content_b64: new Bulk(await readFile(desktop, params), 'base64'),
     }),
   ),
-  write_text: command({ path, content: z.string() }, ({ files }, params) => files.write(params.path, params.content)),
-  write_bytes: command({ path, content_b64: z.string(), append: z.boolean().default(false) }, ({ files }, params) => {
-    // Node would skip over what is not base64, and write the rest.
-    if (/[^\w+/=\s-]/.test(params.content_b64)) throw new GiltError('usage', 'content_b64 is not base64');
-    return files.write(params.path, Buffer.from(params.content_b64, 'base64'), params);
+  write_text: command({ path, content }, ({ files }, params) =>
+    files.write(params.path, params.content instanceof Spooled ? params.content.read() : params.content),
+  ),
+  write_bytes: command({ path, content_b64: content, append: z.boolean().default(false) }, ({ files }, params) => {
+    const given = params.content_b64;
+    return files.write(params.path, given instanceof Spooled ? given.read() : fromBase64(given), params);
   }),
   create_dir: command({ path }, ({ files }, params) => files.makeFolder(params.path)),
   delete_dir: command({ path }, ({ files }, params) => files.delete('folder', params.path)),
   delete_file: command({ path }, ({ files }, params) => files.delete('file', params.path)),
 
-  copy_to_clipboard: command({}, async (desktop) => ({ content: await desktop.clipboard() })),
+  copy_to_clipboard: command({}, async (desktop) => ({ content: new Bulk(await desktop.clipboard()) })),
   set_clipboard: command({ text: z.string() }, (desktop, { text }) => desktop.setClipboard(text)),
 
   get_desktop_environment: command({}, async (desktop) => ({ environment: await desktop.environment() })),
   get_current_window_id: command({}, async ({ windows }) => ({ window_id: await windows.active() })),
+  // cua-sandbox reads `result`.
+  get_active_window_title: command({}, async ({ windows }) => ({
+    result: await windows.title(await windows.active()),
+  })),
+  get_active_window_bounds: command({}, async ({ windows }) => ({
+    bounds: await windows.geometry(await windows.active()),
+  })),
   get_application_windows: command({ app: z.string() }, async ({ windows }, { app }) => ({
     windows: await windows.titled(app),
   })),
@@ -93,11 +102,7 @@ function onWindow(action: WindowAction): Command {
 }
 
 function readFile({ files }: Desktop, part: { path: string; offset?: number; length?: number }): Promise<Buffer> {
-  return files.read(part.path, part.offset, part.length).catch((error) => {
-    if (!hasCode(error, 'too-large')) throw error;
-    const problem = `${part.path} is over ${formatSize(MAX_VERB_BYTES)}`;
-    throw new GiltError('too-large', `${problem}. Read it in parts, with read_bytes, offset and length`);
-  });
+  return files.read(part.path, 'Read it in parts, with read_bytes, offset and length', part.offset, part.length);
 }
 
 /** In the shape that computer-server gives it. */

@@ -4,12 +4,14 @@ import { z } from 'zod';
 import { readTerminal } from '../../desktop/accessibility.js';
 import type { Desktop } from '../../desktop/desktop.js';
 import { hasCode, messageOf } from '../../host/errors.js';
+import { parseInput } from '../../host/input.js';
 import { argument } from '../../machine/argument.js';
 import type { Action } from '../../overlays/actions.js';
 import { COMMAND, Osworld, PATH, WINDOW } from '../../tasks/osworld/operations.js';
 import { treeAsXml } from '../../tasks/osworld/tree-xml.js';
-import { parseInput, parseJsonInput, problemOf } from '../http/problems.js';
+import { parseJsonInput, problemOf } from '../http/problems.js';
 import { receiveUpload, UPLOAD_PATH } from './osworld-upload.js';
+import { Bulk, jsonResponse } from './replies.js';
 import type { UseDesktop } from './served-overlay.js';
 
 interface Request<Input> {
@@ -30,7 +32,7 @@ const FILE = z.object({ file_path: argument.min(1) });
 const NOTHING = z.undefined();
 
 /** The routes of OSWorld's guest server. */
-export function addOsworldRoutes(app: Hono, kernel: string, useDesktop: UseDesktop): void {
+export function addOsworldRoutes(app: Hono, kernel: string, desktopFor: (left: AbortSignal) => UseDesktop): void {
   const on = <Input>(
     route: string,
     schema: z.ZodType<Input>,
@@ -47,7 +49,7 @@ export function addOsworldRoutes(app: Hono, kernel: string, useDesktop: UseDeskt
               : parseJsonInput(await c.req.text());
         const input = parseInput(schema, body, 'The body');
         const entry = { action: path, params: input };
-        return await useDesktop(entry, (desktop) => {
+        return await desktopFor(c.req.raw.signal)(entry, (desktop) => {
           const guest = async (): Promise<Osworld> => new Osworld(await desktop.machine(), c.req.raw.signal);
           return answer({ c, desktop, input, guest, entry });
         });
@@ -68,23 +70,28 @@ export function addOsworldRoutes(app: Hono, kernel: string, useDesktop: UseDeskt
   );
 
   for (const path of ['/execute', '/setup/execute']) {
-    on(`POST ${path}`, COMMAND, async ({ c, input, guest }) => {
+    on(`POST ${path}`, COMMAND, async ({ input, guest }) => {
       const { stdout, stderr, exitCode } = await (await guest()).execute(input);
-      return c.json({ status: 'success', output: `${stdout}`, error: `${stderr}`, returncode: exitCode });
+      return jsonResponse({
+        status: 'success',
+        output: new Bulk(stdout),
+        error: new Bulk(stderr),
+        returncode: exitCode,
+      });
     });
   }
-  on('POST /run_bash_script', SCRIPT, async ({ c, input: { script, working_dir, timeout }, guest }) => {
+  on('POST /run_bash_script', SCRIPT, async ({ input: { script, working_dir, timeout }, guest }) => {
     const { stdout, stderr, exitCode, timedOut } = await (await guest()).bash(
       script,
       working_dir || '.',
       timeout * 1000,
     );
-    const error = timedOut ? `Script execution timed out after ${timeout} seconds` : `${stderr}`;
-    return c.json({
+    const error = timedOut ? `Script execution timed out after ${timeout} seconds` : new Bulk(stderr);
+    return jsonResponse({
       status: exitCode === 0 ? 'success' : 'error',
-      output: `${stdout}`,
+      output: new Bulk(stdout),
       error,
-      returncode: error ? -1 : exitCode,
+      returncode: timedOut || stderr.length > 0 ? -1 : exitCode,
     });
   });
   on('POST /setup/launch', COMMAND, async ({ c, input, guest }) => {

@@ -1,11 +1,13 @@
 import { z } from 'zod';
 import type { Desktop } from '../../desktop/desktop.js';
 import { GiltError, messageOf } from '../../host/errors.js';
+import { parseInput } from '../../host/input.js';
 import { VERSION } from '../../host/package-files.js';
-import { parseInput, parseJsonInput } from '../http/problems.js';
+import { parseJsonInput } from '../http/problems.js';
 import { type Commands, command, type Result } from './command.js';
 import { DESKTOP_COMMANDS } from './desktop-commands.js';
 import { GUEST_COMMANDS } from './guest-commands.js';
+import type { CallBody } from './large-calls.js';
 import type { UseDesktop } from './served-overlay.js';
 
 const COMMANDS: Commands = {
@@ -41,12 +43,12 @@ export interface Call {
 }
 
 /** Fails for what is no request at all, or names no command of the protocol. */
-export function parseCall(text: string): Call {
+export function parseCall({ text, spooled }: Pick<CallBody, 'text' | 'spooled'>): Call {
   const call = parseInput(CALL, parseJsonInput(text), 'The request');
   const name = ALIASES.get(call.command) ?? call.command;
   if (!Object.hasOwn(COMMANDS, name) && !NOT_SERVED.includes(name))
     throw new GiltError('usage', `Unknown command: ${name}`, { hint: 'GET /commands lists them.' });
-  return { name, params: call.params };
+  return { name, params: { ...call.params, ...(spooled && { [spooled.name]: spooled.content }) } };
 }
 
 /** A failure is a result too. */

@@ -13,16 +13,17 @@ export interface ServedOverlay {
   current(): Promise<MachineRef>;
 }
 
-/** Does `work` on the current machine's desktop, and notes it among that machine's actions. */
+/** Does `work` on the current machine's desktop, and notes `action` among that machine's actions. */
 export type UseDesktop = <T>(
-  action: Action,
+  action: Action | undefined,
   work: (desktop: Desktop) => Promise<T>,
   errorOf?: (result: T) => unknown,
 ) => Promise<T>;
 
-export function desktopOf(overlay: ServedOverlay, screens: Screens): UseDesktop {
+export function desktopOf(overlay: ServedOverlay, screens: Screens, left: AbortSignal): UseDesktop {
   return async (action, work, errorOf) => {
     const machine = await overlay.current();
-    return logged(machine.folder, action, () => work(new Desktop(machine, screens)), errorOf);
+    const run = (): ReturnType<typeof work> => work(new Desktop(machine, screens, left));
+    return action ? logged(machine.folder, action, run, errorOf) : run();
   };
 }

@@ -4,9 +4,12 @@ import { isIP } from 'node:net';
 import { hostname } from 'node:os';
 import { HTTPException } from 'hono/http-exception';
 import { GiltError } from '../../host/errors.js';
-import { type Access, ANY_HOST } from '../../overlays/addresses.js';
+import { type Access, ANY_HOST, agentToken } from '../../overlays/addresses.js';
+import { isOwnConnection } from '../peer.js';
 
 export const TOKEN: RegExp = /^[\w-]{16,200}$/;
+
+const AGENT_PATHS = /^\/(step|mcp)(\?|$)/;
 
 export function givenToken(env: NodeJS.ProcessEnv): string | undefined {
   const given = env.GILT_TOKEN?.trim() || undefined;
@@ -15,7 +18,7 @@ export function givenToken(env: NodeJS.ProcessEnv): string | undefined {
 }
 
 /** Refuses a request that may not be served. Returns its path and query, without a token in front. */
-export function admit({ headers, url = '/' }: IncomingMessage, access: Access): string {
+export async function admit({ headers, url = '/', socket }: IncomingMessage, access: Access): Promise<string> {
   const { host = '', origin, authorization = '' } = headers;
   // A web page can point a name of its own at this computer, but it cannot do that with an address.
   const name = URL.parse(`http://${host}`)?.hostname.replace(/^\[|\]$/g, '') ?? '';
@@ -27,11 +30,24 @@ export function admit({ headers, url = '/' }: IncomingMessage, access: Access): 
     throw new HTTPException(403, { message: `Pages from ${origin} may not use this server` });
 
   const { token } = access;
-  if (token === undefined) return url;
+  if (token === undefined) {
+    if (access.any_user || (await isOwnConnection(socket))) return url;
+    throw new HTTPException(403, {
+      message: 'This gateway is for the user who started it. That user can pass --any-user',
+    });
+  }
   const [, prefix = '', rest = ''] = /^\/([^/?]*)(.*)$/.exec(url) ?? [];
-  if (isSame(prefix, token)) return rest;
-  if ([authorization.replace(/^Bearer +/i, ''), `${headers['x-api-key']}`].some((sent) => isSame(sent, token)))
-    return url;
+  // cua's client for terminals has its key in the query of a WebSocket.
+  const inQuery = headers.upgrade && URL.parse(url, 'http://localhost')?.searchParams.get('api_key');
+  const beside = [authorization.replace(/^Bearer +/i, ''), `${headers['x-api-key']}`, inQuery || ''];
+  const pathWith = (wanted: string): string | undefined =>
+    isSame(prefix, wanted) ? rest : beside.some((sent) => isSame(sent, wanted)) ? url : undefined;
+  const [path, agentPath] = [pathWith(token), pathWith(agentToken(token))];
+  if (path !== undefined) return path;
+  if (agentPath !== undefined) {
+    if (AGENT_PATHS.test(agentPath)) return agentPath;
+    throw new HTTPException(403, { message: "An agent's token allows only /step and /mcp" });
+  }
   const message = 'This needs a token: as the first part of the path, or in the header "Authorization: Bearer TOKEN"';
   throw new HTTPException(401, { message });
 }

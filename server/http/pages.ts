@@ -1,11 +1,7 @@
 import { readFile } from 'node:fs/promises';
-import { createRequire } from 'node:module';
-import { dirname, join } from 'node:path';
 import { serveStatic } from '@hono/node-server/serve-static';
 import type { Env, Hono } from 'hono';
-import { packageFile } from '../../host/package-files.js';
-
-const NOVNC = join(dirname(createRequire(import.meta.url).resolve('@novnc/novnc')), '..');
+import { novncFile, packageFile } from '../../host/package-files.js';
 
 /** Serves one of the pages in web/ at the root, with the files that it loads. */
 export function addPage<E extends Env>(app: Hono<E>, name: 'desktop' | 'home'): void {
@@ -13,7 +9,7 @@ export function addPage<E extends Env>(app: Hono<E>, name: 'desktop' | 'home'): 
   app.get('/style.css', serveStatic({ path: packageFile('web/style.css') }));
   app.get(`/${name}.js`, serveStatic({ path: packageFile('dist/web', `${name}.js`) }));
   if (name === 'desktop')
-    app.get('/novnc/*', serveStatic({ root: NOVNC, rewriteRequestPath: (path) => path.slice('/novnc'.length) }));
+    app.get('/novnc/*', serveStatic({ root: novncFile(), rewriteRequestPath: (path) => path.slice('/novnc'.length) }));
 }
 
 /** What a browser shows for an address without its token. */

@@ -1,8 +1,10 @@
 import { HTTPException } from 'hono/http-exception';
-import type { z } from 'zod';
 import { type ErrorCode, GiltError, messageOf } from '../../host/errors.js';
 
 export const RETRY_AFTER_SECONDS = 5;
+
+/** Parsing millions would hold up every other client for seconds. */
+const MAX_VALUES = 50_000;
 
 const STATUSES: Partial<Record<ErrorCode, number>> = {
   usage: 400,
@@ -34,23 +36,24 @@ export function problemOf(error: unknown): Response {
   );
 }
 
-/** Checks what a client sent. `what` names it in the error. */
-export function parseInput<T>(schema: z.ZodType<T>, input: unknown, what: string): T {
-  const result = schema.safeParse(input, {
-    error: (issue) => (issue.input === undefined && issue.code === 'invalid_type' ? 'it is missing' : undefined),
-  });
-  if (result.success) return result.data;
-  const mistakes = result.error.issues
-    .slice(0, 5)
-    .map(({ path, message }) => [path.join('.'), message].filter(Boolean).join(': '));
-  throw new GiltError('usage', `${what}: ${mistakes.join('; ')}`);
-}
-
 /** A field that is null counts as left out, which is what Python's clients mean by None. */
 export function parseJsonInput(text: string): unknown {
+  if (countValues(text) > MAX_VALUES)
+    throw new GiltError('too-large', `A request may hold at most ${MAX_VALUES} values`);
   try {
     return JSON.parse(text, (_name, value) => value ?? undefined);
   } catch (cause) {
     throw new GiltError('usage', `Invalid JSON: ${messageOf(cause)}`);
   }
+}
+
+function countValues(json: string): number {
+  let [count, isInText] = [1, false];
+  for (let index = 0; index < json.length && count <= MAX_VALUES; index++) {
+    const character = json[index];
+    if (character === '"') isInText = !isInText;
+    else if (isInText && character === '\\') index++;
+    else if (!isInText && (character === ',' || character === '[' || character === '{')) count++;
+  }
+  return count;
 }

@@ -18,13 +18,13 @@ export interface Site {
   upgrade?(path: string, request: IncomingMessage, socket: Duplex, head: Buffer): void;
 }
 
-/** An app that answers every failure as a problem, and refuses bodies past `maxBodyBytes`. `streamed` has a limit of its own. */
-export function createApp(maxBodyBytes: number, streamed?: string): Hono {
+/** An app that answers every failure as a problem, and refuses bodies past `maxBodyBytes`. The `streamed` paths have limits of their own. */
+export function createApp(maxBodyBytes: number, streamed: string[] = []): Hono {
   const tooLarge = (): Response =>
     problemOf(new GiltError('too-large', `A request's body may be at most ${formatSize(maxBodyBytes)}`));
   const limit: MiddlewareHandler = bodyLimit({ maxSize: maxBodyBytes, onError: tooLarge });
   return new Hono()
-    .use((c, next) => (c.req.path === streamed ? next() : limit(c, next)))
+    .use((c, next) => (streamed.includes(c.req.path) ? next() : limit(c, next)))
     .onError(problemOf)
     .notFound(({ req }) => problemOf(new GiltError('not-found', `There is no ${req.method} ${req.path}`)));
 }
@@ -32,7 +32,7 @@ export function createApp(maxBodyBytes: number, streamed?: string): Hono {
 /** A server that lets only admitted requests reach the site. */
 export function guardedServer({ app, upgrade, isHealthy }: Site, access: Access): Server {
   const serve = getRequestListener(app.fetch);
-  const server = createServer({ keepAliveTimeout: 120_000, requestTimeout: 600_000 }, (request, response) => {
+  const server = createServer({ keepAliveTimeout: 120_000, requestTimeout: 600_000 }, async (request, response) => {
     const answer = (reply: Response | Promise<Response>): Promise<void> =>
       getRequestListener(() => reply, { hostname: 'localhost' })(request, response);
     for (const [name, value] of Object.entries(safetyHeaders(access))) response.setHeader(name, value);
@@ -41,7 +41,7 @@ export function guardedServer({ app, upgrade, isHealthy }: Site, access: Access)
         isHealthy().then((isWell) => new Response(isWell ? 'ok' : 'down', { status: isWell ? 200 : 503 }), problemOf),
       );
     try {
-      const path = admit(request, access);
+      const path = await admit(request, access);
       // The pages name their files relative to the token.
       if (!path.startsWith('/')) return response.writeHead(308, { Location: `/${access.token}/${path}` }).end();
       request.url = path;
@@ -51,11 +51,11 @@ export function guardedServer({ app, upgrade, isHealthy }: Site, access: Access)
       return answer(problem.status === 401 && request.headers.accept?.includes('text/html') ? lockedPage() : problem);
     }
   });
-  return server.on('upgrade', (request, socket, head) => {
+  return server.on('upgrade', async (request, socket, head) => {
     if (request.headers.upgrade?.toLowerCase() !== 'websocket') return declineUpgrade(server, request, head);
     socket.on('error', () => {});
     try {
-      const [path = ''] = admit(request, access).split('?');
+      const [path = ''] = (await admit(request, access)).split('?');
       if (!upgrade) throw new GiltError('not-found', 'There is no WebSocket here');
       upgrade(path, request, socket, head);
     } catch (error) {

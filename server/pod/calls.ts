@@ -6,11 +6,11 @@ import type { WebSocket } from 'ws';
 import { z } from 'zod';
 import { GiltError, hasCode } from '../../host/errors.js';
 import { ifExists } from '../../host/files.js';
+import { parseInput } from '../../host/input.js';
 import { Channel, type Request } from '../../machine/remote/channel.js';
 import type { Transport } from '../../machine/transport.js';
 import { ACTIONS_FILE } from '../../overlays/actions.js';
 import type { ServedOverlay } from '../gateway/served-overlay.js';
-import { parseInput } from '../http/problems.js';
 
 /** The one machine that a process serves from inside a pod or a container. */
 export interface PodOverlay extends ServedOverlay {

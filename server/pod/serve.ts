@@ -34,7 +34,7 @@ export async function servePod(overlay: PodOverlay, options: PodOptions): Promis
     },
   };
   // Services make their own names up for it. A page that points its name here still lacks the token.
-  const access: Access = { host: '', token, allowed_hosts: token ? [ANY_HOST] : allowedHosts };
+  const access: Access = { host: '', token, any_user: true, allowed_hosts: token ? [ANY_HOST] : allowedHosts };
   const servers: Server[] = [];
   try {
     for (const port of [POD_PORTS.vnc, POD_PORTS.api]) {

@@ -9,7 +9,7 @@ import type { CallOptions } from '../../host/progress.js';
 import { notify } from '../../host/progress.js';
 import { Machine } from '../../machine/machine.js';
 import { makeReady } from '../../machine/readiness.js';
-import { baseUrl } from '../../overlays/addresses.js';
+import { agentToken, baseUrl } from '../../overlays/addresses.js';
 import { InsideTransport } from '../../platforms/container/inside.js';
 import { LINUX } from '../../platforms/container/linux-system.js';
 import { DEFAULT_PLATFORM } from '../../platforms/table.js';
@@ -52,7 +52,8 @@ export async function serveStandalone(env: NodeJS.ProcessEnv, call: Required<Cal
   };
   // A token that somebody gave is a secret of theirs, and stays out of the log.
   const shown = { host: 'localhost', allowed_hosts: [], token: given ? 'TOKEN' : token };
-  const message = `Desktop: ${baseUrl(shown, POD_PORTS.vnc)}/  API: ${baseUrl(shown, POD_PORTS.api)}`;
+  const agent = token ? `  Agent: ${baseUrl({ ...shown, token: agentToken(token) }, POD_PORTS.api)}` : '';
+  const message = `Desktop: ${baseUrl(shown, POD_PORTS.vnc)}/  API: ${baseUrl(shown, POD_PORTS.api)}${agent}`;
   await servePod(overlay, {
     token,
     allowedHosts: env.GILT_ALLOWED_HOSTS?.split(/[\s,]+/).filter(Boolean),

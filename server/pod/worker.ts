@@ -1,6 +1,7 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { TRIM_INTERVAL_MS, trimLogs } from '../../host/capped-logs.js';
 import { checkVersion, parseJson } from '../../host/documents.js';
 import { GiltError } from '../../host/errors.js';
 import { randomId } from '../../host/files.js';
@@ -49,6 +50,7 @@ export async function serveWorker(env: NodeJS.ProcessEnv, call: Required<CallOpt
   });
   const vm = new WorkerVm(driver, spec, call);
   await vm.reset();
+  setInterval(() => vm.trimLogs().catch(() => {}), TRIM_INTERVAL_MS).unref();
   const overlay: PodOverlay = {
     id: env.GILT_OVERLAY ?? '',
     image: env.GILT_IMAGE ?? assignment.reference,
@@ -87,25 +89,35 @@ class WorkerVm {
 
   /** Resets that come together run in turn. */
   async reset(): Promise<void> {
-    const replace = (): Promise<MachineRef> => this.#replace();
+    const next = Promise.resolve(this.#current).then(
+      (old) => this.#replace(old),
+      () => this.#replace(undefined),
+    );
+    const before = this.#current;
     this.#resets++;
-    this.#current = Promise.resolve(this.#current).then(replace, replace);
-    await this.#current.finally(() => this.#resets--);
+    // After a failure the machine from before goes on.
+    this.#current = next.catch((error) => before ?? Promise.reject(error));
+    this.#current.catch(() => {});
+    await next.finally(() => this.#resets--);
   }
 
-  async #replace(): Promise<MachineRef> {
-    const [old, id] = [this.#folder, randomId()];
+  async trimLogs(): Promise<void> {
+    if (this.#folder) await trimLogs(this.#folder);
+  }
+
+  async #replace(old: MachineRef | undefined): Promise<MachineRef> {
+    const id = randomId();
     const folder = join(WORKER_FOLDERS.scratch, `machine-${id}`);
-    this.#folder = folder;
-    if (old) await this.#driver.halt(old);
+    if (old) await this.#driver.halt(old.folder);
     try {
       const machine = await this.#driver.start(folder, this.#spec, this.#call);
+      this.#folder = folder;
+      if (old) this.#free(old.folder).catch(() => {});
       return { id, folder, attach: async () => machine };
     } catch (error) {
-      await this.#driver.destroy(folder);
+      if (old) await this.#driver.unhalt?.(old.folder);
+      this.#free(folder).catch(() => {});
       throw error;
-    } finally {
-      if (old) this.#free(old).catch(() => {});
     }
   }
 

@@ -182,7 +182,8 @@ it('lists and removes an overlay beside one whose record is damaged', async () =
   const { digest } = await json('image', 'info', 'hello');
   const [broken, sound] = await json('overlay', 'start', digest.slice(0, 19), '--name', 'pair', '--count', '2');
   await writeFile(join(store.paths.data, 'overlays', broken.id, 'overlay.json'), '');
-  expect((await json('overlay', 'list')).map(({ status }) => status)).toEqual(['failed', 'running']);
+  const { stdout, stderr } = await gilt('overlay', 'list', '--format', 'json');
+  expect([JSON.parse(stdout).map(({ id }) => id), stderr]).toEqual([[sound.id], expect.stringContaining(broken.id)]);
   expect((await gilt('overlay', 'reset', broken.id)).stderr).toContain(`gilt overlay remove ${broken.id}`);
   for (const { id } of [sound, broken]) await json('overlay', 'remove', id);
   expect((await json('overlay', 'start', digest.slice(0, 19))).id).toMatch(/^task-/);
@@ -266,12 +267,12 @@ it('says what works on this host, and what mends the rest', async () => {
   });
   expect((await gilt('platform', 'info', 'linux-qemu')).stdout).toMatch(/QEMU \d/);
   const { checks } = await json('platform', 'info', 'linux-docker');
-  expect(checks.map(({ name }) => name)).toEqual(['engine', 'mmdebstrap']);
+  expect(checks.map(({ name }) => name)).toEqual(['engine', 'network', 'mmdebstrap']);
   const bare = await store.cli(['doctor'], { env: { ...store.env, PATH: scratch() } });
   expect(bare).toMatchObject({ exitCode: 1, stdout: expect.stringContaining('sudo apt-get install qemu-utils') });
 });
 
-it("finds the engine of Docker's current context, and falls back to its own Podman", async () => {
+it("finds the engine of Docker's current context, and takes no other in the place of one that was named", async () => {
   const { env } = await openStore({ name: 'cli', engine: 'docker' });
   // The folder's name is the SHA-256 of the context's.
   const meta = `contexts/meta/${(await execa('sha256sum', { input: 'mine' })).stdout.slice(0, 64)}/meta.json`;
@@ -284,5 +285,5 @@ it("finds the engine of Docker's current context, and falls back to its own Podm
   expect(await engineWith({ DOCKER_HOST: '', DOCKER_CONFIG: config })).toMatch(
     new RegExp(`^Docker .* at ${env.DOCKER_HOST}$`),
   );
-  expect(await engineWith({ DOCKER_HOST: `unix://${config}/none.sock` })).toMatch(/^Podman .* as gilt's own service$/);
+  expect(await engineWith({ DOCKER_HOST: `unix://${config}/none.sock` })).toMatch(/^No engine answers at /);
 });

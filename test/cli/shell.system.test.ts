@@ -31,7 +31,7 @@ it("takes cua-bench's flags, and discards everything at Ctrl-C", async () => {
   const { child, api_url } = await shellWithWork('plain', ...flags);
   expect(api_url).toBe(`http://127.0.0.1:${port}`);
   child.kill('SIGINT');
-  expect(await child.ended).toMatchObject({ exitCode: 0, stderr: expect.stringMatching(/Warning.*discarded/s) });
+  expect(await child.ended).toMatchObject({ exitCode: 0, stderr: expect.stringMatching(/is discarded/) });
   expect([await ids(), await digestOf('plain')]).toEqual([[], original]);
 });
 

@@ -123,6 +123,25 @@ describe.each(['vm', 'container'])('a %s', (image) => {
     expect((await fetch(`${new URL(api_url).origin}/status`)).status).toBe(401);
   });
 
+  it("takes steps through the cluster, also after a reset, and at the agent's address", async () => {
+    const move = '[{"action": "mouse_move", "coordinate": [30, 40]}, {"action": "cursor_position"}]';
+    const step = await jsonOf({ cli }, ['overlay', 'step', ids[0], move, '--timeout', '2m']);
+    expect(step).toMatchObject({ width: 1024, settled: true, results: [null, { x: 30, y: 40 }] });
+    const body = JSON.stringify({ actions: { action: 'cursor_position' }, width: 512 });
+    const { agent_url } = await overlays[0].info();
+    const inPod = await (await fetch(`${agent_url}/step`, { method: 'POST', body })).json();
+    expect([PNG.sync.read(Buffer.from(inPod.image, 'base64')).width, inPod.results]).toEqual([512, [{ x: 15, y: 20 }]]);
+    const list = {
+      method: 'POST',
+      headers: { accept: 'application/json, text/event-stream', 'content-type': 'application/json' },
+      body: '{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}',
+    };
+    expect(await (await fetch(`${agent_url}/mcp`, list)).text()).toContain('left_click_drag');
+    await overlays[0].desktop.press('é');
+    await overlays[0].reset();
+    expect((await overlays[0].step({ action: 'cursor_position' })).results).toEqual([{ x: 512, y: 384 }]);
+  });
+
   commandContract(() => overlays[0].reset().then(() => overlays[0]), cli);
 
   it('leaves nothing once removed', async () => {

@@ -76,7 +76,31 @@ it.each([
 it('encodes the same picture inside an image as on the host', async () => {
   const frame = { width: 2, height: 1, pixels: Buffer.of(250, 10, 20, 0, 1, 2, 3, 0) };
   const portable = await import('../../desktop/portable-encoder.js');
-  const pictures = [await portable.encode(frame, 'png', 0), await encodeFrame(frame)];
+  const pictures = [await portable.encode(frame, 'png', 0, { width: 2, height: 1 }), await encodeFrame(frame)];
   expect(pictures.map((png) => [...PNG.sync.read(png).data])).toEqual(Array(2).fill([250, 10, 20, 255, 1, 2, 3, 255]));
-  expect((await portable.encode(frame, 'jpeg', 80)).subarray(0, 2)).toEqual(Buffer.of(0xff, 0xd8));
+  expect((await portable.encode(frame, 'jpeg', 80, { width: 2, height: 1 })).subarray(0, 2)).toEqual(
+    Buffer.of(0xff, 0xd8),
+  );
+});
+
+it.each([20, 64])('scales to a width of %i inside an image much as on the host', async (width) => {
+  const pixels = Buffer.from(
+    Array.from({ length: 40 * 30 }, (_, at) => [(at % 40) * 6, Math.floor(at / 40) * 8, 9, 0]).flat(),
+  );
+  const frame = { width: 40, height: 30, pixels };
+  const portable = await import('../../desktop/portable-encoder.js');
+  const pictures = [
+    await portable.encode(frame, 'png', 0, { width, height: width * 0.75 }),
+    await encodeFrame(frame, { width }),
+  ];
+  const [inside, outside] = pictures.map((png) => PNG.sync.read(png));
+  expect([inside.width, inside.height]).toEqual([outside.width, outside.height]);
+  expect(Math.max(...[...inside.data].map((value, at) => Math.abs(value - outside.data[at])))).toBeLessThan(8);
+});
+
+it('tells of the pixels that changed, and not of all that were sent', async () => {
+  const row = (...reds) => update(0, 0, 4, 1, 0, ...reds.flatMap((red) => [red, 0, 0, 0]));
+  using client = await connect(greeting(4, 1), row(1, 1, 1, 1), row(1, 2, 2, 1), row(1, 2, 2, 1));
+  await client.changes();
+  expect([await client.changes(), await client.changes()]).toEqual([[{ x: 1, y: 0, width: 2, height: 1 }], []]);
 });

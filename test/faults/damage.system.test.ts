@@ -1,8 +1,9 @@
-import { chmodSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { MiB } from '../../host/units.js';
 import { contextOf, expectAllSound, expectClearFailure } from '../support/faults.js';
+import { scratch } from '../support/files.js';
 import { lendHello } from '../support/lending.js';
 import { addDisks, emptyStore, realRegistry } from '../support/registry.js';
 import { jsonOf, openLoneStore, recipeFile } from '../support/system.js';
@@ -27,6 +28,24 @@ it('names a flipped byte in a disk or a document, and mends it with a pull', asy
     await jsonOf(store, ['image', 'pull', `${host}/disk`]);
     await expectAllSound(store);
   }
+});
+
+it('refuses to push or export a damaged image before anything appears, and sends it once it is whole again', async () => {
+  const [store, teammate, { host }] = [emptyStore(), emptyStore(), await realRegistry()];
+  const { digest, main_file } = await addDisks(store, 'disk', MiB, MiB);
+  await store.images.push('disk', `${host}/disk:earlier`, { as: 'container-disk' });
+  flipByte(store.context.store.blobPath(main_file));
+  const folder = scratch();
+  for (const as of ['gilt', 'container-disk'])
+    await expect(store.images.push('disk', `${host}/disk:1`, { as })).rejects.toThrow(
+      `its file ${main_file} no longer has`,
+    );
+  for (const as of ['oci', 'qcow2'])
+    await expect(store.images.export('disk', join(folder, as), { as })).rejects.toThrow('The image is damaged');
+  expect([await store.registries.tags(`${host}/disk`), readdirSync(folder)]).toEqual([['earlier'], []]);
+  flipByte(store.context.store.blobPath(main_file));
+  await store.images.push('disk', `${host}/disk:1`);
+  expect(await teammate.images.pull(`${host}/disk:1`)).toMatchObject({ digest });
 });
 
 it('goes on collecting once a damaged golden has moved into a history', async () => {

@@ -31,6 +31,23 @@ export function commandContract(start, cli) {
     ]);
   });
 
+  it('reads and writes files, starts in a folder, and leaves a program running', async () => {
+    const overlay = await start();
+    await sh(overlay, "mkdir -p -- '-a $b'");
+    await overlay.writeFile('-a $b/é', 'text');
+    expect(await sh(overlay, 'cat é', { cwd: '~/-a $b' })).toBe('text');
+    expect((await cli(['overlay', 'exec', overlay.id, '--cwd', '/srv', '--', 'pwd'])).stdout).toBe('/srv');
+    expect((await overlay.exec(['true'], { cwd: '/nowhere' })).exitCode).toBe(126);
+    const { pid } = await overlay.spawn(['sh', '-c', 'echo $$ $A >pid; exec sleep 7200'], {
+      cwd: '-a $b',
+      env: { A: 'a' },
+    });
+    await expect.poll(() => overlay.readFile('-a $b/pid', 'utf8').catch(String)).toBe(`${pid} a\n`);
+    await sh(overlay, `kill ${pid}`);
+    await expect(overlay.spawn(['no-such-program'])).rejects.toThrow('no-such-program is not installed');
+    await expect(overlay.readFile('nothing')).rejects.toThrow('No such file');
+  });
+
   it('passes arguments and variables as they are', async () => {
     const overlay = await start();
     const texts = ['two words', '', `"it's"`, '$HOME `id` $(id)', '*', 'a\nb', '\\', '--', 'é 漢', 'x'.repeat(100_000)];

@@ -32,7 +32,11 @@ it.each([
 it('drops the setuid bit and devices', async () => {
   const copy = join(scratch(), 'copy');
   await unpack(
-    tarStream([{ header: { name: 'x', mode: 0o4700 }, body }, { header: { name: 'disk', type: 'block-device' } }]),
+    tarStream([
+      { header: { name: '.', type: 'directory' } },
+      { header: { name: 'x', mode: 0o4700 }, body },
+      { header: { name: 'disk', type: 'block-device' } },
+    ]),
     copy,
   );
   expect([readdirSync(copy), statSync(join(copy, 'x')).mode & 0o7777]).toEqual([['x'], 0o700]);

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, rmSync, truncateSync, utimesSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, truncateSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -100,6 +100,8 @@ it('keeps the golden of a snapshot, commits a fork, and takes one of a machine t
 });
 
 it('sends nothing twice while it is taken', async () => {
+  // This keeps the store's service out here.
+  await overlays.start('vm');
   expect(await inTestNetwork(store, 'snapshot-network.js', 'vm')).toEqual(['0 came twice', 'the fork sends']);
 });
 
@@ -116,10 +118,28 @@ it('refuses a container, a taken name, other hardware and a damaged snapshot', a
   for (const flags of [['--cpus', '2'], ['--network', 'none'], ['--cold'], ['vm']])
     expect((await store.cli(['overlay', 'start', '--from', 'one', ...flags])).exitCode).toBe(2);
   const [{ folder }] = await listSnapshots(store.paths);
-  utimesSync(join(folder, 'ram'), 0, 0);
-  await expect(overlays.fork('one')).rejects.toThrow('have changed or are gone');
+  const fork = await overlays.fork('one');
+  await sh(fork, 'echo work >/dev/shm/note');
+  const flip = () =>
+    run(folder, `chmod u+w devices; perl -e 'open F, "+<devices"; read F, $_, 1; seek F, 0, 0; print F ~$_'`);
+  await flip();
+  for (const use of [() => overlays.fork('one'), () => fork.reset()])
+    await expect(use()).rejects.toThrow('not as they were saved');
+  expect([await sh(fork, 'cat /dev/shm/note'), (await snapshots.list())[0].error]).toEqual([
+    'work',
+    expect.stringContaining(folder),
+  ]);
+  await flip();
+  await fork.reset();
+
+  await vm.snapshot('two');
   truncateSync(join(folder, 'snapshot.json'), 20);
-  expect((await store.cli(['snapshot', 'list'])).stderr).toMatch(/snapshot.json is damaged.*delete that file/s);
+  expect(await store.cli(['snapshot', 'list'])).toMatchObject({
+    exitCode: 0,
+    stdout: expect.stringMatching(/^two /m),
+    stderr: expect.stringMatching(/snapshot.json is damaged.*delete that file/s),
+  });
+  await overlays.fork('two');
   rmSync(join(folder, 'snapshot.json'));
 });
 

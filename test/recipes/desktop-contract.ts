@@ -55,6 +55,16 @@ export function desktopContract(image, engine) {
       await expect.poll(() => sh(overlay, 'ls')).toContain('typed');
     });
 
+    it('has a setting in a commit that follows at once, and goes on', async () => {
+      const { gilt } = await openStore({ engine });
+      await using overlay = await gilt.overlays.start(image, { network: 'none' });
+      const setting = 'xfconf-query --channel xfce4-desktop --property /gilt-test';
+      await sh(overlay, `${setting} --create --type string --set changed`);
+      await overlay.commit(`${image}-changed`);
+      await using child = await gilt.overlays.start(`${image}-changed`, { network: 'none', cold: true });
+      expect([await sh(child, setting), await sh(overlay, setting)]).toEqual(['changed', 'changed']);
+    });
+
     it('kills what a timed-out command started through sudo', async () => {
       const { gilt } = await openStore({ engine });
       await using overlay = await gilt.overlays.start(image);

@@ -1,9 +1,11 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
-import { afterAll, beforeAll, describe, expect, inject, it, vi } from 'vitest';
+import { afterAll, beforeAll, describe, expect, inject, it } from 'vitest';
 import { startRegistry } from '../../scripts/local-registry.js';
-import { processesOf, stopServices } from '../../scripts/scratch-stores.js';
+import { processesOf } from '../../scripts/scratch-stores.js';
+import { send } from '../support/http.js';
+import { run } from '../support/programs.js';
 import { buildCommit } from '../support/release.js';
 import { commandLines, jsonOf, openLoneStore, recorder, sh } from '../support/system.js';
 
@@ -28,6 +30,7 @@ const { images, overlays } = store.gilt;
 const [recipe, lockFile] = ['yaml', 'lock.json'].map((type) => join(inject('root'), `released.${type}`));
 const registry = await startRegistry();
 const referenceOf = (name) => `${registry.host}/${name}:1`;
+const PORT = 18_460;
 /** What the release said of its own work. */
 const made = { commits: {} };
 
@@ -45,13 +48,13 @@ beforeAll(async () => {
     made.commits[name] = await gilt('overlay', 'commit', name, `edited-${name}`, '-m', 'By hand');
   }
   await gilt('overlay', 'snapshot', 'vm', 'midway');
-  await gilt('overlay', 'remove', '--all');
-  const run = await release.cli(['run', 'box', '--output', '/srv/task/state', '--format', 'json', '--', 'echo', 'ran']);
-  made.run = JSON.parse(run.stdout);
+  made.gateway = (await gilt('overlay', 'open', 'box', '--api-port', `${PORT}`)).api_url;
+  const ran = await release.cli(['run', 'box', '--output', '/srv/task/state', '--format', 'json', '--', 'echo', 'ran']);
+  made.run = JSON.parse(ran.stdout);
   made.images = await gilt('image', 'list');
-  await stopServices(store.env);
-  await vi.waitFor(() => expect(processesOf(undefined, file)).toEqual([]), { timeout: 60_000 });
+  made.file = file;
 });
+
 afterAll(() => registry[Symbol.asyncDispose]());
 
 async function expectRunsAndResets(overlay) {
@@ -60,6 +63,21 @@ async function expectRunsAndResets(overlay) {
   expect(await sh(overlay, 'cat $TASK_HOME/state; jq -n 7')).toBe('pristine\n7');
   await expect.poll(() => commandLines(overlay)).toContain('sleep 7400');
 }
+
+it("takes over the release's service and its running overlays", async () => {
+  const releases = () => processesOf(undefined, made.file, '--exit-when-idle');
+  expect(releases()).toHaveLength(1);
+  expect(await jsonOf(store, ['overlay', 'list'])).toMatchObject([{ status: 'running' }, { status: 'running' }]);
+  await expect.poll(releases).toEqual([]);
+  await expect
+    .poll(() => send(made.gateway, 'read_text', { path: '/dev/shm/note' }).catch(String))
+    .toMatchObject({ content: 'memory\n' });
+  for (const name of Object.keys(PLATFORMS)) {
+    await using overlay = await overlays.get(name);
+    expect(await sh(overlay, 'cat /dev/shm/note')).toBe('memory');
+    await expectRunsAndResets(overlay);
+  }
+});
 
 it('lists all that the release named, as it did', async () => {
   expect(Object.keys(made.images)).toEqual(['box', 'edited-box', 'edited-vm', 'vm']);
@@ -119,6 +137,8 @@ it("shows the release's run, with its log and outputs", async () => {
 });
 
 it("forks the release's snapshot with its disk, memory and programs, and resets to it", async () => {
+  // As a backup does, this changes the times by which the release knew the files.
+  await run(store.paths.dataFolder('warm'), 'chmod -R u+r .');
   expect(await store.gilt.snapshots.list()).toMatchObject([{ name: 'midway', image: 'vm' }]);
   await using fork = await overlays.fork('midway');
   const expectMidway = async () => {

@@ -1,9 +1,6 @@
-import { join } from 'node:path';
-import { build } from 'esbuild';
 import { execa } from 'execa';
 import { beforeAll, expect, it, onTestFinished } from 'vitest';
 import { packageFile } from '../../host/package-files.js';
-import { scratch } from '../support/files.js';
 import { startControlApi } from '../support/http.js';
 import { HELLO, openStore, sh } from '../support/system.js';
 
@@ -56,18 +53,11 @@ it('lists images and overlays with live thumbnails, and starts, opens, resets an
   await expect(overlay.info()).rejects.toMatchObject({ code: 'not-found' });
 });
 
-it('runs both examples', async () => {
+it('runs the example in Python', async () => {
   // A server takes over the ports of its store's overlays, and other files use the shared one.
   const own = await openStore({ name: 'home page' });
   await own.gilt.images.create('linux-docker');
   const { url } = await startControlApi(own);
-  const outfile = join(scratch({}), 'gym-loop.mjs');
-  await build({ entryPoints: [packageFile('examples/gym-loop.ts')], outfile, format: 'esm' });
-  for (const [program, file] of [
-    ['python3', packageFile('examples/gym_loop.py')],
-    [process.execPath, outfile],
-  ]) {
-    const { stdout } = await execa(program, [file, url]);
-    expect(stdout).toMatch(/^episode 1: reward 0 -> 1, .* \d{5,} bytes\nepisode 2: reward 0 -> 1, /);
-  }
+  const { stdout } = await execa('python3', [packageFile('examples/gym_loop.py'), url]);
+  expect(stdout).toMatch(/^episode 1: reward 0 -> 1, .* \d{5,} bytes\nepisode 2: reward 0 -> 1, /);
 });

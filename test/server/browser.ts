@@ -44,6 +44,14 @@ export function middleOf(picture) {
   });
 }
 
+/** Playwright has only a US keyboard. */
+function pressOwnKey(page, key) {
+  return page.evaluate((key) => {
+    for (const type of ['keydown', 'keyup'])
+      document.activeElement.dispatchEvent(new KeyboardEvent(type, { key, code: 'BracketLeft', bubbles: true }));
+  }, key);
+}
+
 export async function typeIntoEditorAndReset(image) {
   const store = await openStore();
   const { gilt } = store;
@@ -63,14 +71,20 @@ export async function typeIntoEditorAndReset(image) {
   await must(api_url, 'launch', { app: 'mousepad notes.txt' });
   await shows('editor');
   await clickAt(500, 450);
-  await page.keyboard.type('typed in chromium ', { delay: 100 });
+  // The page sends what a key means, so the guest's layout changes nothing.
+  await sh(overlay, 'setxkbmap fr');
+  await pressOwnKey(page, 'ü');
+  await page.keyboard.type('ber a Quiz! ', { delay: 100 });
+  await page.keyboard.down('Shift');
+  await page.keyboard.press('Digit1');
+  await page.keyboard.up('Shift');
   await page.getByRole('button', { name: 'Clipboard', exact: true }).click();
-  await page.getByRole('textbox').fill('café 漢字');
+  await page.getByRole('textbox').fill('über 漢字');
   await photograph(page, `${image}-clipboard`);
   await page.getByRole('button', { name: 'Type it' }).click();
   await page.getByRole('dialog').waitFor({ state: 'hidden' });
   await page.keyboard.press('Control+s', { delay: 100 });
-  await expect.poll(() => sh(overlay, 'cat notes.txt || true')).toBe('typed in chromium café 漢字');
+  await expect.poll(() => sh(overlay, 'cat notes.txt || true')).toBe('über a Quiz! !über 漢字');
   await photograph(page, `${image}-typed`);
 
   await overlay.reset();

@@ -1,11 +1,13 @@
 import { on, once } from 'node:events';
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { execa } from 'execa';
 import { beforeAll, expect, it } from 'vitest';
 import WebSocket from 'ws';
+import { asRoot } from '../../scripts/private-docker.js';
 import { processesOf } from '../../scripts/scratch-stores.js';
 import { freePort, holdPort, must, rawRequest, send } from '../support/http.js';
-import { HELLO, jsonOf, openStore } from '../support/system.js';
+import { commandLines, HELLO, jsonOf, openStore, sh, startEcho } from '../support/system.js';
 
 // Its own store, since a test kills the service.
 const store = await openStore({ name: 'gateway' });
@@ -23,7 +25,7 @@ async function served(serve = true) {
 it("keeps to computer-server's framing", async () => {
   await using overlay = await served();
   const post = (body) => rawRequest(`${overlay.api}/cmd`, { method: 'POST', body });
-  expect(await post('{"command":"shell","params":{"command":"echo a\u2028b","unknown":1}}')).toMatchObject({
+  expect(await post('{"command":"shell","params":{"command":"echo a\u2028b"}}')).toMatchObject({
     status: 200,
     headers: { 'content-type': expect.stringMatching(/^text\/plain/) },
     text: 'data: {"success":true,"stdout":"a\\u2028b\\n","stderr":"","return_code":0}\n\n',
@@ -78,23 +80,24 @@ it('answers a WebSocket in order, and refuses what is over 10 MiB', async () => 
   const large = 'x'.repeat(10 * 2 ** 20 + 1);
   socket.on('error', () => {}).send(large);
   expect((await once(socket, 'close'))[0]).toBe(1009);
-  const headers = { 'Content-Length': large.length };
+  const headers = { 'Content-Length': 3e9 };
   expect(await rawRequest(`${overlay.api}/cmd`, { method: 'POST', headers })).toMatchObject({ status: 413 });
 });
 
-it('runs no more commands of a WebSocket that has gone, and declines an offer of HTTP/2', async () => {
+it('ends the commands of a client that has gone, and declines an offer of HTTP/2', async () => {
   await using overlay = await served();
   const socket = new WebSocket(`${overlay.api}/ws`);
   await once(socket, 'open');
-  for (const command of ['touch begun; until [ -e go ]; do sleep 0.1; done; touch first', 'touch second'])
-    socket.send(JSON.stringify({ command: 'run_command', params: { command } }));
-  const exists = async (path) => (await must(overlay.api, 'file_exists', { path })).exists;
-  await expect.poll(() => exists('begun')).toBe(true);
+  const request = (command) => JSON.stringify({ command: 'run_command', params: { command } });
+  for (const command of ['touch first; sleep 7301', 'touch second']) socket.send(request(command));
+  const client = new AbortController();
+  fetch(`${overlay.api}/cmd`, { method: 'POST', body: request('sleep 7302'), signal: client.signal }).catch(() => {});
+  const sleepers = async () => (await commandLines(overlay)).filter((line) => line.startsWith('sleep 730'));
+  await expect.poll(sleepers).toHaveLength(2);
   socket.terminate();
-  await must(overlay.api, 'write_text', { path: 'go', content: '' });
-  await expect.poll(() => exists('first')).toBe(true);
-
-  const body = JSON.stringify({ command: 'run_command', params: { command: 'sleep 1; ls first second' } });
+  client.abort();
+  await expect.poll(sleepers).toEqual([]);
+  const body = request('ls first second');
   const headers = { Connection: 'Upgrade', Upgrade: 'h2c' };
   const { text } = await rawRequest(`${overlay.api}/cmd`, { method: 'POST', headers, body });
   expect(JSON.parse(text.slice('data: '.length)).stdout).toBe('first\n');
@@ -129,15 +132,16 @@ it('wants its own token, a known Host and its own Origin', async () => {
   expect((await stat(join(store.paths.data, 'overlays', overlay.id, 'overlay.json'))).mode & 0o777).toBe(0o600);
 });
 
-it('opens a running overlay, and does without a token only on loopback and with a warning', async () => {
+it('opens a running overlay, and does without a token only on loopback', async () => {
   await using overlay = await gilt.overlays.start('hello');
   expect((await overlay.info()).api_url).toBeUndefined();
   const { api_url, vnc_url } = await jsonOf(store, ['overlay', 'open', overlay.id]);
   expect([vnc_url, (await overlay.open()).api_url]).toEqual([undefined, api_url]);
 
   const { origin } = new URL(api_url);
-  const { stdout, stderr } = await store.cli(['overlay', 'open', overlay.id, '--no-auth']);
-  expect([stdout, stderr]).toEqual([expect.stringMatching(`API: +${origin}$`), expect.stringContaining('Warning')]);
+  expect((await store.cli(['overlay', 'open', overlay.id, '--no-auth'])).stdout).toMatch(
+    new RegExp(`API: +${origin}$`),
+  );
   await must(origin, 'version');
   expect((await rawRequest(`${origin}/cmd`, { method: 'POST', headers: { Origin: 'http://a.example' } })).status).toBe(
     403,
@@ -145,6 +149,50 @@ it('opens a running overlay, and does without a token only on loopback and with 
   await expect(overlay.open({ host: '0.0.0.0' })).rejects.toThrow('only on loopback');
   const again = await overlay.open({ auth: true });
   expect([again.api_url.startsWith(`${origin}/`), again.api_url === api_url]).toEqual([true, false]);
+});
+
+it.each([false, true])("lets the host's other accounts use a port and a gateway with no token: %s", async (anyUser) => {
+  await using overlay = await gilt.overlays.start('hello', {
+    serve: { auth: false },
+    ports: [{ guest: 7000 }],
+    anyUser,
+    network: 'none',
+  });
+  await startEcho(overlay, '127.0.0.1:7000');
+  const { api_url, ports } = await overlay.info();
+  const client = `
+    use IO::Socket::IP;
+    $SIG{PIPE} = 'IGNORE';
+    for my $host ('127.0.0.1', '::ffff:127.0.0.1') {
+      for (@ARGV) {
+        my $socket = IO::Socket::IP->new(PeerHost => $host, PeerPort => $_) or die $@;
+        print $socket "GET /status HTTP/1.0\\r\\nHost: localhost\\r\\n\\r\\n";
+        print substr(<$socket>, 0, 12), "|";
+      }
+    }`;
+  const as = async (uid) =>
+    (await execa(...asRoot('setpriv', `--reuid=${uid}`, 'perl', '-e', client, `${ports[7000]}`, new URL(api_url).port)))
+      .stdout;
+  const [served, refused] = ['GET /status |HTTP/1.1 200|', '|HTTP/1.1 403|'].map((answers) => answers.repeat(2));
+  expect([await as(process.getuid()), await as(0), await as(65_534)]).toEqual([
+    served,
+    served,
+    anyUser ? served : refused,
+  ]);
+});
+
+it('sends a large read over HTTP and a WebSocket', async () => {
+  await using overlay = await served();
+  await sh(overlay, 'head -c 3000000 /dev/zero >zeros');
+  const socket = new WebSocket(`${overlay.api}/ws`);
+  await once(socket, 'open');
+  socket.send(JSON.stringify({ command: 'read_text', params: { path: 'zeros' } }));
+  const replies = [
+    JSON.parse((await once(socket, 'message'))[0]),
+    await must(overlay.api, 'read_text', { path: 'zeros' }),
+  ];
+  socket.close();
+  expect(replies.map(({ content }) => content === '\0'.repeat(3_000_000))).toEqual([true, true]);
 });
 
 it('finds ports upwards with no race, and uses a named one or fails', async () => {

@@ -3,26 +3,10 @@ import sharp from 'sharp';
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { must, send } from '../support/http.js';
 import { openStore, sh } from '../support/system.js';
-import { CONNECT_TO_X } from '../support/x11.js';
+import { click, recordEvents } from '../support/x11.js';
 
 process.env.CUA_TELEMETRY = 'off';
 const { Computer, OSType } = await import('@trycua/computer');
-
-/** Logs the pointer and key events that reach X, as `button 1 at 10,20` or `key 38`. */
-const RECORDER = String.raw`${CONNECT_TO_X}
-  # A window over the whole screen that the window manager leaves alone, with the focus.
-  syswrite X, pack("C C v V V v6 V V V V", 1, 0, 10, $id, $root, 0, 0, 1024, 768, 0, 1, 0, 0xa00, 1, 0xd)
-    . pack("C x v V", 8, 2, $id) . pack("C C v V V", 42, 1, 3, $id, 0) . pack("C x v", 43, 1);
-  read X, $head, 32;
-  open LOG, ">/tmp/events"; select LOG; $| = 1;
-  exit if fork;
-  close STDOUT; close STDERR;
-  while (read X, $event, 32) {
-    ($type, $code, $x, $y, $state) = unpack "C C x18 v v x4 v", $event;
-    print "key $code with $state\n" if $type == 2;
-    print "down $code at $x,$y\n" if $type == 4;
-    print "up $code at $x,$y\n" if $type == 5 && $code < 4;
-  }`;
 
 /** `create` makes the image in the store that it gets. Without a desktop, only the mouse and keys are tried. */
 export function protocolContract(title, create, { hasDesktop = true } = {}) {
@@ -50,13 +34,7 @@ export function protocolContract(title, create, { hasDesktop = true } = {}) {
     });
 
     it('clicks, drags, scrolls and presses keys on the very pixel', async () => {
-      await overlay.exec(['perl', '-e', RECORDER]);
-      const gives = async (action, ...events) => {
-        const before = Number(await sh(overlay, 'wc -l </tmp/events'));
-        await action();
-        await expect.poll(() => sh(overlay, `tail -n +${before + 1} /tmp/events`)).toBe(events.join('\n'));
-      };
-      const click = (button, place) => [`down ${button} at ${place}`, `up ${button} at ${place}`];
+      const gives = await recordEvents(overlay);
       await gives(() => computer.leftClick(0, 0), ...click(1, '0,0'));
       await gives(() => computer.rightClick(1023, 767), ...click(3, '1023,767'));
       await gives(() => computer.doubleClick(333.4, 200), ...click(1, '333,200'), ...click(1, '333,200'));
@@ -84,6 +62,16 @@ export function protocolContract(title, create, { hasDesktop = true } = {}) {
       await gives(() => computer.pressKey('end').then(() => computer.keyUp('ctrl')), 'key 115 with 4');
       await gives(() => computer.pressKey('end'), 'key 115 with 0');
       await expect(computer.pressKey('hyperspace')).rejects.toThrow('Unknown key: hyperspace');
+
+      // As cua-sandbox sends them.
+      const scroll = { x: 500, y: 300, scroll_x: 0, scroll_y: 3 };
+      await gives(() => must(api, 'scroll', scroll), ...Array(3).fill('down 4 at 500,300'));
+      await gives(() => must(api, 'left_click', { x: 5, y: 6, button: 'right' }), ...click(3, '5,6'));
+      const shifted = { x: 7, y: 8, modifiers: ['shift'] };
+      await gives(() => must(api, 'left_click', shifted), 'key 50 with 0', 'down 1 at 7,8 with 1', 'up 1 at 7,8');
+      expect((await gives(() => send(api, 'left_click', { coordinate: [5, 5] }))).error).toContain('"coordinate"');
+      const small = Buffer.from((await must(api, 'screenshot', { width: 512 })).image_data, 'base64');
+      expect(await sharp(small).metadata()).toMatchObject({ width: 512, height: 384 });
     });
 
     if (!hasDesktop) return;
@@ -91,8 +79,8 @@ export function protocolContract(title, create, { hasDesktop = true } = {}) {
     async function openEditor() {
       await computer.writeText('my notes.txt', '');
       const { pid } = await must(api, 'launch', { app: 'mousepad', args: ['my notes.txt'] });
-      const title = async () => send(api, 'get_window_name', await send(api, 'get_current_window_id'));
-      await expect.poll(title).toMatchObject({ name: expect.stringContaining('my notes.txt') });
+      const title = async () => send(api, 'get_active_window_title');
+      await expect.poll(title).toMatchObject({ result: expect.stringContaining('my notes.txt') });
       return { pid, ...(await must(api, 'get_current_window_id')) };
     }
 
@@ -163,6 +151,12 @@ export function protocolContract(title, create, { hasDesktop = true } = {}) {
     it('launches, opens and arranges windows', async () => {
       const { pid, ...window } = await openEditor();
       expect(await sh(overlay, `cat /proc/${pid}/comm`)).toBe('mousepad');
+      expect((await must(api, 'get_window_name', window)).name).toContain('my notes.txt');
+      expect(await overlay.desktop.windows()).toContainEqual({
+        id: window.window_id,
+        title: expect.stringContaining('my notes.txt'),
+        ...(await must(api, 'get_active_window_bounds')).bounds,
+      });
       expect(await must(api, 'get_desktop_environment')).toEqual({ environment: 'xfce' });
       const becomes = (command, expected, params = window) =>
         expect.poll(() => must(api, command, params)).toEqual(expected);
@@ -175,7 +169,7 @@ export function protocolContract(title, create, { hasDesktop = true } = {}) {
       await must(api, 'minimize_window', window);
       await expect.poll(() => send(api, 'get_current_window_id')).not.toMatchObject(window);
       await must(api, 'activate_window', window);
-      await becomes('get_current_window_id', window);
+      await becomes('get_current_window_id', window, {});
       await must(api, 'close_window', window);
       await becomes('get_application_windows', { windows: [] }, { app: 'MOUSEPAD' });
       expect((await send(api, 'get_window_name', window)).error).toContain('Window not found');

@@ -1,3 +1,4 @@
+import { inputContract } from '../desktop/input-contract.js';
 import { HELLO, SCREEN } from '../support/system.js';
 import { protocolContract } from './protocol-contract.js';
 
@@ -7,3 +8,4 @@ async function create({ images }) {
 }
 
 protocolContract('a VM with a bare X server', create, { hasDesktop: false });
+inputContract('a VM', create, ['xterm', '-u8', '-geometry', '150x50', '-title', 'typed', '-e']);

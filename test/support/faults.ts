@@ -45,5 +45,5 @@ export async function signalInit(store, overlay, signal) {
 
 /** Calls the store's engine as another program of the user's would. */
 export async function askEngine(store, work) {
-  return (await contextOf(store).drivers.get(ContainerDriver).engine({})).request('answer a test', work);
+  return (await contextOf(store).drivers.get(ContainerDriver).engine()).request('answer a test', work);
 }

@@ -1,6 +1,7 @@
 import { cp, mkdtemp, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { packageFile } from '../../host/package-files.js';
+import { mapParallel } from '../../host/parallel.js';
 import { startPrivateDocker } from '../../scripts/private-docker.js';
 import { deleteStore } from '../../scripts/scratch-stores.js';
 
@@ -14,8 +15,9 @@ export default async function setup({ provide }) {
   provide('docker', docker.address);
   return async () => {
     await using _docker = docker;
-    for (const name of (await readdir(root)).filter((entry) => entry.startsWith('store')))
-      await deleteStore(join(root, name));
+    const stores = (await readdir(root)).filter((entry) => entry.startsWith('store'));
+    // Most of this is waiting for services to end.
+    await mapParallel(stores, 8, (name) => deleteStore(join(root, name)));
     await rm(root, { recursive: true, force: true });
   };
 }

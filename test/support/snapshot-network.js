@@ -16,7 +16,7 @@ const sender = `
   my $socket = IO::Socket::INET->new(PeerAddr => "198.51.100.1:7003", Proto => "udp");
   for (my $number = 0; ; $number++) { $socket->send($number); select undef, undef, undef, 0.02 }`;
 const nextDatagram = () => on(socket, 'message', { signal: AbortSignal.timeout(60_000) }).next();
-await gilt('overlay', 'start', image, '--name', 'sender');
+await gilt('overlay', 'start', image, '--name', 'sender', '--allow', '198.51.100.1:7003');
 try {
   await gilt('overlay', 'exec', 'sender', '--', 'perl', '-e', sender);
   await nextDatagram();

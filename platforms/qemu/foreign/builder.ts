@@ -1,4 +1,5 @@
 import type { Builder } from '../../../builders/builder.js';
+import { flushSettings } from '../../../builders/hold-still.js';
 import { runScript, SHUT_DOWN } from '../../../builders/operations.js';
 import type { Dialect } from '../../../builders/plan.js';
 import { runSteps } from '../../../builders/step-runner.js';
@@ -27,6 +28,9 @@ export function foreignBuilder(system: ForeignSystem): Builder['foreign'] {
       if (machine.settings.control !== 'none')
         await machine.mustRun('Writing to the disk', flush, { timeoutMs: FLUSH_TIMEOUT_MS });
       await work();
+    },
+    async beforeCommit(machine, signal) {
+      if (machine.system.isLinux && machine.settings.control !== 'none') await flushSettings(machine, signal);
     },
     shutDown: ({ machine }, deadline) =>
       machine.exec(system.powerOff, { ...deadline, user: 'root', env }).catch(() => {}),

@@ -97,7 +97,7 @@ it('wakes two overlays from one snapshot, keeps them apart, and resets one', asy
   expect(await sh(cold, memory)).not.toBe(saved);
 
   const processes = [old, await machineRecord(first)].flatMap((record) => Object.values(record.processes));
-  expect(processes).toHaveLength(6);
+  expect(processes).toHaveLength(4);
   await Promise.all([first.remove(), second.remove()]);
   await expect.poll(() => processes.filter(isRunning)).toEqual([]);
   expect(readdirSync(world.home)).toEqual([]);

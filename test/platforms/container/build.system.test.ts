@@ -118,7 +118,8 @@ describe.each(['podman', 'docker'])('building on %s', (engine) => {
     const overlay = await gilt.overlays.start('hello');
     for (let count = 0; count < 3; count++) await overlay.reset();
     const { containers, removeContainers } = await engineOf(env);
-    await expect.poll(containers).toHaveLength(2);
+    // On Docker each has a second one for its network.
+    await expect.poll(containers).toHaveLength(env.DOCKER_HOST ? 4 : 2);
     await removeContainers();
     await overlay.reset();
     expect(await sh(overlay, 'cat /srv/task/state')).toBe('pristine');
@@ -209,13 +210,14 @@ it('gives the same digest on both engines', () => {
 it("clears away a killed build's container", async () => {
   const { env, paths, cli } = await openStore({ name: 'build-docker' });
   const { containers } = await engineOf(env);
-  const build = cli(['image', 'create', recipeFile(`${head('killed')}steps: [run: echo started; sleep 600]`)]);
+  const build = cli(['image', 'create', recipeFile(`${head('killed')}steps: [run: echo started; sleep 6000]`)]);
   for await (const line of build.iterable({ from: 'stderr' })) {
     if (line.trim() !== 'started') continue;
     expect(await containers()).toHaveLength(1);
     build.kill('SIGKILL');
   }
-  expect((await build).signal).toBe('SIGKILL');
+  const { signal, stderr } = await build;
+  expect(signal, stderr).toBe('SIGKILL');
   await expect.poll(containers).toEqual([]);
   expect(await readdir(join(paths.data, 'staging'))).toEqual([]);
 });

@@ -1,8 +1,10 @@
+import { readFileSync } from 'node:fs';
 import { open, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { execa } from 'execa';
 import { beforeAll, expect, it } from 'vitest';
+import { lock } from '../../../host/locks.js';
 import { MiB } from '../../../host/units.js';
 import { findQemu, guestRuns } from '../../../platforms/qemu/program.js';
 import { hashFile } from '../../../registry/digest.js';
@@ -10,7 +12,6 @@ import { processesOf } from '../../../scripts/scratch-stores.js';
 import { driverContract } from '../../machine/driver-contract.js';
 import { machineOf } from '../../support/faults.js';
 import { scratch } from '../../support/files.js';
-import { inTestNetwork } from '../../support/network.js';
 import { HELLO, openStore, recipeFile, recorder, sh } from '../../support/system.js';
 
 const IMAGE = 'hello-linux-qemu';
@@ -75,6 +76,32 @@ it('gives other resources their own warm state, and makes a damaged one again, o
   expect(await sh(overlay, 'cat /srv/task/state')).toBe('pristine');
 });
 
+it('times a command out while it waits for a lane, and never runs it', async () => {
+  await using overlay = await store.gilt.overlays.start(IMAGE);
+  const sockets = join(store.paths.runtimeFolder(), (await machineOf(store, overlay.id)).id);
+  const lanes = await Promise.all(
+    [...Array(16).keys()].map((lane) => lock(join(sockets, `${lane}.lock`), { timeoutMs: 60_000 })),
+  );
+  expect(await overlay.exec(['touch', '/late'], { timeoutMs: 200 })).toMatchObject({ timedOut: true });
+  for (const lane of lanes) lane[Symbol.dispose]();
+  expect((await overlay.exec(['test', '-e', '/late'])).exitCode).toBe(1);
+});
+
+it('cannot be suspended by its guest, and runs in a sandbox', async () => {
+  await using overlay = await store.gilt.overlays.start(IMAGE);
+  for (const command of [
+    'echo mem >/sys/power/state',
+    'echo freeze >/sys/power/state',
+    '/usr/lib/systemd/systemd-sleep suspend',
+  ])
+    expect(await overlay.exec(['sh', '-c', command], { timeoutMs: 60_000 })).toMatchObject({
+      timedOut: false,
+      exitCode: expect.toSatisfy(Boolean),
+    });
+  const { pid } = (await machineOf(store, overlay.id)).process;
+  expect(readFileSync(`/proc/${pid}/cmdline`, 'utf8')).toContain('-sandbox\0on');
+});
+
 it('reports a kernel panic at once', async () => {
   await using overlay = await store.gilt.overlays.start(IMAGE);
   await expect(overlay.exec(['sh', '-c', 'echo c >/proc/sysrq-trigger'])).rejects.toMatchObject({
@@ -124,13 +151,6 @@ it('reports a killed QEMU as failed, and leaves no process, socket or file after
     return machines.flatMap(({ id }) => [...processesOf(store.env, id), ...sockets.filter((name) => name === id)]);
   };
   await expect.poll(leftovers).toEqual([]);
-});
-
-it("lets a guest reach the host's network and resolver, but not its loopback", async () => {
-  expect(await inTestNetwork(store, 'test-network.js', IMAGE)).toEqual([
-    'resolved 198.51.100.1',
-    'reached 198.51.100.1:7001',
-  ]);
 });
 
 it('runs the steps of a child inside the VM, caches each, and stores one thin layer', async () => {

@@ -84,6 +84,17 @@ it('runs programs with their arguments, variables, input and outputs, and leaves
   await expect.poll(spool, { timeout: 10_000 }).toEqual([]);
 });
 
+it('starts a program or a script in a folder', async () => {
+  const { machine } = await openRunner();
+  const cwd = scratch({ 'a.txt': 'inside' });
+  const result = await machine.exec(['sh', '-c', 'cat a.txt -; echo "$0"; exit 3', 'a "b"'], { cwd, stdin: ' input ' });
+  expect([result.exitCode, `${result.stdout}`]).toEqual([3, 'inside input a "b"\n']);
+  expect(`${(await machine.exec([...WINDOWS.script('Get-Content $args[0]'), 'a.txt'], { cwd })).stdout}`).toBe(
+    'inside\n',
+  );
+  expect((await machine.exec(['true'], { cwd: '/nowhere' })).exitCode).toBe(1);
+});
+
 it('runs a script of any length, and stops it at its first error', async () => {
   const { machine, text } = await openRunner({ 'tool.cmd': 'echo ran' });
   expect(await text(WINDOWS.script(`# ${'x'.repeat(100_000)}\n'é 漢'`))).toBe('é 漢\n');

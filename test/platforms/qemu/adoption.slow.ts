@@ -8,7 +8,7 @@ import { openWorkspace } from '../../../images/workspace.js';
 import { openContext } from '../../../overlays/context.js';
 import { findGolden } from '../../../overlays/goldens.js';
 import { MAX_DISKS } from '../../../platforms/qemu/chain.js';
-import { mergeLayers } from '../../../platforms/qemu/disks.js';
+import { mergeLayers } from '../../../platforms/qemu/merge.js';
 import { hashFile } from '../../../registry/digest.js';
 import { scratch } from '../../support/files.js';
 import { run } from '../../support/programs.js';

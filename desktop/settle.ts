@@ -1,0 +1,65 @@
+import type { Activity, Use } from './activity.js';
+import type { DisplayClient } from './display-client.js';
+import { pause } from './input/perform.js';
+import { BUSY_SHARE, Stillness } from './stillness.js';
+
+export const SETTLE_TIMEOUT_MS = 10_000;
+const LOOK_MS = 20;
+/** A program that had been at work for this long before an action is not at work because of it. */
+const STEADY_MS = 10_000;
+const STEADY_GAP_MS = 1000;
+
+export interface Wait {
+  timeoutMs: number;
+  signal?: AbortSignal;
+  /** In the middle of a gesture: it is enough that programs have dealt with its input so far. */
+  isBrief?: boolean;
+  /** Called when the picture may be the last. */
+  onCalm?(): void;
+}
+
+/** Waits for one screen, and remembers from one wait to the next which programs never rest. */
+export class Settler {
+  readonly #display: DisplayClient;
+  readonly #streaks = new Map<string, { since: number; until: number }>();
+  #lookedAt = performance.now();
+
+  constructor(display: DisplayClient) {
+    this.#display = display;
+  }
+
+  /** Call before an action, so that what came before does not count as its effect. */
+  async lookBack(activity: Activity | undefined): Promise<void> {
+    await Promise.all([this.#display.changes(), this.#use(activity)]);
+  }
+
+  /** Returns whether the screen became quiet, and its programs idle, within the time. */
+  async settle(activity: Activity | undefined, { timeoutMs, signal, isBrief, onCalm }: Wait): Promise<boolean> {
+    const start = performance.now();
+    const steady = [...this.#streaks].filter(([, { since }]) => start - since >= STEADY_MS).map(([name]) => name);
+    const stillness = new Stillness(start, activity?.outlook !== undefined);
+    while (performance.now() - start < timeoutMs) {
+      const [changes, use] = await Promise.all([this.#display.changes(), this.#use(activity), pause(LOOK_MS, signal)]);
+      for (const name of steady) use.delete(name);
+      stillness.observe(performance.now(), isBrief ? [] : changes, use);
+      if (!stillness.isCalm) continue;
+      onCalm?.();
+      const outlook = await activity?.outlook?.(steady);
+      if (outlook === 'running') continue;
+      // Only the screen can show what a program that never rests does with the action.
+      if (isBrief || stillness.isSettled(steady.length > 0 ? undefined : outlook)) return true;
+    }
+    return false;
+  }
+
+  async #use(activity: Activity | undefined): Promise<Use> {
+    const use: Use = (await activity?.used()) ?? new Map();
+    const [before, now] = [this.#lookedAt, performance.now()];
+    this.#lookedAt = now;
+    for (const [name, used] of use)
+      if (used > BUSY_SHARE * (now - before))
+        this.#streaks.set(name, { since: this.#streaks.get(name)?.since ?? now - used, until: now });
+    for (const [name, { until }] of this.#streaks) if (now - until > STEADY_GAP_MS) this.#streaks.delete(name);
+    return use;
+  }
+}
