@@ -29,8 +29,11 @@ export async function* contentOf({ source, size }: GuestFile & { type: 'file' })
     if (seen > size) break;
     yield chunk;
   }
-  const wasWritten = (await stat(source.hostPath)).mtimeMs !== before.mtimeMs;
-  if (wasWritten || seen !== size || (source.digest && source.digest !== hasher.digest())) {
+  // Another build that uses the same cached file moves its time, so a digest alone decides where there is one.
+  const hasChanged = source.digest
+    ? source.digest !== hasher.digest()
+    : (await stat(source.hostPath)).mtimeMs !== before.mtimeMs;
+  if (hasChanged || seen !== size) {
     throw new GiltError('conflict', `${source.hostPath} changed while gilt was using it`, { hint: 'Try again.' });
   }
 }
