@@ -1,21 +1,23 @@
-import type { Duplex, Readable } from 'node:stream';
+import type { Duplex, Readable, Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { createWebSocketStream, type WebSocket } from 'ws';
 import { ByteReader } from '../../host/byte-reader.js';
 import { GiltError } from '../../host/errors.js';
+import { Queue } from '../../host/parallel.js';
 import { MiB } from '../../host/units.js';
 
-/** Takes a key in the screen's place, or returns false. */
+/** Takes a key in the screen's place, or returns false. It keeps the order of its calls, and never fails. */
 export type TakeKey = (keysym: number, isDown: boolean) => Promise<boolean>;
 
-const [SET_ENCODINGS, KEY] = [2, 4];
+const [SET_ENCODINGS, KEY, POINTER] = [2, 4, 5];
+const MAX_KEYS_AHEAD = 256;
 /** For each type of a viewer's message: the bytes that follow the type, and from those the length of the rest. */
 const LAYOUTS: Record<number, [bytes: number, rest?: (head: Buffer) => number]> = {
   0: [19],
   [SET_ENCODINGS]: [3, (head) => 4 * head.readUInt16BE(1)],
   3: [9],
   [KEY]: [7],
-  5: [5],
+  [POINTER]: [5],
   6: [7, (head) => Math.abs(head.readInt32BE(3))],
   150: [9],
   248: [8, (head) => head.readUInt8(7)],
@@ -33,16 +35,21 @@ export async function showScreen(
   const viewer = createWebSocketStream(client).on('error', () => {});
   const { screen, takeKey } = await connect();
   await Promise.race([
-    pipeline(takeKey ? withoutKeys(viewer, takeKey) : viewer, screen),
+    pipeline(takeKey ? withoutKeys(viewer, screen, takeKey) : viewer, screen),
     pipeline(screen, viewer),
   ]).finally(() => {
     for (const stream of [screen, viewer]) stream.destroy();
   });
 }
 
-/** What comes after a key waits for it, so that a click stays behind its Shift. */
-async function* withoutKeys(viewer: Readable, takeKey: TakeKey): AsyncIterable<Buffer> {
+/**
+ * Keys are handed on as they come, or text that the page sends by another way would overtake them in a slow guest.
+ * The pointer waits for them, so that a click stays behind its Shift.
+ */
+async function* withoutKeys(viewer: Readable, screen: Writable, takeKey: TakeKey): AsyncIterable<Buffer> {
   const [reader, held] = [new ByteReader(viewer), new Set<number>()];
+  const keys = new Queue();
+  let ahead = 0;
   const take = async (length: number): Promise<Buffer> => {
     const bytes = length <= 16 * MiB && (await reader.take(length));
     if (bytes) return bytes;
@@ -62,8 +69,17 @@ async function* withoutKeys(viewer: Readable, takeKey: TakeKey): AsyncIterable<B
         const [isDown, keysym] = [head[0] !== 0, head.readUInt32BE(3)];
         if (isDown && held.size < 256) held.add(keysym);
         if (!isDown) held.delete(keysym);
-        if (await takeKey(keysym, isDown)) continue;
-      } else if (type === SET_ENCODINGS) {
+        const taken = takeKey(keysym, isDown);
+        ahead++;
+        void keys.run(async () => {
+          if (!(await taken) && screen.writable) screen.write(Buffer.concat([Buffer.of(type), head]));
+          ahead--;
+        });
+        if (ahead >= MAX_KEYS_AHEAD) await keys.idle();
+        continue;
+      }
+      if (type === POINTER) await keys.idle();
+      else if (type === SET_ENCODINGS) {
         const all = Array.from({ length: rest.length / 4 }, (_, index) => rest.subarray(index * 4, index * 4 + 4));
         rest = Buffer.concat(all.filter((encoding) => !WITHHELD_ENCODINGS.includes(encoding.readInt32BE())));
         head.writeUInt16BE(rest.length / 4, 1);
