@@ -5,11 +5,18 @@ import type { CallOptions } from '../host/progress.js';
 import type { CommitOptions, CommitResult } from '../images/commit.js';
 import type { ExecOptions, ExecResult } from '../machine/exec.js';
 import type { TransferOptions } from '../machine/files/transfer.js';
-import type { ForkOptions, OverlayInfo, ServeOptions, SnapshotInfo, StartOptions } from '../overlays/types.js';
+import type {
+  ForkOptions,
+  OverlayInfo,
+  ResetCall,
+  ServeOptions,
+  SnapshotInfo,
+  StartOptions,
+} from '../overlays/types.js';
 import type { KeptMachine } from '../tasks/keep.js';
 import type { SetupOptions } from '../tasks/osworld/setup.js';
 
-export interface ResetOptions extends CallOptions {
+export interface ResetOptions extends ResetCall {
   /** Leaves the old machine running as an overlay with this id, or a made-up one, and records it under `runs/`. */
   keep?: boolean | string;
 }

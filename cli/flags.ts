@@ -19,6 +19,7 @@ export interface MachineFlags {
   cpus?: number;
   gpus?: string;
   ttl?: number;
+  standby?: boolean;
 }
 
 export interface ExecFlags {
@@ -78,12 +79,13 @@ export function withMachineFlags(command: Command): Command {
   return withAnyUserFlag(withHardwareFlags(command))
     .option('--name <id>', "the overlay's id")
     .option('--port <guest[:host]>', 'forward a TCP port to 127.0.0.1 (repeatable)', addPort)
-    .option('--ttl <duration>', 'remove it after this long, such as 30m', duration);
+    .option('--ttl <duration>', 'remove it after this long, such as 30m', duration)
+    .option('--no-standby', 'prepare no next machine for its resets');
 }
 
 export function startOptions(flags: MachineFlags): StartOptions {
-  const { name, cold, kvm, network, allow, anyUser, port, memory, cpus, gpus, ttl } = flags;
-  return { name, cold, emulate: !kvm, network, allow, anyUser, ports: port, memory, cpus, gpus, ttlMs: ttl };
+  const { name, cold, kvm, network, allow, anyUser, port, memory, cpus, gpus, ttl, standby } = flags;
+  return { name, cold, emulate: !kvm, network, allow, anyUser, ports: port, memory, cpus, gpus, ttlMs: ttl, standby };
 }
 
 export function withExecFlags(command: Command): Command {

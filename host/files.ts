@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { constants, copyFile, link, open, rename, rm, stat } from 'node:fs/promises';
+import { constants, copyFile, link, open, readdir, rename, rm, stat } from 'node:fs/promises';
+import { join } from 'node:path';
 import { unless } from './errors.js';
 
 export function randomId(): string {
@@ -31,6 +32,13 @@ export async function publishFile(source: string, target: string): Promise<void>
 export async function isSameFile(first: string, second: string): Promise<boolean> {
   const [a, b] = await Promise.all([first, second].map((path) => ifExists(stat(path, { bigint: true }))));
   return a !== undefined && a.ino === b?.ino && a.dev === b.dev;
+}
+
+/** The bytes that the files directly in `folder` take on disk. */
+export async function diskUsage(folder: string): Promise<number> {
+  const names = (await ifExists(readdir(folder))) ?? [];
+  const files = await Promise.all(names.map((name) => ifExists(stat(join(folder, name)))));
+  return files.reduce((sum, file) => sum + (file?.blocks ?? 0) * 512, 0);
 }
 
 export async function syncFile(file: string): Promise<void> {

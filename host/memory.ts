@@ -2,10 +2,12 @@ import { readFileSync } from 'node:fs';
 import { freemem, totalmem } from 'node:os';
 import { dirname, join } from 'node:path';
 import { ask } from './processes.js';
-import { GiB } from './units.js';
+import { GiB, sizeFromEnv } from './units.js';
 
-/** What gilt leaves to the host, unless told otherwise. */
-export const MEMORY_RESERVE: number = GiB;
+/** What gilt leaves to the host. */
+export function memoryReserve(env: NodeJS.ProcessEnv): number {
+  return sizeFromEnv(env, 'GILT_MEMORY_RESERVE', GiB);
+}
 
 /** The names in each version of cgroups. Its page cache counts as used, and the kernel can drop that. */
 const CGROUPS = [

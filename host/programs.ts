@@ -22,7 +22,7 @@ const PROGRAMS = {
   podman: { purpose: 'run containers', apt: 'podman runc slirp4netns uidmap', brew: '--cask docker' },
   'qemu-system-x86_64': { purpose: 'run VMs', apt: 'qemu-system-x86', brew: 'qemu' },
   'qemu-img': { purpose: 'make VM disks', apt: 'qemu-utils', brew: 'qemu' },
-  perl: { purpose: "filter a guest's packets", apt: 'perl-base', brew: 'perl' },
+  perl: { purpose: 'run VMs and filter their packets', apt: 'perl-base', brew: 'perl' },
   swtpm: { purpose: 'give a VM a TPM', apt: 'swtpm', brew: 'swtpm' },
   passt: { purpose: 'give guests a network', apt: 'passt' },
 } as const;

@@ -1,3 +1,5 @@
+import { GiltError } from './errors.js';
+
 export const MiB: number = 1024 ** 2;
 export const GiB: number = 1024 ** 3;
 
@@ -9,6 +11,12 @@ export function parseSize(text: string): number | undefined {
   const [, amount, unit] = /^(\d+(?:\.\d+)?)\s*([kmgt])(?:i?b?)$/.exec(text.trim().toLowerCase()) ?? [];
   if (!amount || !unit) return undefined;
   return Math.round(Number(amount) * 1024 ** (SIZE_UNITS.indexOf(unit) + 1));
+}
+
+export function sizeFromEnv(env: NodeJS.ProcessEnv, name: string, fallback: number): number {
+  const size = env[name] ? parseSize(env[name]) : fallback;
+  if (size !== undefined) return size;
+  throw new GiltError('usage', `${name} must be a size such as 4G, not ${JSON.stringify(env[name])}`);
 }
 
 export function formatSize(bytes: number): string {

@@ -37,16 +37,26 @@ export interface MachineSpec extends MachineOptions {
   settings: Settings;
 }
 
+export interface StartCall extends CallOptions {
+  /** Present for a standby, which may start at a low priority until this aborts. It is ready with its full priority. */
+  claimed?: AbortSignal;
+}
+
 /** A machine lives in a folder, and any process that has the folder can reach it or end it. */
 export interface Driver {
   /** Checks the request and does the slow work that all machines of this spec share. `start` needs no such call. */
   prepare(spec: MachineSpec, call: CallOptions): Promise<void>;
   /** Resolves once the machine is ready for a task. After a failure the caller must still destroy it. */
-  start(folder: string, spec: MachineSpec, call: CallOptions): Promise<Machine>;
-  /** Sets a machine up with none of the image's programs running, so that `start` in that folder has less to do. */
-  stage?(folder: string, spec: MachineSpec): Promise<void>;
-  /** Saves the machine's disk and memory as a warm state's files in the new folder `target`, and returns their names. */
-  snapshot?(folder: string, spec: MachineSpec, target: string, call: CallOptions): Promise<string[]>;
+  start(folder: string, spec: MachineSpec, call: StartCall): Promise<Machine>;
+  /** False if a standby costs too much to be made unless a pool asks for it. */
+  mayStandBy?(spec: MachineSpec): boolean;
+  /** Saves the machine's disk and memory in the new folder `target.folder`, which will be the state with that key. */
+  snapshot?(
+    folder: string,
+    spec: MachineSpec,
+    target: { folder: string; key: string },
+    call: CallOptions,
+  ): Promise<SavedSnapshot>;
   /** Fails if the files of a snapshot are not as they were saved. */
   checkSnapshot?(snapshot: { name: string; key: string }): Promise<unknown>;
   /** For a machine that runs on in a folder that was moved. */
@@ -70,6 +80,14 @@ export interface Driver {
   readonly diskMeter?: DiskMeter;
   /** Frees all that the machine holds outside its folder. It needs no help from the guest and may be repeated. */
   destroy(folder: string): Promise<void>;
+}
+
+export interface SavedSnapshot {
+  /** The names of the files that must stay as they are. */
+  files: string[];
+  pausedMs: number;
+  /** The id of the state that it needs below it. */
+  parent?: string;
 }
 
 export interface DiskMeter {

@@ -49,6 +49,8 @@ export interface Transport {
   connect(target: number | 'screen', isBackground?: boolean): Promise<Duplex>;
   /** The time that a VM's processors have run or waited to run, where this computer can see that. */
   busyMs?(): Promise<number>;
+  /** Its processors are emulated, so its programs take many times as long. */
+  readonly isEmulated?: boolean;
   status(): Promise<MachineStatus>;
   logs(): Promise<string>;
 }

@@ -1,5 +1,6 @@
-import { open, readdir, rename, rm, stat } from 'node:fs/promises';
-import { join } from 'node:path';
+import { existsSync } from 'node:fs';
+import { open, readdir, rename, stat } from 'node:fs/promises';
+import { basename, join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { readDocument, writeDocument } from '../host/documents.js';
 import { GiltError } from '../host/errors.js';
@@ -16,6 +17,8 @@ import type { MachineSpec } from './driver.js';
 import type { Machine } from './machine.js';
 
 const RECORD = 'warm.json';
+/** The same record, for a state that serves only the machines and snapshots that it already has. */
+const RETIRED_RECORD = 'retired.json';
 
 export interface WarmState {
   id: string;
@@ -25,6 +28,15 @@ export interface WarmState {
 export interface SnapshotRef {
   name: string;
   key: string;
+}
+
+interface WantedState {
+  key: string;
+  golden: Digest;
+  files: string[];
+  title: string;
+  /** It is quicker to make again than to hash and sync. */
+  isCache?: boolean;
 }
 
 interface WarmRecord {
@@ -38,20 +50,16 @@ interface WarmRecord {
 /** A sound warm state for `key`. Damaged ones are retired on the way. */
 export async function findWarmState(paths: Paths, key: string, files: string[]): Promise<WarmState | undefined> {
   for (const state of await statesOf(paths, key)) {
-    if (await isSound(state.folder, files, { trustsUnknown: false })) return state;
+    if (await isSound(state.folder, RECORD, files, { trustsUnknown: false })) return state;
     await retireWarmState(state);
   }
   return undefined;
 }
 
-/** Unlike other warm states, a snapshot cannot be made again, so nothing of it is ever given up here. */
-export async function openSnapshot(paths: Paths, { name, key }: SnapshotRef, files: string[]): Promise<WarmState> {
-  const [state] = await statesOf(paths, key);
-  if (state && (await isSound(state.folder, files, { trustsUnknown: true }))) return state;
-  const problem = state ? `in ${state.folder} are not as they were saved` : 'are gone';
-  throw new GiltError('bad-store', `The files of the snapshot "${name}" ${problem}`, {
-    hint: `Restore them from a backup, or give the snapshot up with: gilt snapshot delete ${name}`,
-  });
+/** For a snapshot or what lies below one, which cannot be made again. */
+export function isAsSaved(folder: string, files: string[]): Promise<boolean> {
+  const record = existsSync(join(folder, RETIRED_RECORD)) ? RETIRED_RECORD : RECORD;
+  return isSound(folder, record, files, { trustsUnknown: true });
 }
 
 /** Part of a warm state's key: what `warm` commands fetched is only for machines that may reach the same. */
@@ -62,7 +70,7 @@ export function warmedWith({ allow, settings }: Pick<MachineSpec, 'allow' | 'set
 /** The warm state for `key`. If there is none, one process has `save` write its files into a new folder. */
 export async function obtainWarmState(
   paths: Paths,
-  { key, golden, files, title }: { key: string; golden: Digest; files: string[]; title: string },
+  { key, golden, files, title, isCache }: WantedState,
   call: CallOptions,
   save: (folder: string) => Promise<void>,
 ): Promise<WarmState> {
@@ -74,7 +82,7 @@ export async function obtainWarmState(
     await using staging = await createStaging(paths);
     const folder = join(staging.folder, 'warm');
     await save(folder);
-    return await publishWarmState(paths, key, golden, folder, files);
+    return await publishWarmState(paths, key, golden, folder, files, isCache);
   };
   return (await findWarmState(paths, key, files)) ?? (await inStep(title, call, make));
 }
@@ -103,22 +111,22 @@ export async function publishWarmState(
   golden: Digest,
   staged: string,
   files: string[],
+  isCache = false,
 ): Promise<WarmState> {
-  const [checksum] = await Promise.all([
-    checksumOf(staged, files),
-    ...files.map((name) => syncFile(join(staged, name))),
-  ]);
+  const [checksum] = isCache
+    ? []
+    : await Promise.all([checksumOf(staged, files), ...files.map((name) => syncFile(join(staged, name)))]);
   const record: WarmRecord = { version: 1, golden, fingerprint: await fingerprint(staged, files), checksum };
-  await writeDocument(join(staged, RECORD), record);
+  await writeDocument(join(staged, RECORD), record, { durable: !isCache });
   const id = `${key}-${randomId()}`;
   const folder = join(paths.dataFolder('warm'), id);
   await rename(staged, folder);
   return { id, folder };
 }
 
-/** No new machine will use it. Its files stay until the overlays that woke from it are gone. */
+/** No new machine will use it. Its files stay until the machines that woke from it and the snapshots over it are gone. */
 export async function retireWarmState({ folder }: WarmState): Promise<void> {
-  await rm(join(folder, RECORD), { force: true });
+  await ifExists(rename(join(folder, RECORD), join(folder, RETIRED_RECORD)));
 }
 
 /** Each with its golden, unless it is retired. */
@@ -127,12 +135,16 @@ export async function listWarmStates(paths: Paths): Promise<(WarmState & { golde
   const describe = async (id: string): Promise<WarmState & { golden?: Digest }> => ({
     id,
     folder: join(root, id),
-    golden: (await readRecord(join(root, id)))?.golden,
+    golden: (await readRecord(join(root, id, RECORD)))?.golden,
   });
   return mapParallel(await readdir(root), 16, describe);
 }
 
-async function statesOf(paths: Paths, key: string): Promise<WarmState[]> {
+export function stateAt(paths: Paths, id: string): WarmState {
+  return { id, folder: join(paths.data, 'warm', basename(id)) };
+}
+
+export async function statesOf(paths: Paths, key: string): Promise<WarmState[]> {
   const root = paths.dataFolder('warm');
   return (await readdir(root)).filter((id) => id.startsWith(`${key}-`)).map((id) => ({ id, folder: join(root, id) }));
 }
@@ -143,10 +155,11 @@ async function statesOf(paths: Paths, key: string): Promise<WarmState[]> {
  */
 async function isSound(
   folder: string,
+  recordName: string,
   files: string[],
   { trustsUnknown }: { trustsUnknown: boolean },
 ): Promise<boolean> {
-  const [record, found] = await Promise.all([readRecord(folder), fingerprint(folder, files)]);
+  const [record, found] = await Promise.all([readRecord(join(folder, recordName)), fingerprint(folder, files)]);
   if (record?.fingerprint === found) return true;
   const sizesIn = (text: string): string => text.replace(/@\S+/g, '');
   if (record && sizesIn(record.fingerprint) !== sizesIn(found)) return false;
@@ -154,7 +167,7 @@ async function isSound(
   if (!checksum || checksum !== (record?.checksum ?? checksum)) return false;
   const renewed: WarmRecord = { ...record, version: 1, fingerprint: found, checksum };
   // Without this the next start only reads the files again.
-  await writeDocument(join(folder, RECORD), renewed).catch(() => {});
+  await writeDocument(join(folder, recordName), renewed).catch(() => {});
   return true;
 }
 
@@ -177,8 +190,8 @@ async function checksumOf(folder: string, names: string[]): Promise<string> {
   return sums.join(' ');
 }
 
-function readRecord(folder: string): Promise<WarmRecord | undefined> {
-  return readDocument<WarmRecord>(join(folder, RECORD), 1, ['fingerprint']).catch(() => undefined);
+function readRecord(file: string): Promise<WarmRecord | undefined> {
+  return readDocument<WarmRecord>(file, 1, ['fingerprint']).catch(() => undefined);
 }
 
 /** Hashing the memory would take longer than a reset. Every write moves a file's change time, and nobody can set it. */

@@ -1,24 +1,24 @@
-import { existsSync } from 'node:fs';
-import { join } from 'node:path';
 import { unless } from '../host/errors.js';
 import { randomId } from '../host/files.js';
-import type { Paths } from '../host/paths.js';
 import { moveToTrash, trashAbandonedStaging } from '../host/staging.js';
+import { entriesOf } from '../host/sweep.js';
 import { readMachineRecord } from '../machine/driver.js';
 import { emptyTrash } from '../machine/trash.js';
-import { listWarmStates, type WarmState } from '../machine/warm-states.js';
 import type { Digest } from '../registry/digest.js';
 import { unusedBlobs } from '../registry/local/collection.js';
 import { leasedDigests, lockStore } from '../registry/local/leases.js';
 import type { NameEntry, PastEntry } from '../registry/local/names.js';
 import { sweepPartialFiles } from '../registry/transfer/partial-file.js';
 import type { Context } from './context.js';
-import { Standbys } from './pools/standbys.js';
-import { listSnapshots, SNAPSHOT_PREFIX, SNAPSHOT_RECORD } from './snapshots/records.js';
+import { STANDBY_ID, Standbys } from './pools/standbys.js';
+import { findSpareStates } from './saved-states.js';
+import { listSnapshots } from './snapshots/records.js';
 
 export interface Garbage {
   blobs: string[];
   warmStates: string[];
+  /** Rebuilt snapshots that no machine maps. They stay as a cache. */
+  rebuilt: string[];
   /** The goldens that are in use now, history aside. */
   inUse: Set<Digest>;
 }
@@ -27,6 +27,8 @@ export interface Garbage {
 export interface Assumptions {
   isKept?(past: PastEntry): boolean;
   removedOverlays?: string[];
+  /** By their keys. */
+  deletedSnapshots?: string[];
 }
 
 /** Deletes what killed processes left, and the blobs and warm states that nothing uses. */
@@ -52,36 +54,34 @@ export async function collectGarbage(context: Context): Promise<void> {
 export async function findGarbage(
   { host: { paths }, store, records }: Context,
   names: Map<string, NameEntry>,
-  { isKept = () => true, removedOverlays = [] }: Assumptions = {},
+  { isKept = () => true, removedOverlays = [], deletedSnapshots }: Assumptions = {},
 ): Promise<Garbage> {
   // Leases first: a starting overlay writes its record before it gives up its lease.
   const leased = await leasedDigests(paths);
-  // Standbys next: they move into overlays, and never back.
+  // Then in the order in which a standby moves, so that it is seen in one place at least.
+  const staged = await Promise.all(
+    (await entriesOf(paths.dataFolder('staging'))).map(({ path }) => entriesOf(path, STANDBY_ID)),
+  );
+  const woken = await wokenFrom(staged.flat().map(({ path }) => path));
   const standbys = await new Standbys(paths).all();
+  woken.push(...(await wokenFrom(standbys.map(({ folder }) => folder))));
   const ids = (await records.ids()).filter((id) => !removedOverlays.includes(id));
   const overlays = (await Promise.all(ids.map((id) => records.find(id)))).filter((record) => record !== undefined);
-  const folders = await Promise.all(ids.map((id) => records.machineFolders(id)));
-  const machines = await Promise.all(
-    [...standbys.map(({ folder }) => folder), ...folders.flat()].map((folder) => readMachineRecord(folder)),
-  );
-  const forked = overlays.flatMap(({ options }) => options.snapshot?.key ?? []);
-  const pinned = new Set([...machines.flatMap((machine) => machine?.warm ?? []), ...forked]);
+  woken.push(...(await wokenFrom((await Promise.all(ids.map((id) => records.machineFolders(id)))).flat())));
   const users = [...names.values(), ...standbys, ...overlays, ...(await listSnapshots(paths))];
   const inUse = new Set([...leased, ...users.flatMap(({ digest }) => digest ?? [])]);
-  return {
-    blobs: await unusedBlobs(paths, store, names, inUse, isKept),
-    warmStates: await unusedWarmStates(paths, inUse, pinned),
-    inUse,
-  };
+  const states = await findSpareStates(paths, {
+    goldens: inUse,
+    woken: new Set(woken),
+    forked: new Set(overlays.flatMap(({ options }) => options.snapshot?.key ?? [])),
+    forgotten: deletedSnapshots,
+  });
+  const blobs = await unusedBlobs(paths, store, names, inUse, isKept);
+  return { blobs, warmStates: states.unused, rebuilt: states.cached, inUse };
 }
 
-/** `pinned` holds ids, and the keys of snapshots that have forks. */
-async function unusedWarmStates(paths: Paths, goldensInUse: Set<Digest>, pinned: Set<string>): Promise<string[]> {
-  const isWanted = ({ id, folder, golden }: WarmState & { golden?: Digest }): boolean =>
-    id.startsWith(SNAPSHOT_PREFIX)
-      ? pinned.has(id.replace(/-\w+$/, '')) || existsSync(join(folder, SNAPSHOT_RECORD))
-      : golden !== undefined && goldensInUse.has(golden);
-  return (await listWarmStates(paths)).flatMap((state) =>
-    pinned.has(state.id) || isWanted(state) ? [] : state.folder,
-  );
+/** The warm states that the machines in these folders woke from. */
+async function wokenFrom(folders: string[]): Promise<string[]> {
+  const machines = await Promise.all(folders.map((folder) => readMachineRecord(folder)));
+  return machines.flatMap((machine) => machine?.warm ?? []);
 }

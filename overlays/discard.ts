@@ -7,6 +7,7 @@ import { deleteFromTrash, emptyTrash } from '../machine/trash.js';
 import { cancelWork } from './cancellation.js';
 import { collectGarbage } from './collect.js';
 import type { Context } from './context.js';
+import { Standbys } from './pools/standbys.js';
 import { hasListeners, isExpired, noSuchOverlay } from './records.js';
 
 /** With `instance`, a later overlay that has the same id is left alone. */
@@ -36,6 +37,7 @@ export async function discardOverlay(context: Context, id: string): Promise<void
   const record = await records.find(id).catch(() => undefined);
   const entry = await moveToTrash(host.paths, records.folder(id));
   await deleteFromTrash(host.paths, drivers, entry);
+  if (record?.standby) await new Standbys(host.paths).dropThoseOf(record.instance);
   if (record && hasListeners(record)) await service.syncPorts(id);
   // Nor must damaged names.
   const names = await unlessDamaged(store.names());

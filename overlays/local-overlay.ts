@@ -2,7 +2,6 @@ import { copyFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { diskFull, isDiskFull } from '../host/disk-space.js';
 import { GiltError, hasCode, unless } from '../host/errors.js';
-import type { CallOptions } from '../host/progress.js';
 import { bounded } from '../host/waiting.js';
 import type { ExecOptions, ExecResult } from '../machine/exec.js';
 import { checkTimeout, MAX_TIMEOUT_MS, TIMEOUT_EXIT_CODE } from '../machine/exec.js';
@@ -14,9 +13,10 @@ import { attach, blueprintOf, findGolden } from './goldens.js';
 import type { HeldOverlay, ManagedOverlay } from './manager.js';
 import { checkHasGolden, checkReady, expiryAfter, type OverlayRecord } from './records.js';
 import { replaceMachine } from './reset.js';
+import { optionsAfterReset } from './snapshots/rewind.js';
 import { checkTtl, gatewayFor } from './start-options.js';
 import { describeOverlay } from './status.js';
-import type { OverlayInfo, ServeOptions } from './types.js';
+import type { OverlayInfo, ResetCall, ServeOptions } from './types.js';
 
 /** An overlay on this computer. It keeps no state of its own: each call starts from the record. */
 export class LocalOverlay implements ManagedOverlay {
@@ -74,9 +74,9 @@ export class LocalOverlay implements ManagedOverlay {
     await copyFile(join(records.machineFolder(await this.#read()), ACTIONS_FILE), file);
   }
 
-  async reset(call: CallOptions): Promise<OverlayInfo> {
+  async reset({ to, ...call }: ResetCall): Promise<OverlayInfo> {
     await using held = await this.#hold(call.signal, checkHasGolden);
-    return await replaceMachine(this.#context, held, call);
+    return await replaceMachine(this.#context, held, call, await optionsAfterReset(this.#context, held.record, to));
   }
 
   hold(_purpose: string, signal?: AbortSignal): Promise<HeldOverlay> {

@@ -3,7 +3,7 @@ import type { ExecOptions, ExecResult } from '../machine/exec.js';
 import type { DesktopRef, Machine } from '../machine/machine.js';
 import type { Blueprint } from './goldens.js';
 import type { OverlayRecord } from './records.js';
-import type { OverlayInfo, ServeOptions, StartOptions } from './types.js';
+import type { OverlayInfo, ResetCall, ServeOptions, StartOptions } from './types.js';
 
 /** What new overlays start from. */
 export type Origin = { image: string } | { snapshot: string };
@@ -33,7 +33,7 @@ export interface ManagedOverlay {
   lastMachine(): Promise<Machine>;
   exec(argv: string[], options?: ExecOptions): Promise<ExecResult>;
   copyActions(file: string): Promise<void>;
-  reset(call: CallOptions): Promise<unknown>;
+  reset(call: ResetCall): Promise<unknown>;
   /** For work on its disk, which only this computer's overlays allow. `purpose` names the work in the refusal. */
   hold(purpose: string, signal?: AbortSignal): Promise<HeldOverlay>;
   open(options: ServeOptions): Promise<OverlayInfo>;

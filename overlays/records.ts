@@ -40,8 +40,9 @@ export interface OverlayRecord {
   ports: Record<string, number>;
   /** The subfolder of the current machine. */
   machine: string;
-  /** The subfolder of a machine that is staged for the next reset. */
-  spare?: string;
+  /** From its first reset on: the key of the standby that the service keeps for its next one. */
+  standby?: string;
+  no_standby?: true;
   /** The last two are under way only while the overlay's lock is held. Otherwise they failed. */
   phase: 'ready' | 'starting' | 'resetting';
   /** The overlay is removed when this process is gone. */

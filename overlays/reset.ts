@@ -1,24 +1,53 @@
-import { basename, join } from 'node:path';
+import { basename } from 'node:path';
 import { explainFullDisk } from '../host/disk-space.js';
 import { randomId } from '../host/files.js';
 import type { CallOptions } from '../host/progress.js';
 import { spendReserve } from '../host/reserve.js';
 import { moveToTrash } from '../host/staging.js';
-import type { Driver } from '../machine/driver.js';
+import type { Driver, MachineOptions, MachineSpec } from '../machine/driver.js';
 import { unlessRemoved } from './cancellation.js';
+import { collectGarbage } from './collect.js';
 import type { Context } from './context.js';
 import type { HeldOverlay } from './manager.js';
+import { giveWay, nextMachineKey, roomFor } from './pools/next-machine.js';
 import { Standbys } from './pools/standbys.js';
 import type { OverlayRecord } from './records.js';
+import { trimSnapshotCache } from './snapshots/cache.js';
 import { infoOf } from './status.js';
 import type { OverlayInfo } from './types.js';
 
-/** Gives an overlay a new machine and moves its old ones to the trash. After a failure, a machine that ran goes on. */
-export async function replaceMachine(context: Context, held: HeldOverlay, call: CallOptions): Promise<OverlayInfo> {
-  using work = await unlessRemoved(context.host.paths, held.record.id, call.signal);
+interface Change {
+  driver: Driver;
+  old: OverlayRecord;
+  /** The record afterwards, but for its machine. */
+  next: OverlayRecord;
+  spec: MachineSpec;
+}
+
+/**
+ * Gives an overlay a new machine and moves its old ones to the trash. After a failure, a machine that ran goes on.
+ * `options` are those of the new machine and all later ones.
+ */
+export async function replaceMachine(
+  context: Context,
+  { record: old, driver, spec: oldSpec }: HeldOverlay,
+  call: CallOptions,
+  options: MachineOptions = old.options,
+): Promise<OverlayInfo> {
+  using work = await unlessRemoved(context.host.paths, old.id, call.signal);
+  const spec = { ...oldSpec, ...options };
+  const standby = nextMachineKey(old, driver, spec);
+  const change: Change = {
+    driver,
+    old,
+    spec,
+    next: { ...old, options, standby, location: spec.location, phase: 'ready' },
+  };
   try {
-    if (!(await takeStandby(context, held))) await startAnew(context, held, { ...call, signal: work.signal });
-    return infoOf(held.record, 'running');
+    if (!(await takeStandby(context, change))) await startAnew(context, change, { ...call, signal: work.signal });
+    // The snapshot that it leaves may have been deleted.
+    if (old.options.snapshot && old.options.snapshot.key !== options.snapshot?.key) await collectGarbage(context);
+    return infoOf(change.next, 'running');
   } catch (error) {
     throw explainFullDisk(context.host.paths, error);
   } finally {
@@ -26,59 +55,53 @@ export async function replaceMachine(context: Context, held: HeldOverlay, call: 
   }
 }
 
-async function takeStandby({ host, records }: Context, { record: old, driver, spec }: HeldOverlay): Promise<boolean> {
+async function takeStandby({ host, records }: Context, { old, next, driver, spec }: Change): Promise<boolean> {
   const { paths } = host;
   await spendReserve(paths, { sparingly: true });
   const standbys = new Standbys(paths);
   if ((await standbys.matching(spec)).length === 0) return false;
   await records.write({ ...old, phase: 'resetting' });
-  const standby = await standbys.take(driver, spec, records.folder(old.id));
-  await records.write(standby ? { ...old, machine: standby, location: spec.location, phase: 'ready' } : old);
-  if (!standby) return false;
+  const machine = await standbys.take(driver, spec, records.folder(old.id));
+  await records.write(machine ? { ...next, machine } : old);
+  if (!machine) return false;
   for (const folder of await records.machineFolders(old.id)) {
-    if ([standby, old.spare].includes(basename(folder))) continue;
     // Nobody waits for this: if it fails or this process ends first, the service frees the machine in a moment.
-    driver.halt(await moveToTrash(paths, folder, old.instance)).catch(() => {});
+    if (basename(folder) !== machine) driver.halt(await moveToTrash(paths, folder, old.instance)).catch(() => {});
   }
   return true;
 }
 
-async function startAnew({ host, records }: Context, held: HeldOverlay, call: CallOptions): Promise<void> {
-  const { record: old, driver, spec } = held;
-  const record: OverlayRecord = { ...old, machine: old.spare ?? randomId(), spare: undefined, phase: 'resetting' };
-  const folder = records.machineFolder(record);
-  const previous = records.machineFolder(old);
-  let discarded = (await records.machineFolders(old.id)).filter((other) => other !== folder);
+async function startAnew(context: Context, { old, next, driver, spec }: Change, call: CallOptions): Promise<void> {
+  const { host, records } = context;
+  const record: OverlayRecord = { ...old, machine: randomId(), phase: 'resetting' };
+  const [folder, previous] = [records.machineFolder(record), records.machineFolder(old)];
+  let discarded = await records.machineFolders(old.id);
   if (!driver.unhalt) await driver.prepare(spec, { signal: call.signal });
   await records.write(record);
 
   // An old machine that cannot be halted, as when its engine is gone, is left to the trash.
   const halting = Promise.allSettled(discarded.map((other) => driver.halt(other)));
-  // An overlay that is reset once will be again. Its next machine is set up while this one's programs start.
-  const spare = randomId();
-  const spareFolder = join(records.folder(old.id), spare);
-  const staging = driver.stage?.(spareFolder, spec).then(
-    () => true,
-    () => false,
-  );
   try {
-    await driver.start(folder, spec, call);
-    const hasSpare = await staging;
-    await records.write({ ...record, location: spec.location, phase: 'ready', spare: hasSpare ? spare : undefined });
-    if (hasSpare === false) discarded.push(spareFolder);
+    const halfReady = await new Standbys(host.paths).takeOver(driver, spec, records.folder(old.id), call.signal);
+    if (!halfReady) {
+      await giveWay(context, roomFor(context, spec));
+      await driver.start(folder, spec, call);
+    }
+    await records.write({ ...next, machine: halfReady ?? record.machine });
   } catch (error) {
-    discarded.push(folder, spareFolder);
     await halting;
+    discarded = await records.machineFolders(old.id);
     if (old.phase === 'ready' && (await goesOn(driver, previous))) {
       discarded = discarded.filter((other) => other !== previous);
       await spendReserve(host.paths);
-      await records.write({ ...old, spare: undefined });
+      await records.write(old);
     }
     throw error;
   } finally {
-    await Promise.all([halting, staging]);
+    await halting;
     for (const other of discarded) await moveToTrash(host.paths, other, old.instance);
   }
+  if (spec.snapshot) await trimSnapshotCache(context);
 }
 
 /** Lets a halted machine go on, and returns whether it still runs. One whose engine gives no answer may well do so. */

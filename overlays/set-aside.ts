@@ -22,6 +22,7 @@ export async function setAside(
     ...(old.ttl_ms && expiryAfter(old.ttl_ms)),
     machine: old.machine,
     location: old.location,
+    no_standby: old.no_standby,
     ports: Object.fromEntries(Object.keys(old.ports).map((port) => [port, 0])),
     phase: 'ready',
   });

@@ -5,15 +5,18 @@ import { checkName, NAME_PATTERN } from '../host/names.js';
 import { mapParallel } from '../host/parallel.js';
 import { identify } from '../host/processes.js';
 import type { Golden } from '../registry/golden.js';
+import type { Lease } from '../registry/local/leases.js';
 import { grantedTo, hintAtUngranted, tellOfUselessNames } from './allow.js';
 import { unlessRemoved } from './cancellation.js';
 import type { Context } from './context.js';
 import { discardOverlay, removeOverlay } from './discard.js';
 import { type Blueprint, blueprintOf, findGolden } from './goldens.js';
 import type { NameAt, Origin } from './manager.js';
+import { giveWay, roomFor } from './pools/next-machine.js';
 import { Standbys } from './pools/standbys.js';
 import type { OverlayRecord } from './records.js';
 import { expiryAfter } from './records.js';
+import { cacheBudget, trimSnapshotCache } from './snapshots/cache.js';
 import { findSnapshot, type Snapshot } from './snapshots/records.js';
 import { type Choices, gatewayFor, resolveForkOptions, resolveStartOptions } from './start-options.js';
 import type { StartOptions } from './types.js';
@@ -29,9 +32,9 @@ export async function prepareStart(
   count = 1,
   snapshot?: Snapshot,
 ): Promise<Prepared> {
-  const choices = snapshot
-    ? resolveForkOptions(golden.settings, snapshot, options, count)
-    : resolveStartOptions(golden.settings, options, count, await grantedTo(context, image, golden));
+  const choices = await choicesFor(context, image, golden, options, count, snapshot);
+  // A bad setting is refused before anything starts.
+  if (snapshot) cacheBudget(context.host);
   hintAtUngranted(golden.settings, choices.options, options);
   await tellOfUselessNames(choices.options, options);
   await context.service.ensureRunning();
@@ -41,9 +44,9 @@ export async function prepareStart(
 }
 
 /** Whether a start would find its machine waiting. */
-export async function hasStandby(context: Context, image: string, options: StartOptions): Promise<boolean> {
-  const golden = await findGolden(context, image);
-  const choices = resolveStartOptions(golden.settings, options, 1, await grantedTo(context, image, golden));
+export async function hasStandby(context: Context, origin: Origin, options: StartOptions): Promise<boolean> {
+  const { image, golden, snapshot } = await lookUp(context, origin);
+  const choices = await choicesFor(context, image, golden, options, 1, snapshot);
   const { spec } = await blueprintOf(context, golden, choices);
   return (await new Standbys(context.host.paths).matching(spec)).length > 0;
 }
@@ -62,9 +65,7 @@ export async function startOverlays(
   using early = lastName === undefined ? undefined : await unlessRemoved(context.host.paths, lastName, asked.signal);
   const options = { ...asked, signal: early?.signal ?? asked.signal };
   using lease = context.store.lease();
-  const snapshot = 'snapshot' in origin ? await findSnapshot(context.host.paths, origin.snapshot) : undefined;
-  const { image } = snapshot ?? (origin as { image: string });
-  const golden = await findGolden(context, snapshot?.digest ?? image, lease);
+  const { image, golden, snapshot } = await lookUp(context, origin, lease);
   const prepared = await prepareStart(context, image, golden, options, count, snapshot);
   const stem = snapshot?.name ?? (NAME_PATTERN.test(image) ? image : 'task');
 
@@ -74,12 +75,36 @@ export async function startOverlays(
       const id = nameAt(index) ?? `${stem.slice(0, 80)}-${randomId().slice(0, 6)}`;
       started[index] = await startOverlay(context, id, image, prepared, options);
     });
+    if (snapshot) await trimSnapshotCache(context);
     return started;
   } catch (error) {
     early?.[Symbol.dispose]();
     await Promise.allSettled(started.map(({ id, instance }) => removeOverlay(context, id, instance)));
     throw error;
   }
+}
+
+async function lookUp(
+  context: Context,
+  origin: Origin,
+  lease?: Lease,
+): Promise<{ image: string; golden: Golden; snapshot?: Snapshot }> {
+  const snapshot = 'snapshot' in origin ? await findSnapshot(context.host.paths, origin.snapshot) : undefined;
+  const { image } = snapshot ?? (origin as { image: string });
+  return { image, snapshot, golden: await findGolden(context, snapshot?.digest ?? image, lease) };
+}
+
+async function choicesFor(
+  context: Context,
+  image: string,
+  golden: Golden,
+  options: StartOptions,
+  count: number,
+  snapshot?: Snapshot,
+): Promise<Choices> {
+  return snapshot
+    ? resolveForkOptions(golden.settings, snapshot, options, count)
+    : resolveStartOptions(golden.settings, options, count, await grantedTo(context, image, golden));
 }
 
 async function startOverlay(
@@ -102,6 +127,7 @@ async function startOverlay(
         ? gatewayFor(golden.settings, serve === true ? { anyUser } : { ...serve, anyUser: serve.anyUser ?? anyUser })
         : undefined,
       any_user: anyUser,
+      no_standby: options.standby === false || undefined,
       location: spec.location,
       commit_to: commitTo,
       phase: 'starting',
@@ -110,7 +136,10 @@ async function startOverlay(
     await service.ensureRunning();
     const record = await service.bindPorts(created);
     const standby = await new Standbys(host.paths).take(driver, spec, records.folder(id));
-    if (!standby) await driver.start(records.machineFolder(record), spec, { ...options, signal: work.signal });
+    if (!standby) {
+      await giveWay(context, roomFor(context, spec));
+      await driver.start(records.machineFolder(record), spec, { ...options, signal: work.signal });
+    }
     work.signal.throwIfAborted();
     await records.write({
       ...record,

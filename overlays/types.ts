@@ -51,6 +51,13 @@ export interface StartOptions extends CallOptions {
   serve?: boolean | ServeOptions;
   /** The name that `commit` moves when it is given none. */
   commitTo?: string;
+  /** With `false`, no next machine is prepared for its resets. */
+  standby?: boolean;
+}
+
+export interface ResetCall extends CallOptions {
+  /** A snapshot of the same image and hardware, to which this reset and all later ones return. */
+  to?: string;
 }
 
 /** Only an overlay on a cluster can be `pending`. */
@@ -79,7 +86,7 @@ export interface OverlayInfo {
   commit_to?: string;
   /** What it may reach beside public addresses. */
   allow?: string[];
-  /** The snapshot that it is a fork of. */
+  /** The snapshot that it resets to. */
   snapshot?: string;
 }
 
@@ -94,7 +101,11 @@ export interface SnapshotInfo {
   /** The one that it was taken of. */
   overlay: string;
   created_at: string;
-  /** In bytes on disk. */
+  /** The name that the snapshot below it had. Null for one that lies over the golden's warm state, or is a full copy. */
+  parent: string | null;
+  /** How long the overlay stood still for it. */
+  paused_ms: number | null;
+  /** The bytes that it adds on disk. */
   size: number;
   /** The ids of the overlays that reset to it. */
   forks: string[];
@@ -110,9 +121,9 @@ export interface PruneOptions {
 export interface Snapshots {
   /** Oldest first. One whose record is damaged is left out, and named in a notice. */
   list(options?: CallOptions): Promise<SnapshotInfo[]>;
-  /** Its forks go on, and still reset to it. */
+  /** Its forks go on and still reset to it, and the snapshots over it stay whole. */
   delete(name: string): Promise<void>;
-  /** Deletes those that have no fork, and returns them. */
+  /** Deletes those that have no fork, and returns them. `size` is 0 for one whose files another snapshot still needs. */
   prune(options?: PruneOptions): Promise<SnapshotInfo[]>;
 }
 

@@ -16,7 +16,7 @@ import { entriesOf } from '../host/sweep.js';
 import { deleteFromTrash } from '../machine/trash.js';
 import type { Context } from '../overlays/context.js';
 import { expireOverlay } from '../overlays/discard.js';
-import { PoolKeeper } from '../overlays/pools/keeper.js';
+import { StandbyKeeper } from '../overlays/pools/keeper.js';
 import { readPools } from '../overlays/pools/records.js';
 import { isExpired, type OverlayRecord } from '../overlays/records.js';
 import { type ServiceReply, serviceSocket } from '../overlays/service-client.js';
@@ -36,14 +36,14 @@ export interface ServiceOptions extends CallOptions {
   installedAt: number;
 }
 
-/** A store's background work: host ports, expiry, limits, pools and the trash. All its state is on disk. */
+/** A store's background work: host ports, expiry, limits, standbys and the trash. All its state is on disk. */
 export class Service {
   readonly #context: Context;
   readonly #screens: Screens;
   readonly #options: ServiceOptions;
   readonly #paths: Paths;
   readonly #listeners: Listeners;
-  readonly #pools: PoolKeeper;
+  readonly #standbys: StandbyKeeper;
   readonly #disks: DiskWatch;
   readonly #jobs = new Jobs((error) => this.#report(error));
   #trimmedAt = 0;
@@ -55,7 +55,7 @@ export class Service {
     this.#options = options;
     this.#paths = context.host.paths;
     this.#listeners = new Listeners(context, screens);
-    this.#pools = new PoolKeeper(context);
+    this.#standbys = new StandbyKeeper(context, (error) => this.#report(error));
     this.#disks = new DiskWatch(context);
   }
 
@@ -99,6 +99,7 @@ export class Service {
       await this.#repeat(supervise, () => !this.#options.exitWhenIdle || performance.now() - busyAt < IDLE_MS);
       ended.abort();
       await Promise.all(chores);
+      await this.#standbys.idle();
     } finally {
       server.close();
       await this.#listeners.closeAll();
@@ -132,13 +133,13 @@ export class Service {
   }
 
   async #dropStandbys(): Promise<void> {
-    this.#screens.sweep((await this.#pools.dropUnfit()).map(({ id }) => id));
+    this.#screens.sweep((await this.#standbys.dropUnfit()).map(({ id }) => id));
   }
 
   async #refill(signal: AbortSignal): Promise<void> {
     // Without its connection a standby is only a little slower.
     const beforePause: Screens['prepare'] = (id, machine) => this.#screens.prepare(id, machine).catch(() => {});
-    while (this.isWanted() && (await this.#pools.refill({ signal, beforePause })));
+    while (this.isWanted() && !signal.aborted && (await this.#standbys.refill({ signal, beforePause }, TICK_MS)));
   }
 
   async #superviseOverlays(): Promise<void> {

@@ -1,13 +1,13 @@
 import { GiltError, messageOf } from '../host/errors.js';
-import type { CallOptions } from '../host/progress.js';
 import type { Context } from '../overlays/context.js';
 import { LocalOverlay } from '../overlays/local-overlay.js';
 import type { ManagedOverlay } from '../overlays/manager.js';
 import type { OverlayRecord } from '../overlays/records.js';
 import { replaceMachine } from '../overlays/reset.js';
 import { setAside } from '../overlays/set-aside.js';
+import { optionsAfterReset } from '../overlays/snapshots/rewind.js';
 import { infoOf } from '../overlays/status.js';
-import type { OverlayInfo } from '../overlays/types.js';
+import type { OverlayInfo, ResetCall } from '../overlays/types.js';
 import { keepEvidence } from './evidence.js';
 import { openRun } from './runs.js';
 
@@ -22,16 +22,20 @@ export async function keepAndReset(
   context: Context,
   overlay: ManagedOverlay,
   keep: true | string,
-  call: CallOptions,
+  { to, ...call }: ResetCall,
 ): Promise<OverlayInfo & { kept: KeptMachine }> {
   await using held = await overlay.hold('Keeping the old machine', call.signal);
+  const options = await optionsAfterReset(context, held.record, to);
   // Once the machine is set aside, a reset that fails could not give it back.
-  await held.driver.prepare(held.spec, { signal: call.signal });
+  await held.driver.prepare({ ...held.spec, ...options }, { signal: call.signal });
   const aside = await setAside(context, held, keep === true ? undefined : keep);
   const recording = recordKept(context, aside);
   // Before the new machine slows the old one. The reset is finished even if this fails.
   await Promise.allSettled([recording]);
-  return { ...(await replaceMachine(context, held, call)), kept: { overlay: aside.id, path: await recording } };
+  return {
+    ...(await replaceMachine(context, held, call, options)),
+    kept: { overlay: aside.id, path: await recording },
+  };
 }
 
 async function recordKept(context: Context, kept: OverlayRecord): Promise<string> {

@@ -43,6 +43,7 @@ export function addOverlayCommands(program: Command): void {
   onRun(execCommand, exec, { failureCode: EXIT_GILT_FAILED, plain: true });
   onRun(command('cp <source> <target>', 'copy a file or folder; one side is ID:PATH'), copy);
   const resetCommand = command('reset [id]', 'discard all that the task did').usage('<id> [options]');
+  resetCommand.option('--to <snapshot>', 'rewind to this snapshot, now and at later resets');
   onRun(resetCommand.option('--keep [new-id]', 'leave the old machine running for a look, and record it'), reset);
   const setupCommand = command('setup <id> <task>', "apply the config steps of an OSWorld task's JSON file")
     .option('--password <text>', 'what {CLIENT_PASSWORD} stands for')
@@ -124,13 +125,13 @@ async function copy({ gilt, call, report }: Session, source: string, target: str
 async function reset(
   { gilt, call, report }: Session,
   given: string | undefined,
-  flags: { keep?: string | true },
+  flags: { keep?: string | true; to?: string },
 ): Promise<void> {
   // In `reset --keep ID`, the flag has taken the overlay's id.
   const [id, keep] = given === undefined ? [flags.keep, true] : [given, flags.keep];
   if (typeof id !== 'string') throw new GiltError('usage', 'Name the overlay to reset');
   const overlay = await gilt.overlays.get(id);
-  const { elapsedMs, kept } = await overlay.reset({ ...call, keep });
+  const { elapsedMs, kept } = await overlay.reset({ ...call, keep, to: flags.to });
   const aside = kept ? `\nThe old machine is the overlay ${kept.overlay}, and its record is in ${kept.path}` : '';
   const result = { ...(await overlay.info()), elapsed_ms: Math.round(elapsedMs), kept };
   await report(result, `Reset ${id} in ${formatDuration(elapsedMs)}${aside}`);

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { formatSize } from '../../host/units.js';
+import { formatDuration, formatSize } from '../../host/units.js';
 import type { SnapshotInfo } from '../../overlays/types.js';
 import { age } from '../flags.js';
 import { onRun, type Session } from '../session.js';
@@ -19,7 +19,10 @@ export function addOverlaySnapshot(overlay: Command): void {
   onRun(take, async ({ gilt, call, report }, id: string, name: string) => {
     const info = await (await gilt.overlays.get(id)).snapshot(name, call);
     const advice = `Fork it with: gilt overlay start --from ${name}`;
-    await report(info, `Saved ${id} as ${name} (${formatSize(info.size)}). ${advice}`);
+    await report(
+      info,
+      `Saved ${id} as ${name} (${formatSize(info.size)}, paused for ${formatDuration(info.paused_ms ?? 0)}). ${advice}`,
+    );
   });
   addVerbs(command);
 }
@@ -53,8 +56,8 @@ async function prune(
 }
 
 function describe(infos: SnapshotInfo[]): string {
-  const headings = `NAME IMAGE SIZE FORKS CREATED${infos.some(({ error }) => error) ? ' PROBLEM' : ''}`;
-  return listing(headings, infos, ({ name, image, size, forks, created_at, error = '' }) => {
-    return [name, image, formatSize(size), `${forks.length}`, localTime(created_at), error];
+  const headings = `NAME IMAGE PARENT SIZE FORKS CREATED${infos.some(({ error }) => error) ? ' PROBLEM' : ''}`;
+  return listing(headings, infos, ({ name, image, parent, size, forks, created_at, error = '' }) => {
+    return [name, image, parent ?? '-', formatSize(size), `${forks.length}`, localTime(created_at), error];
   });
 }

@@ -7,6 +7,7 @@ import { type Pruned, Sweep } from '../../host/sweep.js';
 import { emptyTrash } from '../../machine/trash.js';
 import { type Assumptions, findGarbage } from '../../overlays/collect.js';
 import type { Context } from '../../overlays/context.js';
+import { restingAmong } from '../../overlays/snapshots/cache.js';
 import { PLATFORMS } from '../../platforms/table.js';
 import type { Digest } from '../../registry/digest.js';
 import { lockStore } from '../../registry/local/leases.js';
@@ -79,8 +80,9 @@ async function pruneHistory({ store }: Context, sweep: Sweep, isKept: (past: Pas
 /** Returns the goldens that are in use. */
 async function pruneFiles(context: Context, sweep: Sweep, assumptions: Assumptions): Promise<Set<Digest>> {
   using _store = await lockStore(sweep.paths);
-  const { blobs, warmStates, inUse } = await findGarbage(context, await context.store.names(), assumptions);
+  const { blobs, warmStates, rebuilt, inUse } = await findGarbage(context, await context.store.names(), assumptions);
   for (const file of blobs) await sweep.trash('blob', file);
   for (const folder of warmStates) await sweep.trash('warm-state', folder);
+  for (const folder of await restingAmong(context.host, rebuilt)) await sweep.trash('cache', folder);
   return inUse;
 }

@@ -94,6 +94,8 @@ sub from_guest {
   return if length $frame < LENGTH_BYTES + ETHERNET_BYTES + 20;
   my $type = unpack 'x16 n', $frame;
   return if $type != ARP && !($type == IPV4 && passes($frame));
+  # A guest that wakes announces its own address, which is no reason to start an uplink.
+  return if !$uplink && $type == ARP && substr($frame, 32, 4) eq substr $frame, 42, 4;
   $uplink ||= start_uplink() or return;
   $uplink->{out} .= $frame if length $uplink->{out} < MAX_QUEUE;
 }

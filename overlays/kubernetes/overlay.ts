@@ -15,7 +15,7 @@ import { POD_PORTS } from '../../registry/settings.js';
 import { linksOf } from '../addresses.js';
 import type { ManagedOverlay } from '../manager.js';
 import { noSuchOverlay } from '../records.js';
-import type { OverlayInfo, ServeOptions } from '../types.js';
+import type { OverlayInfo, ResetCall, ServeOptions } from '../types.js';
 import type { Cluster } from './cluster.js';
 import { PARALLEL_REQUESTS } from './cluster.js';
 import { checkServeOptions, clusterSupport, notOnCluster } from './plan.js';
@@ -94,7 +94,8 @@ export class ClusterOverlay implements ManagedOverlay {
     return infoOf(stored, pod);
   }
 
-  async reset(call: CallOptions): Promise<void> {
+  async reset({ to, ...call }: ResetCall): Promise<void> {
+    if (to !== undefined) throw notOnCluster('A reset to a snapshot');
     const inPod = this.#isVm && (await unless(this.transport.reset(call.signal), 'machine-died', 'timeout'));
     this.#machineId = randomId();
     if (!inPod) await this.#replacePod(call);

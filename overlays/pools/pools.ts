@@ -15,7 +15,7 @@ import { Standbys } from './standbys.js';
 const ENGINE_VARIABLES = ['DOCKER_HOST', 'DOCKER_CONTEXT', 'DOCKER_CONFIG', 'GILT_ENGINE'];
 const TIMEOUT_PER_STANDBY_MS = 600_000;
 
-/** Says which standbys there should be. The service makes them: see `PoolKeeper`. */
+/** Says which standbys there should be. The service makes them: see `StandbyKeeper`. */
 export class PoolSettings implements Pools {
   readonly #context: Context;
   readonly #planner: Planner;

@@ -2,6 +2,7 @@ import { readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { orNamed, readDocument } from '../../host/documents.js';
 import { GiltError, hasCode, messageOf } from '../../host/errors.js';
+import { mapParallel } from '../../host/parallel.js';
 import type { Paths } from '../../host/paths.js';
 import type { CallOptions } from '../../host/progress.js';
 import type { Lineage } from '../records.js';
@@ -9,6 +10,8 @@ import type { Lineage } from '../records.js';
 /** It lies in its warm state's folder, so one rename publishes both. */
 export const SNAPSHOT_RECORD = 'snapshot.json';
 export const SNAPSHOT_PREFIX = 'snapshot.';
+/** The folder inside a staging folder in which one is made. */
+export const STAGED_SNAPSHOT = 'snapshot';
 
 const REQUIRED = [
   'name',
@@ -31,6 +34,9 @@ export interface SnapshotRecord extends Lineage {
   overlay: string;
   guest_ports: number[];
   created_at: string;
+  /** The name that its parent had, if that is a snapshot. */
+  parent?: string;
+  paused_ms?: number;
 }
 
 export interface Snapshot extends SnapshotRecord {
@@ -40,8 +46,8 @@ export interface Snapshot extends SnapshotRecord {
 /** With `call`, a damaged record is named to the caller and left out. Without, it is a failure. */
 export async function listSnapshots(paths: Paths, call?: CallOptions): Promise<Snapshot[]> {
   const root = paths.dataFolder('warm');
-  const snapshots: Snapshot[] = [];
-  for (const id of (await readdir(root)).filter((name) => name.startsWith(SNAPSHOT_PREFIX))) {
+  const ids = (await readdir(root)).filter((name) => name.startsWith(SNAPSHOT_PREFIX));
+  const snapshots = await mapParallel(ids, 16, async (id) => {
     const reading = readDocument<SnapshotRecord>(join(root, id, SNAPSHOT_RECORD), 1, [...REQUIRED]).catch((cause) => {
       if (!hasCode(cause, 'bad-store')) throw cause;
       throw new GiltError('bad-store', cause.message, {
@@ -49,9 +55,9 @@ export async function listSnapshots(paths: Paths, call?: CallOptions): Promise<S
       });
     });
     const record = await (call ? orNamed(reading, call) : reading);
-    if (record) snapshots.push({ ...record, folder: join(root, id) });
-  }
-  return snapshots.sort((a, b) => a.created_at.localeCompare(b.created_at));
+    return record ? [{ ...record, folder: join(root, id) }] : [];
+  });
+  return snapshots.flat().sort((a, b) => a.created_at.localeCompare(b.created_at));
 }
 
 export async function findSnapshot(paths: Paths, name: string): Promise<Snapshot> {
@@ -67,7 +73,7 @@ export async function findSnapshot(paths: Paths, name: string): Promise<Snapshot
   });
 }
 
-/** Takes its name away. Its files stay until its last fork is gone. */
+/** Takes its name away. Its files stay until its last fork and its last descendant are gone. */
 export async function forgetSnapshot({ folder }: Snapshot): Promise<void> {
   await rm(join(folder, SNAPSHOT_RECORD), { force: true });
 }

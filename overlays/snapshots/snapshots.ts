@@ -1,8 +1,7 @@
-import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { writeDocument } from '../../host/documents.js';
-import { GiltError, messageOf } from '../../host/errors.js';
-import { ifExists, randomId } from '../../host/files.js';
+import { GiltError, messageOf, unless } from '../../host/errors.js';
+import { diskUsage, randomId } from '../../host/files.js';
 import { lock } from '../../host/locks.js';
 import { checkName } from '../../host/names.js';
 import { mapParallel } from '../../host/parallel.js';
@@ -10,7 +9,8 @@ import type { CallOptions } from '../../host/progress.js';
 import { createStaging } from '../../host/staging.js';
 import { emptyTrash } from '../../machine/trash.js';
 import { publishWarmState } from '../../machine/warm-states.js';
-import { collectGarbage } from '../collect.js';
+import { lockStore } from '../../registry/local/leases.js';
+import { collectGarbage, findGarbage } from '../collect.js';
 import type { Context } from '../context.js';
 import type { ManagedOverlay } from '../manager.js';
 import { lineageOf, type OverlayRecord } from '../records.js';
@@ -23,9 +23,8 @@ import {
   SNAPSHOT_RECORD,
   type Snapshot,
   type SnapshotRecord,
+  STAGED_SNAPSHOT,
 } from './records.js';
-
-const BLOCK_BYTES = 512;
 
 export async function takeSnapshot(
   { host: { paths } }: Context,
@@ -42,16 +41,21 @@ export async function takeSnapshot(
       hint: `To keep its files as an image, run: gilt overlay commit ${record.id} NAME`,
     });
   }
-  if ((await listSnapshots(paths, call)).some((other) => other.name === name)) {
+  const others = await listSnapshots(paths, call);
+  if (others.some((other) => other.name === name)) {
     throw new GiltError('conflict', `The snapshot "${name}" already exists`, {
       hint: `Choose another name, or run: gilt snapshot delete ${name}`,
     });
   }
   await using staging = await createStaging(paths);
-  const folder = join(staging.folder, 'snapshot');
-  const files = await driver.snapshot(held.folder, spec, folder, call);
-  const saved = recordOf(record, name);
+  const [folder, key] = [join(staging.folder, STAGED_SNAPSHOT), `${SNAPSHOT_PREFIX}${randomId()}`];
+  const { files, pausedMs, parent } = await driver.snapshot(held.folder, spec, { folder, key }, call);
+  const parentName = [...others, record.options.snapshot].find(
+    (other) => other && parent?.startsWith(`${other.key}-`),
+  )?.name;
+  const saved = { ...recordOf(record, name, key), parent: parentName, paused_ms: Math.round(pausedMs) };
   await writeDocument(join(folder, SNAPSHOT_RECORD), saved);
+  call.signal?.throwIfAborted();
   const published = await publishWarmState(paths, saved.key, record.digest, folder, files);
   return await describe({ ...saved, folder: published.folder }, []);
 }
@@ -84,9 +88,23 @@ export class SnapshotStore implements Snapshots {
       (snapshot) =>
         forksOf(snapshot, overlays).length === 0 && Date.parse(snapshot.created_at) <= Date.now() - olderThanMs,
     );
-    const infos = await Promise.all(unused.map((snapshot) => describe(snapshot, [])));
+    const freed = await this.#freedBy(unused);
+    const infos = await mapParallel(unused, 16, async (snapshot) => ({
+      ...(await describe(snapshot, [])),
+      ...(!freed.includes(snapshot.folder) && { size: 0 }),
+    }));
     if (!dryRun) await this.#free(unused);
     return infos;
+  }
+
+  /** The files of a snapshot stay for as long as another one lies over it. */
+  async #freedBy(snapshots: Snapshot[]): Promise<string[]> {
+    using _store = await lockStore(this.#context.host.paths);
+    const deletedSnapshots = snapshots.map(({ key }) => key);
+    const finding = this.#context.store
+      .names()
+      .then((names) => findGarbage(this.#context, names, { deletedSnapshots }));
+    return (await unless(finding, 'bad-store'))?.warmStates ?? [];
   }
 
   async #free(snapshots: Snapshot[]): Promise<void> {
@@ -96,11 +114,11 @@ export class SnapshotStore implements Snapshots {
   }
 }
 
-function recordOf(record: OverlayRecord, name: string): SnapshotRecord {
+function recordOf(record: OverlayRecord, name: string, key: string): SnapshotRecord {
   return {
     version: 1,
     name,
-    key: `${SNAPSHOT_PREFIX}${randomId()}`,
+    key,
     overlay: record.id,
     ...lineageOf(record),
     options: { ...record.options, cold: false, snapshot: undefined },
@@ -114,9 +132,7 @@ function forksOf({ key }: Snapshot, overlays: OverlayRecord[]): string[] {
 }
 
 async function describe(snapshot: Snapshot, overlays: OverlayRecord[]): Promise<SnapshotInfo> {
-  const { name, image, digest, platform, overlay, created_at, folder } = snapshot;
-  const names = (await ifExists(readdir(folder))) ?? [];
-  const files = await Promise.all(names.map((file) => ifExists(stat(join(folder, file)))));
-  const size = files.reduce((sum, file) => sum + (file?.blocks ?? 0) * BLOCK_BYTES, 0);
-  return { name, image, digest, platform, overlay, created_at, size, forks: forksOf(snapshot, overlays) };
+  const { name, image, digest, platform, overlay, created_at, parent = null, paused_ms = null, folder } = snapshot;
+  const [size, forks] = [await diskUsage(folder), forksOf(snapshot, overlays)];
+  return { name, image, digest, platform, overlay, created_at, parent, paused_ms, size, forks };
 }

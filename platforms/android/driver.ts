@@ -58,6 +58,11 @@ export class AndroidDriver implements Driver {
     });
   }
 
+  /** A boot would slow the running task. */
+  mayStandBy({ cold }: MachineSpec): boolean {
+    return !cold;
+  }
+
   /** Boots a machine whose disks stay in its AVD, and runs neither `ready` nor `warm`. */
   async boot(folder: string, spec: AvdSpec, { signal }: CallOptions): Promise<RunningEmulator> {
     await createAvd(this.#host, folder, spec);

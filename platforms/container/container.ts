@@ -17,8 +17,6 @@ export interface ContainerRecord extends MachineRecord {
   home?: string;
   /** Present for a container that has a filtered network. */
   uplink?: { allow?: string[] };
-  /** For a staged container: a hash of what it was set up with. */
-  staged?: string;
 }
 
 /** Listing overlays must not wait long for an engine that hangs. */

@@ -1,7 +1,7 @@
 import { realpath } from 'node:fs/promises';
 import { join } from 'node:path';
 import type Docker from 'dockerode';
-import { GiltError, unless } from '../../host/errors.js';
+import { GiltError } from '../../host/errors.js';
 import { ifExists, randomId } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
 import type { CallOptions } from '../../host/progress.js';
@@ -12,15 +12,14 @@ import {
   isCopied,
   type MachineSpec,
   readMachineRecord,
+  type StartCall,
   writeMachineRecord,
 } from '../../machine/driver.js';
 import { setStopReason } from '../../machine/host-notes.js';
 import { Machine, type MachineSettings } from '../../machine/machine.js';
 import { requireUplink } from '../../machine/network/uplink.js';
 import { makeReady } from '../../machine/readiness.js';
-import { shell } from '../../machine/transport.js';
 import type { HashedFile } from '../../registry/digest.js';
-import { keyOf } from '../../registry/digest.js';
 import { envList, INIT_PATH } from '../../registry/golden.js';
 import { isStandalone, STANDALONE } from '../../registry/settings.js';
 import { Container, type ContainerRecord, removeContainer } from './container.js';
@@ -31,17 +30,11 @@ import { dropChangedImages, ensureImage } from './images.js';
 import { LINUX } from './linux-system.js';
 import { restartConnected, sidecarOf, startConnected } from './network.js';
 import { podmanHome } from './podman-service.js';
+import { lowerPriority } from './priority.js';
 import { ContainerTransport } from './transport.js';
 
 /** Reaps orphans, and outlives the `kill -1` that ends a build step. */
 const IDLE_INIT = ['/bin/sh', '-c', 'while :; do sleep 86400 & wait; done'];
-const HELD_MARK = '/dev/gilt-held';
-/** Becomes the golden's init on SIGUSR1. */
-const HELD_INIT = [
-  '/bin/sh',
-  '-c',
-  `trap 'kill $!; exec ${INIT_PATH}' USR1; while :; do /bin/sleep 86400 & : >${HELD_MARK}; wait; done`,
-];
 
 export class ContainerDriver implements Driver {
   readonly diskMeter: DiskMeter;
@@ -64,24 +57,12 @@ export class ContainerDriver implements Driver {
     await ensureImage(this.#host, engine, spec.files, call.signal);
   }
 
-  async start(folder: string, spec: MachineSpec, call: CallOptions): Promise<Machine> {
-    const machine =
-      (await this.#release(folder, spec)) ?? (await this.#runTask(folder, spec, firstProcess(spec.settings), call));
+  async start(folder: string, spec: MachineSpec, call: StartCall): Promise<Machine> {
+    const container = await this.#runTask(folder, spec, call);
+    const machine = machineOf(container, spec.settings);
+    await using _priority = call.claimed && (await lowerPriority(container, call.claimed));
     await makeReady(machine, spec.settings, call);
     return machine;
-  }
-
-  async stage(folder: string, spec: MachineSpec): Promise<void> {
-    // Only gilt's own init can be held back.
-    if (spec.settings.entrypoint) return;
-    const machine = await this.#runTask(folder, spec, { Entrypoint: HELD_INIT }, {}, stagingKey(spec));
-    // A first process ignores a signal that comes before its handler is set.
-    const wait = shell(`until rm ${HELD_MARK} 2>/dev/null; do sleep 0.01; done`);
-    await machine.mustRun('Staging a container', wait, {
-      user: 'root',
-      env: { PATH: '/usr/bin:/bin' },
-      timeoutMs: 30_000,
-    });
   }
 
   /**
@@ -178,42 +159,22 @@ export class ContainerDriver implements Driver {
     return engine;
   }
 
-  /** Lets a staged container go on. Nothing when there is none that fits, or when it has not survived its wait. */
-  async #release(folder: string, spec: MachineSpec): Promise<Machine | undefined> {
-    const container = await this.#find(folder);
-    if (!container) return undefined;
-    const release = (): Promise<unknown> => container.ask('release', (held) => held.kill({ signal: 'SIGUSR1' }));
-    if (
-      container.record.staged === stagingKey(spec) &&
-      (await unless(
-        release().then(() => true),
-        'engine',
-      ))
-    )
-      return machineOf(container, spec.settings);
-    // If its engine is gone, so is the container.
-    await this.destroy(folder).catch(() => {});
-    return undefined;
-  }
-
-  async #runTask(
-    folder: string,
-    spec: MachineSpec,
-    init: Docker.ContainerCreateOptions,
-    call: CallOptions,
-    staged?: string,
-  ): Promise<Machine> {
+  async #runTask(folder: string, spec: MachineSpec, call: CallOptions): Promise<Container> {
     const engine = await this.engine(spec.location);
     const env = { ...spec.settings.env, ...(isStandalone(spec.settings) && { [STANDALONE.warmedByHost]: '1' }) };
-    const options = { ...init, Env: envList(env), HostConfig: await taskHostConfig(engine, spec) };
+    const options = {
+      ...firstProcess(spec.settings),
+      Env: envList(env),
+      HostConfig: await taskHostConfig(engine, spec),
+    };
     const uplink = spec.network === 'nat' ? { allow: spec.allow } : undefined;
-    const container = await this.#record(engine, folder, { uplink, staged });
+    const container = await this.#record(engine, folder, { uplink });
     await startConnected(this.#host, container, spec.files, options, call.signal).catch((error) => {
       if (spec.gpus === undefined || !(error instanceof GiltError)) throw error;
       const hint = "--gpus needs NVIDIA's container toolkit, and for Podman its CDI file (nvidia-ctk cdi generate).";
       throw new GiltError(error.code, error.message, { hint, cause: error });
     });
-    return machineOf(container, spec.settings);
+    return container;
   }
 
   async #record(engine: Engine, folder: string, facts: Partial<ContainerRecord>): Promise<Container> {
@@ -240,11 +201,6 @@ export class ContainerDriver implements Driver {
 
 function machineOf(container: Container, settings: MachineSettings): Machine {
   return new Machine(new ContainerTransport(container), settings, LINUX);
-}
-
-/** A container that another version of gilt staged may lack a limit or the filter. */
-function stagingKey({ network, allow, location, settings }: MachineSpec): string {
-  return keyOf([network, allow, location, settings.resources]);
 }
 
 function firstProcess({ entrypoint }: MachineSpec['settings']): Docker.ContainerCreateOptions {

@@ -4,6 +4,7 @@ import type { MachineSpec } from '../../machine/driver.js';
 import { MAX_LOG_BYTES } from '../../machine/transport.js';
 import { DEFAULT_PROCESSES } from '../../registry/settings.js';
 import type { Engine, EngineFacts } from './engine.js';
+import { CPU_SHARES } from './priority.js';
 
 /** The limits and devices of a task's container. It gets its network from network.ts. */
 export async function taskHostConfig(engine: Engine, { settings, gpus }: MachineSpec): Promise<Docker.HostConfig> {
@@ -21,6 +22,7 @@ export async function taskHostConfig(engine: Engine, { settings, gpus }: Machine
     },
     ...(facts.limitsMemory && { Memory: memory }),
     ...(facts.limitsProcesses && { PidsLimit: processes }),
+    ...(facts.limitsCpu && { CpuShares: CPU_SHARES }),
     ...(facts.limitsCpu && cpus < facts.cpus && { CpuPeriod: 100_000, CpuQuota: cpus * 100_000 }),
     ...(gpus !== undefined && gpuConfig(facts.kind, gpus)),
   };

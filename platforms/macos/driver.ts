@@ -46,6 +46,11 @@ export class LumeDriver implements Driver {
     return machine;
   }
 
+  /** It would take one of a Mac's two places. */
+  mayStandBy(): boolean {
+    return false;
+  }
+
   /** Fails when this store alone has as many machines running as a Mac allows. Only Lume knows of others. */
   async checkRoom(): Promise<void> {
     const isFull = async (): Promise<boolean> => (await Vm.countRunning(this.#host)) >= MAX_RUNNING;

@@ -2,16 +2,14 @@ import { copyFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import type { Build, Stack, Workspace } from '../../builders/build.js';
 import type { RunningOverlay } from '../../builders/builder.js';
-import { STEP_TIMEOUT_MS } from '../../builders/operations.js';
 import { keyOfStack } from '../../builders/step-runner.js';
 import { detailsOf, GiltError, hasCode, messageOf } from '../../host/errors.js';
 import { ifExists, randomId } from '../../host/files.js';
 import { inStep } from '../../host/progress.js';
-import { poll } from '../../host/waiting.js';
 import { type HashedFile, hashFile } from '../../registry/digest.js';
 import type { Extras } from '../../registry/golden.js';
 import type { Settings } from '../../registry/settings.js';
-import { TOP_NODE, writableNode } from './command-line.js';
+import { DiskCopy } from './disk-copy.js';
 import { createLayer } from './disks.js';
 import { type RunningVm, TASK_DISK } from './driver.js';
 import type { Routines } from './executor.js';
@@ -81,7 +79,10 @@ async function copyLayer(
 ): Promise<string> {
   const copy = join(workspace.folder, randomId());
   await createLayer(workspace.host, copy, basename(below.at(-1) as string), resources.disk);
-  await backUp(running, copy, routines, workspace.signal);
+  using qmp = await running.vm.qmp();
+  await using copying = await DiskCopy.into(qmp, copy);
+  await (routines.holdForCommit ?? routines.holdDisks)(running, () => copying.begin());
+  await copying.finish(workspace.signal);
   return copy;
 }
 
@@ -124,36 +125,4 @@ export async function keepFirmwareState(folder: string, workspace: Workspace): P
 /** The files that a child keeps as they are. When the chain is full, all but the first go into the child's layer. */
 function sharedPart(files: HashedFile[]): HashedFile[] {
   return files.length < MAX_DISKS ? files : files.slice(0, 1);
-}
-
-/** QEMU copies the task's layer as it was at one moment, so the guest is held only for that moment. */
-async function backUp(running: RunningVm, target: string, routines: Routines, signal?: AbortSignal): Promise<void> {
-  using qmp = await running.vm.qmp();
-  const id = `copy-${randomId()}`;
-  await qmp.execute('blockdev-add', writableNode(id, target, null));
-  const ended = (stop?: AbortSignal): Promise<{ error?: string }> =>
-    poll({ what: "a copy of the task's disk", timeoutMs: STEP_TIMEOUT_MS, signal: stop }, async () => {
-      const jobs = (await qmp.execute('query-jobs')) as { id: string; status: string; error?: string }[];
-      const job = jobs.find((other) => other.id === id);
-      return job ? job.status === 'concluded' && job : {};
-    });
-  try {
-    await (routines.holdForCommit ?? routines.holdDisks)(running, async () => {
-      await qmp.execute('blockdev-backup', {
-        'job-id': id,
-        device: TOP_NODE,
-        target: id,
-        sync: 'top',
-        'auto-dismiss': false,
-      });
-    });
-    const { error } = await ended(signal);
-    if (error) throw new GiltError('program-failed', `QEMU could not copy the task's disk: ${error}`);
-  } finally {
-    // Only a job that is still running can be cancelled, and only one that was started can be dismissed.
-    await qmp.execute('job-cancel', { id }).catch(() => {});
-    await ended();
-    await qmp.execute('job-dismiss', { id }).catch(() => {});
-    await qmp.execute('blockdev-del', { 'node-name': id });
-  }
 }

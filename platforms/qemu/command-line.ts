@@ -3,6 +3,7 @@ import { GiltError } from '../../host/errors.js';
 import { MiB } from '../../host/units.js';
 import { DEFAULT_DISPLAY, type Hardware as Devices, type Display } from '../../registry/settings.js';
 import { UEFI_VARS } from './firmware.js';
+import type { Cpu } from './models.js';
 import { type Uplink, uplinkArguments } from './network.js';
 import type { Qemu, UefiFiles } from './program.js';
 import { SANDBOX } from './program.js';
@@ -13,6 +14,7 @@ export const TOP_NODE = 'top';
 export const PORTS_MONITOR = 'ports';
 export const QEMU_AGENT_SOCKET = 'qemu-agent';
 export const LOG_NAME = 'console.log';
+export const EMULATED_CPU = 'qemu64';
 
 const QEMU_AGENT_PORT = ['-device', 'virtserialport,chardev=qga,name=org.qemu.guest_agent.0'];
 const DISK_BUSES: Record<Devices['disk_bus'], { controller: string[]; disk(index: number): string }> = {
@@ -25,7 +27,7 @@ const CIRRUS = { widthStep: 8, maxWidth: 2040, maxHeight: 1024 };
 
 /** What a guest's system needs of its machine, where that differs from Linux. */
 export interface VmQuirks {
-  /** Added to the host's processor under KVM. */
+  /** Added to the CPU model under KVM. */
   kvmFeatures?: string;
   emulatedCpu?: string;
   /** It may reboot to finish a change. Otherwise a reboot before it is up means that its boot failed. */
@@ -35,6 +37,8 @@ export interface VmQuirks {
 /** All that a saved machine must find unchanged when it wakes. */
 export interface Hardware {
   qemu: Qemu;
+  machineType: string;
+  cpu: Cpu;
   memory: number;
   cpus: number;
   display: Display | undefined;
@@ -68,12 +72,12 @@ export interface Launch {
   cds?: string[];
 }
 
-/** The devices alone. They are part of a warm state's key, so a change here makes new warm states. */
+/** The devices alone. Snapshots need them as they are, so a change here needs a new version of `SavedHardware`. */
 export function hardwareArguments(hardware: Hardware): string[] {
-  const { memory, cpus, uplink, devices, hasAgent } = hardware;
+  const { machineType, memory, cpus, uplink, devices, hasAgent } = hardware;
   return [
     ...['-nodefaults', '-no-user-config', '-display', 'none'],
-    ...['-machine', 'q35,sata=off,smbus=off,vmport=off', ...processorArguments(hardware)],
+    ...['-machine', `${machineType},sata=off,smbus=off,vmport=off`, ...processorArguments(hardware)],
     ...['-smp', `${cpus},sockets=1`, '-m', `${mebibytes(memory)}`],
     ...DISK_BUSES[devices.disk_bus].controller,
     ...['-device', `${DISK_BUSES[devices.disk_bus].disk(0)},drive=${TOP_NODE},bootindex=0,werror=report,rerror=report`],
@@ -172,16 +176,18 @@ function diskNode(file: string, index: number, count: number): object {
   };
 }
 
-function processorArguments({ qemu: { accelerator }, quirks: { kvmFeatures, emulatedCpu } }: Hardware): string[] {
-  if (accelerator === 'kvm' && kvmFeatures) return ['-accel', accelerator, '-cpu', `host,${kvmFeatures}`];
-  if (accelerator !== 'tcg') return ['-accel', accelerator, '-cpu', 'host'];
+function processorArguments({ qemu: { accelerator }, cpu: { model, without }, quirks }: Hardware): string[] {
+  if (accelerator !== 'tcg') {
+    const added = (accelerator === 'kvm' && quirks.kvmFeatures) || [];
+    return ['-accel', accelerator, '-cpu', [model, ...without.map((name) => `${name}=off`), added].flat().join()];
+  }
   // The code cache would grow to 1 GB without a limit.
   const emulator = ['-accel', 'tcg,tb-size=256'];
-  if (emulatedCpu) return [...emulator, '-cpu', emulatedCpu];
+  if (model !== EMULATED_CPU) return [...emulator, '-cpu', model];
   return [
     ...emulator,
     // x86-64-v2, which current software assumes.
-    ...['-cpu', 'qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,-svm'],
+    ...['-cpu', `${model},+ssse3,+sse4.1,+sse4.2,+popcnt,-svm`],
     // Read by guest/vm/boot/grub/grub.cfg.
     ...['-smbios', 'type=1,sku=gilt-emulated'],
   ];

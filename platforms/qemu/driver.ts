@@ -2,16 +2,14 @@ import { existsSync } from 'node:fs';
 import { chmod, copyFile, mkdir, rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { GiltError } from '../../host/errors.js';
-import { ifExists } from '../../host/files.js';
 import type { Host } from '../../host/host.js';
 import { type CallOptions, notify } from '../../host/progress.js';
-import type { Driver, MachineSpec } from '../../machine/driver.js';
+import type { Driver, MachineSpec, SavedSnapshot } from '../../machine/driver.js';
 import { Machine } from '../../machine/machine.js';
 import { makeReady } from '../../machine/readiness.js';
 import { shell } from '../../machine/transport.js';
 import {
   obtainWarmState,
-  openSnapshot,
   type SnapshotRef,
   type WarmState,
   wakeOrRemake,
@@ -27,10 +25,12 @@ import { type VmAgent, type VmGuest, WAKE_TIMEOUT_MS } from './guests.js';
 import { type BootSpec, chooseHardware, hardwareKey } from './hardware.js';
 import { linuxGuest } from './linux-guest.js';
 import { restoreDevices, saveDevices } from './migration.js';
+import { hardwareOfMachine, hardwareOfSnapshot } from './saved-hardware.js';
 import { QEMU_SCREEN } from './screen.js';
-import { hardwareOfSnapshot, saveRunning } from './snapshot.js';
+import { findSnapshotState, openChain } from './snapshots/chain.js';
+import { wakeableState } from './snapshots/rebuild.js';
 import { Vm } from './vm.js';
-import { sealWarmState, WARM_FILE_NAMES, WARM_FILES } from './warm-files.js';
+import { copySideFiles, sealWarmState, WARM_FILE_NAMES, WARM_FILES } from './warm-files.js';
 
 const BOOT_TIMEOUT_MS = 600_000;
 const BOOT_ATTEMPTS = 3;
@@ -77,21 +77,27 @@ export class QemuDriver implements Driver {
     });
   }
 
-  async snapshot(folder: string, spec: MachineSpec, target: string, { signal }: CallOptions): Promise<string[]> {
-    const [source, hardware] = [await this.reach(folder, spec.settings), await this.#hardware(spec)];
-    await saveRunning(
-      this.#host,
-      { ...source, folder },
-      { spec, hardware, guest: this.guestOf(spec.settings) },
-      target,
-      signal,
-    ).finally(() => this.destroy(target));
-    await sealWarmState(this.#host, target, spec.settings.resources.disk);
-    return WARM_FILE_NAMES;
+  /** An ordinary user cannot give a process its priority back, so a boot would slow the running task. */
+  mayStandBy({ cold }: MachineSpec): boolean {
+    return !cold;
   }
 
-  checkSnapshot(snapshot: SnapshotRef): Promise<WarmState> {
-    return openSnapshot(this.#host.paths, snapshot, WARM_FILE_NAMES);
+  async snapshot(
+    folder: string,
+    spec: MachineSpec,
+    target: { folder: string; key: string },
+    { signal }: CallOptions,
+  ): Promise<SavedSnapshot> {
+    const { saveSnapshot } = await import('./snapshots/save.js');
+    const source = await this.reach(folder, spec.settings);
+    const hardware = hardwareOfMachine(source.vm.hardware, await this.#hardware(spec));
+    const guest = this.guestOf(spec.settings);
+    return saveSnapshot(this.#host, { ...source, folder }, { ...target, spec, hardware, guest, signal });
+  }
+
+  async checkSnapshot(snapshot: SnapshotRef): Promise<void> {
+    const { paths } = this.#host;
+    await openChain(paths, await findSnapshotState(paths, snapshot), snapshot.name);
   }
 
   /** Boots a machine for build steps, without its services. */
@@ -152,7 +158,12 @@ export class QemuDriver implements Driver {
 
   async #hardware(spec: BootSpec, call: CallOptions = {}): Promise<Hardware> {
     const hardware = await chooseHardware(this.#host, spec, this.guestOf(spec.settings).quirks, call);
-    return spec.snapshot ? hardwareOfSnapshot(this.#host, spec.snapshot, hardware) : hardware;
+    if (!spec.snapshot) return hardware;
+    return hardwareOfSnapshot(
+      (await findSnapshotState(this.#host.paths, spec.snapshot)).folder,
+      spec.snapshot.name,
+      hardware,
+    );
   }
 
   async #boot(folder: string, spec: BootSpec, launch: PowerOn, call: CallOptions): Promise<RunningVm> {
@@ -208,8 +219,7 @@ export class QemuDriver implements Driver {
     await mkdir(folder, { recursive: true });
     await Promise.all([
       copyFile(join(warm.folder, WARM_FILES.blank), top).then(() => chmod(top, 0o600)),
-      ifExists(copyFile(join(warm.folder, LOG_NAME), join(folder, LOG_NAME))),
-      copyFirmwareState(folder, (name) => join(warm.folder, name)),
+      copySideFiles(warm.folder, folder),
     ]);
     const disks = [...spec.files.map(({ path }) => path), join(warm.folder, WARM_FILES.disk), top];
     const ram = { file: join(warm.folder, WARM_FILES.ram), shared: false, isIncoming: true };
@@ -225,7 +235,7 @@ export class QemuDriver implements Driver {
   }
 
   async #warmState(spec: MachineSpec, hardware: Hardware, call: CallOptions): Promise<WarmState> {
-    if (spec.snapshot) return this.checkSnapshot(spec.snapshot);
+    if (spec.snapshot) return wakeableState(this.#host, spec, spec.snapshot, call);
     const key = keyOf([spec.digest, hardwareKey(hardware), ...warmedWith(spec)]).slice(0, 24);
     const wanted = { key, golden: spec.digest, files: WARM_FILE_NAMES, title: 'Boot once and save the warm state' };
     return obtainWarmState(this.#host.paths, wanted, call, async (folder) => {
@@ -260,6 +270,7 @@ export class QemuDriver implements Driver {
             ? vm.connect('screen').then((socket) => (isBackground ? socket.unref() : socket))
             : agent.connect(target),
         busyMs: process.platform === 'linux' ? () => vm.busyMs() : undefined,
+        isEmulated: vm.hardware?.accelerator === 'tcg',
         // The folder may have moved since the agent was made.
         status: () => found.status(),
         logs: () => found.logs(),

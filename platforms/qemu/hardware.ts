@@ -6,10 +6,11 @@ import { notify } from '../../host/progress.js';
 import type { MachineSpec } from '../../machine/driver.js';
 import { keyOf } from '../../registry/digest.js';
 import { DEFAULT_HARDWARE, isForeign } from '../../registry/settings.js';
-import { type Hardware, hardwareArguments, type VmQuirks } from './command-line.js';
+import { EMULATED_CPU, type Hardware, hardwareArguments, type VmQuirks } from './command-line.js';
 import { uefiFilesOf } from './firmware.js';
+import { chooseCpu } from './models.js';
 import { chooseUplink } from './network.js';
-import { findQemu } from './program.js';
+import { findQemu, type Qemu } from './program.js';
 
 export type BootSpec = Omit<MachineSpec, 'digest' | 'cold' | 'files'> & { files: { path: string }[] };
 
@@ -31,8 +32,12 @@ export async function chooseHardware(
   const { memory, cpus } = settings.resources;
   const devices = settings.hardware ?? DEFAULT_HARDWARE;
   if (devices.tpm) requireProgram('swtpm', host.env);
+  const qemu: Qemu = emulate ? { ...found, accelerator: 'tcg' } : found;
+  const emulated = { model: quirks.emulatedCpu ?? EMULATED_CPU, without: [] };
   return {
-    qemu: emulate ? { ...found, accelerator: 'tcg' } : found,
+    qemu,
+    machineType: qemu.newestMachineType,
+    cpu: qemu.accelerator === 'tcg' ? emulated : chooseCpu(qemu, qemu.processor),
     memory,
     cpus,
     display: settings.display,
@@ -44,7 +49,7 @@ export async function chooseHardware(
   };
 }
 
-/** Equal for machines that can wake each other's saved state. */
+/** Equal for machines that share a warm state. */
 export function hardwareKey(hardware: Hardware): string {
   const { qemu, uefi } = hardware;
   return keyOf([qemu.release, qemu.processor, uefi?.code, hardwareArguments(hardware)]);

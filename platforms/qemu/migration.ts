@@ -19,14 +19,15 @@ function setCapabilities(qmp: Qmp, { withMemory }: { withMemory: boolean }): Pro
 }
 
 /** Stops the guest and writes the state of its devices to `file`. */
-export async function saveDevices(vm: Vm, qmp: Qmp, file: string): Promise<void> {
+export async function saveDevices(vm: Vm, qmp: Qmp, file: string, { withMemory = false } = {}): Promise<void> {
   const server = createServer().listen(vm.socketPath('state'));
   try {
     await once(server, 'listening');
     const saved = once(server, 'connection').then(([socket]) => pipeline(socket, createWriteStream(file)));
     const migrate = async (): Promise<void> => {
       await qmp.execute('stop');
-      await setCapabilities(qmp, { withMemory: false });
+      await setCapabilities(qmp, { withMemory });
+      await qmp.execute('migrate-set-parameters', UNLIMITED);
       await qmp.execute('migrate', { uri: `unix:${vm.socketPath('state')}` });
       await qmp.migrationEnd();
     };
@@ -38,8 +39,12 @@ export async function saveDevices(vm: Vm, qmp: Qmp, file: string): Promise<void>
 
 /** Loads what `saveDevices` wrote into a QEMU that waits for it, and lets the guest run. */
 export async function restoreDevices(vm: Vm, qmp: Qmp, file: string): Promise<void> {
-  await setCapabilities(qmp, { withMemory: false });
-  await qmp.execute('migrate-incoming', { uri: `unix:${vm.socketPath('state')}` });
+  await Promise.all([
+    setCapabilities(qmp, { withMemory: false }),
+    // The guest has not moved to another switch. With no round at all, QEMU 7.2 crashes when the card is next reset.
+    qmp.execute('migrate-set-parameters', { 'announce-rounds': 1 }),
+    qmp.execute('migrate-incoming', { uri: `unix:${vm.socketPath('state')}` }),
+  ]);
   // QEMU hangs up once it has read enough, or when it fails. Its own report says which.
   pipeline(createReadStream(file, { highWaterMark: 1 << 20 }), await vm.connect('state')).catch(() => {});
   await qmp.migrationEnd();

@@ -11,14 +11,15 @@ import { lock } from '../../host/locks.js';
 import { bootId } from '../../host/processes.js';
 import { requireProgram, runProgram } from '../../host/programs.js';
 import { keyOf } from '../../registry/digest.js';
+import { askForModels, type Models } from './models.js';
 
 export type Accelerator = 'kvm' | 'hvf' | 'tcg';
 
-export interface Qemu {
+export interface Qemu extends Models {
   program: string;
   /** The first line of `--version`, which also names the distribution's build. */
   release: string;
-  /** The host's CPU model, which an accelerated guest sees and cannot be moved away from. */
+  /** The host's CPU. */
   processor: string;
   accelerator: Accelerator;
   /** Why the accelerator is TCG. */
@@ -28,7 +29,7 @@ export interface Qemu {
 }
 
 interface Verdict {
-  version: 1;
+  version: 2;
   /** What the verdict was reached on. */
   subject: string;
   qemu: Qemu;
@@ -72,14 +73,14 @@ export async function findQemu(host: Host): Promise<Qemu> {
   // For all of the user's stores, since a probe that fails takes seconds.
   const file = join(dirname(host.paths.runtimeFolder()), `qemu-${keyOf(program).slice(0, 12)}.json`);
   const recall = async (): Promise<Qemu | undefined> => {
-    const verdict = await readDocument<Verdict>(file, 1).catch(() => undefined);
+    const verdict = await readDocument<Verdict>(file, 2).catch(() => undefined);
     return verdict?.subject === subject ? verdict.qemu : undefined;
   };
   const known = await recall();
   if (known) return known;
 
   using _lock = await lock(`${file}.lock`, { what: 'the KVM probe', timeoutMs: 60_000 });
-  const verdict: Verdict = { version: 1, subject, qemu: (await recall()) ?? (await examine(host, program, obstacle)) };
+  const verdict: Verdict = { version: 2, subject, qemu: (await recall()) ?? (await examine(host, program, obstacle)) };
   await writeDocument(file, verdict, { durable: false });
   return verdict.qemu;
 }
@@ -118,9 +119,10 @@ async function examine(host: Host, program: string, obstacle: string | undefined
   const [release = ''] = (await runProgram('qemu-system-x86_64', ['--version'], { env: host.env })).split('\n');
   const facts = { program, release, processor: cpus()[0]?.model ?? '', hasSandbox: await takesSandbox(program) };
   const accelerator = process.platform === 'darwin' ? 'hvf' : 'kvm';
-  if (!obstacle && (await guestRuns(host, program, accelerator))) return { ...facts, accelerator };
+  if (!obstacle && (await guestRuns(host, program, accelerator)))
+    return { ...facts, ...(await askForModels(program, accelerator)), accelerator };
   const emulationReason = obstacle ?? `a test guest did not run under ${accelerator.toUpperCase()}`;
-  return { ...facts, accelerator: 'tcg', emulationReason };
+  return { ...facts, ...(await askForModels(program, 'tcg')), accelerator: 'tcg', emulationReason };
 }
 
 async function takesSandbox(program: string): Promise<boolean> {

@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import { createInterface } from 'node:readline';
 import { GiltError } from '../../host/errors.js';
+import { Queue } from '../../host/parallel.js';
 import { within } from '../../host/waiting.js';
 
 interface Message {
@@ -18,6 +19,7 @@ export class Qmp implements Disposable {
   readonly #socket: Socket;
   readonly #lines: AsyncIterator<string>;
   readonly #onClosed: () => Promise<Error>;
+  readonly #replies = new Queue();
   #migration: string | undefined;
 
   constructor(socket: Socket, onClosed: () => Promise<Error>) {
@@ -30,16 +32,21 @@ export class Qmp implements Disposable {
     this.#lines = lines[Symbol.asyncIterator]();
   }
 
+  /** Sends it at once, also while earlier commands are unanswered. */
   execute(command: string, args: object = {}): Promise<unknown> {
-    this.#send(command, args);
-    return this.#reply(command);
+    this.#socket.write(`${JSON.stringify({ execute: command, arguments: args })}\n`);
+    return this.#replies.run(() => this.#reply(command));
+  }
+
+  /** For what only the human monitor can tell. */
+  async ask(line: string): Promise<string> {
+    return (await this.execute('human-monitor-command', { 'command-line': line })) as string;
   }
 
   /** Has QEMU write all that it holds back to the disks' files, as it does whenever it pauses. */
   async flush(): Promise<void> {
     // Both are sent first, so that the guest goes on even if this process does not.
-    for (const command of ['stop', 'cont']) this.#send(command, {});
-    for (const command of ['stop', 'cont']) await this.#reply(command);
+    await Promise.all([this.execute('stop'), this.execute('cont')]);
   }
 
   /** Needs the migration capability `events`. */
@@ -56,10 +63,6 @@ export class Qmp implements Disposable {
 
   [Symbol.dispose](): void {
     this.#socket.destroy();
-  }
-
-  #send(command: string, args: object): void {
-    this.#socket.write(`${JSON.stringify({ execute: command, arguments: args })}\n`);
   }
 
   async #reply(command: string): Promise<unknown> {

@@ -14,9 +14,11 @@ import { withHostNotes } from '../../machine/host-notes.js';
 import { MAX_LOG_BYTES, type MachineStatus, machineDied } from '../../machine/transport.js';
 import { commandLine, type Launch, LOG_NAME } from './command-line.js';
 import { startTpm } from './firmware.js';
+import { forWaking } from './launcher.js';
 import { uplinkSockets } from './network.js';
 import { QemuAgent } from './qemu-agent.js';
 import { Qmp } from './qmp.js';
+import { type SavedHardware, savedFormOf } from './saved-hardware.js';
 import { WARM_FILES } from './warm-files.js';
 
 interface VmRecord extends MachineRecord {
@@ -24,6 +26,7 @@ interface VmRecord extends MachineRecord {
   tpm?: ProcessIdentity;
   /** It says nothing on its console when it shuts down. */
   isQuiet?: boolean;
+  hardware?: SavedHardware;
 }
 
 // An adopted disk may have no serial console, so QEMU logs its reason to end: 6 is a power-off, and 8 a panic.
@@ -55,6 +58,7 @@ export class Vm {
       store: host.paths.storeId,
       warm,
       isQuiet: !launch.hardware.hasAgent,
+      hardware: savedFormOf(launch.hardware),
     };
     const vm = new Vm(host, folder, record);
     await writeMachineRecord(folder, record);
@@ -70,7 +74,9 @@ export class Vm {
     }
     const channels = uplinkSockets(host, launch.hardware.uplink, { folder, allow: launch.allow });
     const args = commandLine(launch, (name) => vm.socketPath(name), folder);
-    const { pid } = startDetached(launch.hardware.qemu.program, args, { env: host.env, logFile, channels });
+    const { program } = launch.hardware.qemu;
+    const [file, ...rest] = warm ? forWaking(host, program) : [program];
+    const { pid } = startDetached(file, [...rest, ...args], { env: host.env, logFile, channels });
     for (const channel of channels) channel.destroy();
     record.process = pid === undefined ? undefined : identify(pid);
     await writeMachineRecord(folder, record);
@@ -87,6 +93,19 @@ export class Vm {
 
   get id(): string {
     return this.#record.id;
+  }
+
+  get pid(): number | undefined {
+    return this.#record.process?.pid;
+  }
+
+  /** The id of the warm state that it woke from. */
+  get warm(): string | undefined {
+    return this.#record.warm;
+  }
+
+  get hardware(): SavedHardware | undefined {
+    return this.#record.hardware;
   }
 
   get isRunning(): boolean {
@@ -124,7 +143,7 @@ export class Vm {
 
   /** Its first thread is left out, which works for the host's own questions. */
   async busyMs(): Promise<number> {
-    const pid = `${this.#record.process?.pid}`;
+    const pid = `${this.pid}`;
     const threads = ((await ifExists(readdir(`/proc/${pid}/task`))) ?? []).filter((thread) => thread !== pid);
     const lines = await Promise.all(
       threads.map((thread) => readFile(`/proc/${pid}/task/${thread}/schedstat`, 'utf8').catch(() => '')),

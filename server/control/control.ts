@@ -1,7 +1,7 @@
 import type { Context as RequestContext } from 'hono';
 import type { Screens } from '../../desktop/screens.js';
 import { parseInput } from '../../host/input.js';
-import { MEMORY_RESERVE } from '../../host/memory.js';
+import { memoryReserve } from '../../host/memory.js';
 import { isLoopback, LOOPBACK } from '../../host/sockets.js';
 import { type Access, baseUrl } from '../../overlays/addresses.js';
 import type { Context } from '../../overlays/context.js';
@@ -29,11 +29,11 @@ export interface ControlOptions {
 export async function openControlApi(
   context: Context,
   screens: Screens,
-  { port, host = LOOPBACK, allowedHosts = [], minFree = MEMORY_RESERVE }: ControlOptions,
+  { port, host = LOOPBACK, allowedHosts = [], minFree = memoryReserve(context.host.env) }: ControlOptions,
 ): Promise<Disposable & { url: string }> {
   const access: Access = { host, allowed_hosts: allowedHosts, token: await controlToken(context.host) };
   const gateway = isLoopback(host) && allowedHosts.length === 0 ? {} : { host, allowedHosts };
-  const shared = { context, screens, admission: new Admission(minFree), gateway };
+  const shared = { context, screens, admission: new Admission(context, minFree), gateway };
   const app = createApp(MAX_BODY_BYTES);
   addPage(app, 'home');
   app.get('/openapi.json', (c) => c.json(describeApi()));

@@ -76,9 +76,10 @@ export const ROUTES: Route[] = [
       { image = '', from, ttl_seconds, serve, auth, any_user: anyUser, ...machine },
     ) {
       const options = { ...machine, anyUser, ttlMs: ttl_seconds * 1000, serve: serve && { ...gateway, auth }, signal };
+      const origin = from ? { snapshot: from } : { image };
       const overlay = await admission.admit(
-        () => startOne(new LocalManager(context), from ? { snapshot: from } : { image }, options),
-        async () => !from && hasStandby(context, image, options),
+        () => startOne(new LocalManager(context), origin, options),
+        () => hasStandby(context, origin, options),
       );
       return present(await overlay.info());
     },
@@ -109,10 +110,12 @@ export const ROUTES: Route[] = [
       elapsed_ms: z.int(),
       kept: z.object({ overlay: z.string(), path: z.string().describe('Its record, on the server') }).optional(),
     }),
-    async handle({ context, overlay, admission, present }, { keep }) {
+    async handle({ context, overlay, admission, present }, { keep, to }) {
       const started = performance.now();
       // It is finished even if the client leaves, or the overlay would be left without a machine.
-      const info = await (keep ? admission.admit(() => keepAndReset(context, overlay, keep, {})) : overlay.reset({}));
+      const info = await (keep
+        ? admission.admit(() => keepAndReset(context, overlay, keep, { to }))
+        : overlay.reset({ to }));
       return { ...present(info), elapsed_ms: Math.round(performance.now() - started) };
     },
   }),

@@ -42,6 +42,7 @@ export const START = z
       .boolean()
       .optional()
       .describe("Lets the server's other accounts use its ports, and a gateway with no token"),
+    standby: z.boolean().optional().describe('With false, no next machine is prepared for its resets'),
     ports: z
       .array(z.strictObject({ guest: port, host: port.optional() }))
       .max(100)
@@ -52,6 +53,7 @@ export const START = z
   .refine(({ image, from }) => (image === undefined) !== (from === undefined), 'give either "image" or "from"');
 
 export const RESET = z.strictObject({
+  to: z.string().optional().describe('A snapshot, to which this reset and all later ones return'),
   keep: z
     .union([z.boolean(), z.string()])
     .optional()
@@ -102,7 +104,9 @@ export const SNAPSHOT = z.looseObject({
   digest: z.string(),
   overlay: z.string().describe('The one that it was taken of'),
   created_at: z.string(),
-  size: z.number().describe('In bytes on disk'),
+  parent: z.string().nullable().describe('The name that the snapshot below it had'),
+  paused_ms: z.int().nullable().describe('How long the overlay stood still for it'),
+  size: z.number().describe('The bytes that it adds on disk'),
   forks: z.array(z.string()).describe('The overlays that reset to it'),
   error: z.string().optional().describe('Why it cannot be forked'),
 });

@@ -50,9 +50,14 @@ export function addAuthorTools(server: McpServer, gilt: Gilt, started: Overlay[]
       return { overlay: made.id };
     },
   );
-  tool('reset', 'Discard all that was done in an overlay.', { overlay }, async (input, signal) => {
-    await (await overlays.get(input.overlay)).reset({ signal });
-  });
+  tool(
+    'reset',
+    'Discard all that was done in an overlay, or rewind it to a snapshot.',
+    { overlay, to: z.string().optional() },
+    async (input, signal) => {
+      await (await overlays.get(input.overlay)).reset({ to: input.to, signal });
+    },
+  );
   tool('remove', 'Stop an overlay and delete its files.', { overlay }, (input) => overlays.remove(input.overlay));
   tool('snapshot', "Save a VM's disk and memory under a name.", { overlay, name: z.string() }, async (input, signal) =>
     (await overlays.get(input.overlay)).snapshot(input.name, { signal }),

@@ -65,6 +65,7 @@ it.each([
   await overlay.reset();
   // The service removes the container that the reset left.
   await expect.poll(() => readdirSync(store.paths.dataFolder('trash'))).toEqual([]);
+  await expect.poll(() => readdirSync(store.paths.dataFolder('standbys'))).toHaveLength(1);
   await askEngine(store, async (engine) => {
     // Other tests share this Docker.
     const options = { all: true, filters: { label: [`gilt.store=${store.paths.storeId}`] } };

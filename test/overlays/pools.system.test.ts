@@ -102,7 +102,7 @@ describe('any pool', async () => {
   it('drops its standbys when the name moves, shrinks, and ends with its image', async () => {
     await gilt.images.clone('hello', 'moving', { force: true });
     await gilt.pools.set('moving', 2);
-    const overlay = await gilt.overlays.start('moving');
+    const overlay = await gilt.overlays.start('moving', { standby: false });
     await sh(overlay, 'echo moved >/srv/task/state');
     const { digest } = await overlay.commit('moving');
     const digests = async () =>

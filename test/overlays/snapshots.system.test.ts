@@ -14,6 +14,7 @@ import { must, send, startControlApi } from '../support/http.js';
 import { lendHello } from '../support/lending.js';
 import { inTestNetwork } from '../support/network.js';
 import { run } from '../support/programs.js';
+import { expectExactSnapshot } from '../support/snapshots.js';
 import { HELLO, jsonOf, openStore, sh, startEcho } from '../support/system.js';
 
 const store = await openStore({ name: 'snapshots' });
@@ -72,14 +73,14 @@ it("forks a task's disk, memory and programs, each with its own clock, random st
 
   expect(await jsonOf(store, ['snapshot', 'list'])).toMatchObject([
     { name: 'ready', forks: infos.map(({ id }) => id).sort() },
-    { name: 'deeper', forks: [] },
+    { name: 'deeper', parent: 'ready', forks: [] },
   ]);
   await jsonOf(store, ['overlay', 'snapshot', 'delete', 'ready']);
   await expect(overlays.fork('ready')).rejects.toMatchObject({ code: 'not-found' });
   await two.reset();
   expect(await sh(two, STATE)).toBe('disk\nmemory');
   await overlays.removeAll();
-  expect(saved()).toHaveLength(1);
+  expect(saved()).toHaveLength(2);
   expect(await sh(await overlays.fork('deeper'), STATE)).toBe('mine\nmine');
 });
 
@@ -121,7 +122,7 @@ it('refuses a container, a taken name, other hardware and a damaged snapshot', a
   const fork = await overlays.fork('one');
   await sh(fork, 'echo work >/dev/shm/note');
   const flip = () =>
-    run(folder, `chmod u+w devices; perl -e 'open F, "+<devices"; read F, $_, 1; seek F, 0, 0; print F ~$_'`);
+    run(folder, `chmod u+w pages; perl -e 'open F, "+<pages"; read F, $_, 1; seek F, 0, 0; print F ~$_'`);
   await flip();
   for (const use of [() => overlays.fork('one'), () => fork.reset()])
     await expect(use()).rejects.toThrow('not as they were saved');
@@ -132,7 +133,7 @@ it('refuses a container, a taken name, other hardware and a damaged snapshot', a
   await flip();
   await fork.reset();
 
-  await vm.snapshot('two');
+  await (await overlays.start('vm')).snapshot('two');
   truncateSync(join(folder, 'snapshot.json'), 20);
   expect(await store.cli(['snapshot', 'list'])).toMatchObject({
     exitCode: 0,
@@ -145,13 +146,16 @@ it('refuses a container, a taken name, other hardware and a damaged snapshot', a
 
 it.each(['SIGINT', 'SIGKILL'])('lets the guest go on after a %s in the middle of a snapshot', async (signal) => {
   const vm = await overlays.start('vm');
+  // This makes the pause long enough to hit.
+  await sh(vm, 'head -c 200M /dev/zero >/dev/shm/large');
   const taking = store.cli(['overlay', 'snapshot', vm.id, 'cut']);
-  await expect.poll(() => processesOf(store.env, 'qemu-system').length, { interval: 5 }).toBe(2);
+  const isDumping = () =>
+    readdirSync(store.paths.dataFolder('staging'), { recursive: true }).some((name) => name.endsWith('.part'));
+  await expect.poll(isDumping, { interval: 1 }).toBe(true);
   taking.kill(signal);
   await taking;
   expect([await sh(vm, 'echo alive'), await snapshots.list()]).toEqual(['alive', []]);
-  await expect.poll(() => processesOf(store.env, 'qemu-system').length).toBe(1);
-  await vm.snapshot('cut');
+  await expectExactSnapshot(store, vm, 'cut');
 });
 
 it("works over HTTP, and through the provider for OSWorld's harness", async () => {

@@ -7,6 +7,7 @@ import { packageFile } from '../../host/package-files.js';
 import { asRoot } from '../../scripts/private-docker.js';
 import { npm } from '../support/programs.js';
 import { realRegistry } from '../support/registry.js';
+import { HELLO, openStore } from '../support/system.js';
 
 const USER_ID = '54321';
 const root = mkdtempSync('/var/tmp/gilt-package-');
@@ -114,6 +115,27 @@ it('works from `npm pack`, for an ordinary user', async () => {
   // The fragment that puts gilt into an image needs more of the package than its code.
   const { stdout } = await execa('tar', ['-tf', join(repository, archive)]);
   expect(stdout).toMatch(/^package\/dist\/pod\/node_modules\/./m);
+});
+
+it('saves and forks a VM for that user, at the cost of what changed', async () => {
+  const { gilt } = await openStore();
+  await gilt.images.create(HELLO, { platform: 'linux-qemu', name: 'hello-linux-qemu' });
+  const reference = `${(await realRegistry()).host}/hello:vm`;
+  await gilt.images.push('hello-linux-qemu', reference);
+  const script = `
+    gilt image pull ${reference} --name vm >&2
+    gilt overlay start vm --name task --network none >&2
+    gilt overlay exec task -- sh -c 'echo first >/dev/shm/note'
+    gilt overlay snapshot task one >&2
+    gilt overlay exec task -- sh -c 'echo second >/dev/shm/note'
+    gilt overlay snapshot task two --format json
+    gilt overlay reset task --to one >&2
+    gilt overlay exec task -- grep -qx first /dev/shm/note
+    { gilt overlay remove task; gilt snapshot prune; gilt image delete vm --force; } >&2`;
+  expect(JSON.parse(await asUser(packed, script))).toMatchObject({
+    parent: 'one',
+    size: expect.toSatisfy((size) => size < 20e6),
+  });
 });
 
 it('works from a git URL, on Node 24', async () => {

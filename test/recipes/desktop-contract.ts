@@ -27,7 +27,7 @@ export function desktopContract(image, engine) {
 
       await sh(overlay, `setsid -f thunar >/dev/null 2>&1; ${untilWindow('Thunar')}`);
       await expect.poll(async () => (await overlay.screenshot()).equals(first)).toBe(false);
-      // A container's second reset takes another path, through its spare.
+      // The second reset takes another path, through a standby.
       for (let count = 0; count < 2; count++) {
         await overlay.reset();
         expect((await overlay.screenshot()).equals(first)).toBe(true);

@@ -20,6 +20,10 @@ it('draws a VM with 16 bits', async () => {
   await using overlay = await gilt.overlays.start('shallow');
   expect(looksOf(await overlay.screenshot())).toEqual({ width: 1280, height: 720, hasPanel: true, hasWallpaper: true });
   expect(await sh(overlay, 'grep -ho "Depth 16.*bpp 16" /var/log/Xorg.0.log')).toContain('Depth 16');
+  await overlay.step({ action: 'right_click', coordinate: [600, 300] });
+  await overlay.snapshot('menu');
+  await using fork = await gilt.overlays.fork('menu');
+  expect((await fork.screenshot()).equals(await overlay.screenshot())).toBe(true);
 });
 
 it('wakes the editor image with its document open', async () => {

@@ -5,7 +5,7 @@ import { readEntries } from '../../../builders/layers/entries.js';
 import { openHost } from '../../../host/host.js';
 import { Engine } from '../../../platforms/container/engine.js';
 import { hexOf } from '../../../registry/digest.js';
-import { commandLines, HELLO, openStore, recipeFile, recorder, sh } from '../../support/system.js';
+import { commandLines, openStore, recipeFile, recorder, sh } from '../../support/system.js';
 
 const head = (name) => `name: ${name}\nplatform: linux-docker\nfrom: { debian: trixie }\n`;
 
@@ -110,23 +110,6 @@ describe.each(['podman', 'docker'])('building on %s', (engine) => {
         ({ path, mtime }) => mtime > 1_735_689_600 || /^var\/lib\/apt\/lists\/.*_|^etc\/hostname$|ssh_host/.test(path),
       ),
     ).toEqual([]);
-  });
-
-  it('keeps one spare container after resets, does without it when it is gone, and leaves none behind', async () => {
-    const { gilt, env } = await open();
-    await gilt.images.create(HELLO);
-    const overlay = await gilt.overlays.start('hello');
-    for (let count = 0; count < 3; count++) await overlay.reset();
-    const { containers, removeContainers } = await engineOf(env);
-    // On Docker each has a second one for its network.
-    await expect.poll(containers).toHaveLength(env.DOCKER_HOST ? 4 : 2);
-    await removeContainers();
-    await overlay.reset();
-    expect(await sh(overlay, 'cat /srv/task/state')).toBe('pristine');
-    await overlay.reset();
-    expect((await commandLines(overlay)).join()).not.toMatch(/sleep 86400|USR1/);
-    await overlay.remove();
-    expect(await containers()).toEqual([]);
   });
 });
 

@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, readlinkSync } from 'node:fs';
 import { open, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -17,6 +17,14 @@ import { HELLO, openStore, recipeFile, recorder, sh } from '../../support/system
 const IMAGE = 'hello-linux-qemu';
 const WARM_STEP = 'done: Boot once and save the warm state';
 const store = await openStore();
+
+function logOf(pid) {
+  try {
+    return readlinkSync(`/proc/${pid}/fd/1`);
+  } catch {
+    return undefined;
+  }
+}
 
 beforeAll(async () => {
   await store.gilt.images.create(HELLO, { platform: 'linux-qemu', name: IMAGE });
@@ -74,6 +82,17 @@ it('gives other resources their own warm state, and makes a damaged one again, o
   expect(seen.steps).toEqual([WARM_STEP]);
   expect((await machineOf(store, overlay.id)).warm).not.toBe(first);
   expect(await sh(overlay, 'cat /srv/task/state')).toBe('pristine');
+});
+
+it('starts no uplink for a woken guest that does not use its network', async () => {
+  await using overlay = await store.gilt.overlays.start(IMAGE);
+  const { folder } = await machineOf(store, overlay.id);
+  const programs = () =>
+    processesOf(store.env)
+      .filter((pid) => logOf(pid) === join(folder, 'network.log'))
+      .map((pid) => readFileSync(`/proc/${pid}/comm`, 'utf8').trim());
+  await sleep(1500);
+  expect(programs()).toEqual(['perl']);
 });
 
 it('times a command out while it waits for a lane, and never runs it', async () => {

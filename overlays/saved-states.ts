@@ -1,0 +1,54 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { unlessDamaged } from '../host/documents.js';
+import type { Paths } from '../host/paths.js';
+import { entriesOf } from '../host/sweep.js';
+import { lineOf, originOf, parentOf, rebuiltKey } from '../machine/deltas.js';
+import { listWarmStates } from '../machine/warm-states.js';
+import type { Digest } from '../registry/digest.js';
+import { SNAPSHOT_PREFIX, SNAPSHOT_RECORD, STAGED_SNAPSHOT } from './snapshots/records.js';
+
+/** What uses saved states. */
+export interface StateUsers {
+  goldens: Set<Digest>;
+  /** The ids of those that machines woke from. */
+  woken: Set<string>;
+  /** The keys of the snapshots that overlays reset to. */
+  forked: Set<string>;
+  /** The keys of snapshots that count as deleted already. */
+  forgotten?: string[];
+}
+
+/** Folders, of warm states and snapshots alike. */
+export interface SpareStates {
+  unused: string[];
+  /** Rebuilt snapshots that no machine maps now. */
+  cached: string[];
+}
+
+/** Call under the store's lock. */
+export async function findSpareStates(
+  paths: Paths,
+  { goldens, woken, forked, forgotten = [] }: StateUsers,
+): Promise<SpareStates> {
+  // Snapshots that are being made come first: they move to the others, and never back.
+  const staged = (await entriesOf(paths.dataFolder('staging'))).map(({ path }) => join(path, STAGED_SNAPSHOT));
+  const parents = await Promise.all(staged.map((folder) => unlessDamaged(parentOf(folder))));
+  const states = await listWarmStates(paths);
+  const wanted = states.filter(({ id, folder, golden }) => {
+    const key = id.replace(/-\w+$/, '');
+    if (!id.startsWith(SNAPSHOT_PREFIX)) return originOf(id) === id && golden !== undefined && goldens.has(golden);
+    return forked.has(key) || (existsSync(join(folder, SNAPSHOT_RECORD)) && !forgotten.includes(key));
+  });
+  const kept = new Set<string>();
+  for (const id of [...wanted.map((state) => state.id), ...woken, ...[...woken].map(originOf), ...parents])
+    if (id) await lineOf(paths, id, kept);
+
+  const spare: SpareStates = { unused: [], cached: [] };
+  const isForked = new Set(wanted.map(({ id }) => id));
+  for (const { id, folder, golden } of states.filter((state) => !kept.has(state.id))) {
+    const isCurrent = golden && isForked.has(originOf(id)) && id.startsWith(rebuiltKey(originOf(id)));
+    spare[isCurrent ? 'cached' : 'unused'].push(folder);
+  }
+  return spare;
+}
