@@ -13,7 +13,6 @@ import { X11Devices } from './input/x11-devices.js';
 import { encodeFrame } from './pictures.js';
 import type { Controls, Screen } from './screen.js';
 import type { Screens } from './screens.js';
-import { SETTLE_TIMEOUT_MS } from './settle.js';
 import { Step } from './step.js';
 import type { PictureOptions, Size, StepOptions, StepResult } from './types.js';
 import { Windows } from './windows.js';
@@ -79,9 +78,9 @@ export class Desktop {
     return { ...result, elapsedMs: performance.now() - started };
   }
 
-  settle(timeoutMs: number = SETTLE_TIMEOUT_MS): Promise<boolean> {
+  settle(timeoutMs?: number): Promise<boolean> {
     return this.#inTurn(true, (screen, { activity }) =>
-      screen.settler.settle(activity, { timeoutMs, signal: this.#abandoned }),
+      screen.settler.settle(activity, { timeoutMs: timeoutMs ?? screen.settler.timeoutMs, signal: this.#abandoned }),
     );
   }
 

@@ -35,9 +35,9 @@ export class Screen implements Disposable {
   #helper: Promise<X11Helper | undefined> | undefined;
 
   private constructor(machine: Machine, display: DisplayClient) {
-    const { busyMs } = machine.transport;
+    const { busyMs, isEmulated } = machine.transport;
     this.display = display;
-    this.settler = new Settler(display);
+    this.settler = new Settler(display, isEmulated);
     this.#machine = machine;
     this.#fromOutside = { devices: new VncDevices(display, machine), activity: busyMs && hostActivity(busyMs) };
   }

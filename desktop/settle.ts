@@ -3,10 +3,9 @@ import type { DisplayClient } from './display-client.js';
 import { pause } from './input/perform.js';
 import { BUSY_SHARE, Stillness } from './stillness.js';
 
-export const SETTLE_TIMEOUT_MS = 10_000;
+/** Emulated, a dialog of LibreOffice or a tab of Chromium takes longer than the first. */
+const [TIMEOUT_MS, EMULATED_TIMEOUT_MS] = [10_000, 30_000];
 const LOOK_MS = 20;
-/** A program that had been at work for this long before an action is not at work because of it. */
-const STEADY_MS = 10_000;
 const STEADY_GAP_MS = 1000;
 
 export interface Wait {
@@ -20,11 +19,14 @@ export interface Wait {
 
 /** Waits for one screen, and remembers from one wait to the next which programs never rest. */
 export class Settler {
+  /** The usual limit. A program that had been at work for this long before an action is not at work because of it. */
+  readonly timeoutMs: number;
   readonly #display: DisplayClient;
   readonly #streaks = new Map<string, { since: number; until: number }>();
   #lookedAt = performance.now();
 
-  constructor(display: DisplayClient) {
+  constructor(display: DisplayClient, isEmulated = false) {
+    this.timeoutMs = isEmulated ? EMULATED_TIMEOUT_MS : TIMEOUT_MS;
     this.#display = display;
   }
 
@@ -36,7 +38,7 @@ export class Settler {
   /** Returns whether the screen became quiet, and its programs idle, within the time. */
   async settle(activity: Activity | undefined, { timeoutMs, signal, isBrief, onCalm }: Wait): Promise<boolean> {
     const start = performance.now();
-    const steady = [...this.#streaks].filter(([, { since }]) => start - since >= STEADY_MS).map(([name]) => name);
+    const steady = [...this.#streaks].filter(([, { since }]) => start - since >= this.timeoutMs).map(([name]) => name);
     const stillness = new Stillness(start, activity?.outlook !== undefined);
     while (performance.now() - start < timeoutMs) {
       const [changes, use] = await Promise.all([this.#display.changes(), this.#use(activity), pause(LOOK_MS, signal)]);

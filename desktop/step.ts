@@ -9,7 +9,6 @@ import type { Gesture } from './input/gesture.js';
 import { pause } from './input/perform.js';
 import { cropped, encodeFrame, scaledTo } from './pictures.js';
 import type { Controls, Screen } from './screen.js';
-import { SETTLE_TIMEOUT_MS } from './settle.js';
 import type { Picture, StepOptions, StepResult } from './types.js';
 import { View } from './view.js';
 
@@ -43,7 +42,7 @@ export class Step {
     this.#controls = controls;
     this.#view = new View(screen.display.size, options);
     this.#options = options;
-    this.#patienceMs = options.timeoutMs ?? SETTLE_TIMEOUT_MS;
+    this.#patienceMs = options.timeoutMs ?? screen.settler.timeoutMs;
     this.#reserveMs = Math.min(this.#patienceMs / 2, 1000);
   }
 

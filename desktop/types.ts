@@ -18,7 +18,7 @@ export interface PictureOptions {
 }
 
 export interface SettleOptions {
-  /** The longest wait for the screen to settle: 10 seconds by default. */
+  /** The longest wait for the screen to settle: by default 10 seconds, and 30 in an emulated VM. */
   timeoutMs?: number;
   signal?: AbortSignal;
 }

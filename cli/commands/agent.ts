@@ -29,7 +29,7 @@ export function addOverlayStep(overlay: Command): void {
     .description("perform a model's actions, given as JSON or as - for stdin, and wait for the screen to settle")
     .option('--output <file>', 'save the screen as a PNG, or as a JPEG if the name says so')
     .addOption(new Option('--coordinates <unit>', 'what coordinates count').choices(['pixels', 'thousandths']))
-    .option('--timeout <duration>', 'the longest wait to settle (default: 10s)', duration);
+    .option('--timeout <duration>', 'the longest wait to settle (default: 10s, or 30s in an emulated VM)', duration);
   onRun(command, step);
 }
 
