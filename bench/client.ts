@@ -16,7 +16,7 @@ export class Client implements AsyncDisposable {
   }
 
   async with<T>(image: string, work: (overlay: OverlayInfo) => Promise<T>): Promise<T> {
-    const overlay = await this.call<OverlayInfo>('POST', 'overlays', { image });
+    const overlay = await this.call<OverlayInfo>('POST', 'overlays', { image, standby: false });
     return work(overlay).finally(() => this.call('DELETE', `overlays/${overlay.id}`));
   }
 

@@ -16,7 +16,7 @@ export async function benchCluster(gilt: Gilt): Promise<Comparison[]> {
   await gilt.images.create('linux-docker', { name: 'bench-standalone', vars: { standalone: 'true' } });
   // Before the cluster runs, whose servers take a share of the processor.
   const localReset = async (image: string): Promise<Sample> =>
-    timeReset(image, await gilt.overlays.start(image, { ephemeral: true }));
+    timeReset(image, await gilt.overlays.start(image, { ephemeral: true, standby: false }));
   const local = { vm: await localReset('linux-qemu'), container: await localReset('bench-standalone') };
   const inside = [
     packageFile('scripts/private-cluster.sh'),

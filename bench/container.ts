@@ -1,6 +1,7 @@
 import { execa } from 'execa';
 import { randomId } from '../host/files.js';
 import { Gilt } from '../index.js';
+import type { Network } from '../machine/driver.js';
 import { type Context, openContext } from '../overlays/context.js';
 import { ContainerDriver } from '../platforms/container/driver.js';
 import { OWN_PODMAN } from '../platforms/container/engine.js';
@@ -12,8 +13,8 @@ import { type Comparison, ROUNDS, type Sample, time, timeResets } from './measur
 const IMAGE = 'linux-docker';
 
 export async function benchContainer(engine: string, env: Record<string, string>): Promise<Comparison[]> {
-  const { small, large } = await timeResets(await Gilt.open({ env }), IMAGE);
-  const plain = await timePlainDocker(openContext({ ...process.env, ...env }));
+  const { small, large } = await timeResets(await Gilt.open({ env }), IMAGE, { standby: true });
+  const plain = await timePlainDocker(openContext({ ...process.env, ...env }), IMAGE, 'nat', ROUNDS);
   return [
     {
       measure: `${engine} reset, against docker rm -f and docker run`,
@@ -32,10 +33,15 @@ export async function benchContainer(engine: string, env: Record<string, string>
   ];
 }
 
-/** The docker command on the same engine and image, until the same test says that the desktop is drawn. */
-async function timePlainDocker({ host, store, drivers }: Context): Promise<Sample> {
-  const golden = await store.find(IMAGE);
-  if (!golden) throw new Error(`${IMAGE} is not built`);
+/** The docker command on the same engine and image, until the image's own `ready` and `warm` commands have ended. */
+export async function timePlainDocker(
+  { host, store, drivers }: Context,
+  image: string,
+  network: Network,
+  rounds: number,
+): Promise<Sample> {
+  const golden = await store.find(image);
+  if (!golden) throw new Error(`${image} is not built`);
   const engine = await drivers.get(ContainerDriver).engine();
   // Also wakes gilt's Podman service.
   await engine.facts();
@@ -45,11 +51,12 @@ async function timePlainDocker({ host, store, drivers }: Context): Promise<Sampl
       env: { DOCKER_HOST: isPodman ? `unix://${podmanSocket(host)}` : engine.address },
       timeout: 120_000,
     });
-  const { env, user, ready = 'true' } = golden.settings;
+  const { env, user, ready = 'true', warm, resources } = golden.settings;
   const name = `gilt-bench-${randomId()}`;
   const options = [
     ...envList(env).flatMap((pair) => ['--env', pair]),
-    ...(isPodman ? ['--network', 'slirp4netns'] : []),
+    ...['--shm-size', `${resources.memory / 2}`],
+    ...(network === 'none' ? ['--network', 'none'] : isPodman ? ['--network', 'slirp4netns'] : []),
   ];
   const run = async (): Promise<void> => {
     await docker(
@@ -63,14 +70,14 @@ async function timePlainDocker({ host, store, drivers }: Context): Promise<Sampl
       imageTag(host, store.filesOf(golden)),
       INIT_PATH,
     );
-    await docker('exec', '--user', user, name, 'sh', '-ec', ready);
+    for (const command of [ready, ...warm]) await docker('exec', '--user', user, name, 'sh', '-ec', `cd; ${command}`);
   };
   const remove = (): Promise<unknown> => docker('rm', '--force', name);
   try {
     await run();
     return await time(
       'docker rm -f and docker run',
-      ROUNDS,
+      rounds,
       () => remove().then(run),
       () => docker('exec', name, 'touch', '/var/tmp/task'),
     );

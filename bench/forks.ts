@@ -34,8 +34,14 @@ export async function benchForks(gilt: Gilt): Promise<Comparison[]> {
     const forget = (): Promise<unknown> => clear().then(() => gilt.snapshots.delete(snapshot).catch(() => {}));
     const forked = await time(`${ROLLOUTS} rollouts by snapshot and fork`, 3, fork, forget);
     await clear();
-    const forkReset = await timeReset('a fork', await gilt.overlays.fork(snapshot, { ephemeral: true }));
-    const plainReset = await timeReset('a plain overlay', await gilt.overlays.start(IMAGE, { ephemeral: true }));
+    const forkReset = await timeReset(
+      'a fork',
+      await gilt.overlays.fork(snapshot, { ephemeral: true, standby: false }),
+    );
+    const plainReset = await timeReset(
+      'a plain overlay',
+      await gilt.overlays.start(IMAGE, { ephemeral: true, standby: false }),
+    );
     const boot = (): Promise<unknown> =>
       mapParallel([...Array(ROLLOUTS)], availableParallelism(), () => setUp(true).then(checkOpen));
     const booted = await time(`${ROLLOUTS} rollouts by cold boot and set-up`, 1, boot);

@@ -1,4 +1,4 @@
-// Usage: npm run bench [-- store vm docker podman pools forks screenshots steps vm-steps share cluster neighbours names resets crowd rebuild mkosi]. docs/benchmarks.md has the method.
+// Usage: npm run bench [-- store vm docker podman pools forks snapshots apps vm-apps screenshots steps vm-steps share cluster neighbours names resets crowd rebuild mkosi]. docs/benchmarks.md has the method.
 
 import { mkdir, writeFile } from 'node:fs/promises';
 import { cpus, totalmem } from 'node:os';
@@ -10,6 +10,7 @@ import { emptyTrash } from '../machine/trash.js';
 import { openContext } from '../overlays/context.js';
 import { findQemu } from '../platforms/qemu/program.js';
 import { startPrivateDocker } from '../scripts/private-docker.js';
+import { benchContainerApps, benchVmApps } from './apps.js';
 import { benchFirstVm, benchRebuild } from './build.js';
 import { benchCluster } from './cluster.js';
 import { benchContainer } from './container.js';
@@ -19,6 +20,7 @@ import { benchCrowd, benchEndurance, benchNames } from './load.js';
 import type { Comparison, Sample } from './measure.js';
 import { benchNeighbours } from './neighbours.js';
 import { benchShare } from './share.js';
+import { benchSnapshots } from './snapshots.js';
 import { benchSteps } from './steps.js';
 import { benchStore } from './store.js';
 import { benchVm } from './vm.js';
@@ -30,14 +32,12 @@ const context = openContext();
 const parts: Record<string, () => Promise<Comparison[]>> = {
   store: () => benchStore(gilt, context),
   vm: () => benchVm(gilt, context),
-  async docker() {
-    await using docker = await startPrivateDocker();
-    const results = await benchContainer('Docker', { DOCKER_HOST: docker.address, GILT_ENGINE: '' });
-    await emptyTrash(context.host.paths, context.drivers);
-    return results;
-  },
+  docker: () => onDocker((env) => benchContainer('Docker', env)),
   pools: () => benchPools(context),
   forks: () => benchForks(gilt),
+  snapshots: () => benchSnapshots(gilt, context),
+  apps: () => onDocker(benchContainerApps),
+  'vm-apps': () => benchVmApps(gilt, context),
   screenshots: () => benchScreenshots(gilt),
   steps: () => benchSteps(gilt, 'linux-docker'),
   'vm-steps': () => benchSteps(gilt, 'linux-qemu'),
@@ -52,13 +52,22 @@ const parts: Record<string, () => Promise<Comparison[]>> = {
   podman: () => benchContainer('Podman', { GILT_ENGINE: 'podman' }),
 };
 
+async function onDocker(part: (env: Record<string, string>) => Promise<Comparison[]>): Promise<Comparison[]> {
+  await using docker = await startPrivateDocker();
+  const results = await part({ DOCKER_HOST: docker.address, GILT_ENGINE: '' });
+  await emptyTrash(context.host.paths, context.drivers);
+  return results;
+}
+
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts);
 const unknown = chosen.find((name) => !Object.hasOwn(parts, name));
 if (unknown) throw new Error(`There is no part "${unknown}". The parts are ${Object.keys(parts).join(', ')}.`);
 
 const progress = new Progress();
 const buildsItsOwn = chosen.every((name) => ['forks', 'rebuild', 'mkosi'].includes(name));
-const needsVm = chosen.some((name) => !['docker', 'podman', 'neighbours', 'steps', 'vm-steps'].includes(name));
+const needsVm = chosen.some(
+  (name) => !['docker', 'podman', 'neighbours', 'steps', 'vm-steps', 'apps', 'vm-apps'].includes(name),
+);
 for (const image of buildsItsOwn ? [] : ['linux-docker', ...(needsVm ? ['linux-qemu'] : [])])
   await gilt.images.create(image, { onProgress: progress.show });
 await progress.settled();

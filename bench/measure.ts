@@ -63,8 +63,12 @@ export function writeLittle(machine: Pick<Overlay, 'exec'>): Promise<void> {
 }
 
 /** Resets after a task that wrote an empty file, and after one that wrote 1 GiB. */
-export async function timeResets(gilt: Gilt, image: string): Promise<{ small: Sample; large: Sample }> {
-  await using overlay = await gilt.overlays.start(image, { ephemeral: true });
+export async function timeResets(
+  gilt: Gilt,
+  image: string,
+  { standby }: { standby: boolean },
+): Promise<{ small: Sample; large: Sample }> {
+  await using overlay = await gilt.overlays.start(image, { ephemeral: true, standby });
   const reset = (): Promise<void> => overlay.reset().then(() => checkClean(overlay));
   const writeMuch = (): Promise<void> =>
     mustRun(overlay, 'sh', '-c', 'dd if=/dev/zero of=/var/tmp/task bs=1M count=1024 conv=fsync');

@@ -26,6 +26,7 @@ export async function benchSteps(gilt: Gilt, platform: 'linux-docker' | 'linux-q
   const { name } = await gilt.images.create(packageFile('bench/office/recipe.yaml'), {
     platform,
     name: `bench-steps${isVm ? '-vm' : ''}`,
+    network: 'none',
   });
   const where = isVm ? 'a VM' : 'a container';
   const results: Comparison[] = [];

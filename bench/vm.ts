@@ -28,7 +28,7 @@ const DESKTOPS = 32;
 const IDLE_MS = 30_000;
 
 export async function benchVm(gilt: Gilt, context: Context): Promise<Comparison[]> {
-  const { small, large } = await timeResets(gilt, IMAGE);
+  const { small, large } = await timeResets(gilt, IMAGE, { standby: false });
   const { boot, loadvm, memory } = await coldBaselines(context);
   return [
     {
@@ -39,11 +39,11 @@ export async function benchVm(gilt: Gilt, context: Context): Promise<Comparison[
       limit: 1 / 40,
     },
     {
-      measure: 'VM reset, against loadvm and setting the clock',
+      measure: 'VM reset with no standby, against loadvm and setting the clock',
       unit: 'ms',
       gilt: small,
       baseline: loadvm,
-      limit: 1 / 1.5,
+      limit: 1 / 3,
     },
     {
       measure: 'VM reset after writing 1 GiB, against after nothing',
@@ -57,7 +57,7 @@ export async function benchVm(gilt: Gilt, context: Context): Promise<Comparison[
       unit: 'MiB',
       gilt: await warmMemory(gilt, context),
       baseline: memory,
-      limit: 1 / 6,
+      limit: 1 / 12,
     },
   ];
 }
@@ -108,7 +108,7 @@ export function timeBootsToScreenshot(context: Context): Promise<Sample> {
 async function timeLoadvm({ vm, agent, machine }: RunningVm): Promise<Sample> {
   using qmp = await vm.qmp();
   const monitor = async (command: string): Promise<void> => {
-    const complaint = await qmp.execute('human-monitor-command', { 'command-line': command });
+    const complaint = await qmp.ask(command);
     if (complaint) throw new Error(`${command}: ${complaint}`);
   };
   await agent.hangUp();
