@@ -10,7 +10,8 @@ import { stateAt, type WarmState } from './warm-states.js';
 // A delta is a saved state that holds only what differs from another one, its parent.
 
 export const DELTA_RECORD = 'delta.json';
-const REBUILT = /^rebuilt\.[0-9a-f]+\.(.+)-[0-9a-f]+$/;
+/** The id of a state that was rebuilt from a delta, with that delta's id in it. */
+export const REBUILT: RegExp = /^rebuilt\.[0-9a-f]+\.(.+)-[0-9a-f]+$/;
 
 interface DeltaRecord {
   version: 1;
@@ -19,7 +20,7 @@ interface DeltaRecord {
 }
 
 /** Pins `parent` for the delta that is being made in `folder`. Returns whether it was still there. */
-export async function setParent(paths: Paths, folder: string, parent: WarmState): Promise<boolean> {
+export async function pinParent(paths: Paths, folder: string, parent: WarmState): Promise<boolean> {
   using _store = await lockStore(paths);
   const record: DeltaRecord = { version: 1, parent: parent.id };
   await writeDocument(join(folder, DELTA_RECORD), record, { durable: false });

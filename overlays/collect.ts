@@ -80,6 +80,14 @@ export async function findGarbage(
   return { blobs, warmStates: states.unused, rebuilt: states.cached, inUse };
 }
 
+/** The same for the names as they are now. Nothing while a damaged record or document hides what is in use. */
+export function findGarbageIfKnown(context: Context, assumptions?: Assumptions): Promise<Garbage | undefined> {
+  return unless(
+    context.store.names().then((names) => findGarbage(context, names, assumptions)),
+    'bad-store',
+  );
+}
+
 /** The warm states that the machines in these folders woke from. */
 async function wokenFrom(folders: string[]): Promise<string[]> {
   const machines = await Promise.all(folders.map((folder) => readMachineRecord(folder)));

@@ -45,9 +45,9 @@ export async function findSpareStates(
     if (id) await lineOf(paths, id, kept);
 
   const spare: SpareStates = { unused: [], cached: [] };
-  const isForked = new Set(wanted.map(({ id }) => id));
+  const wantedIds = new Set(wanted.map(({ id }) => id));
   for (const { id, folder, golden } of states.filter((state) => !kept.has(state.id))) {
-    const isCurrent = golden && isForked.has(originOf(id)) && id.startsWith(rebuiltKey(originOf(id)));
+    const isCurrent = golden && wantedIds.has(originOf(id)) && id.startsWith(rebuiltKey(originOf(id)));
     spare[isCurrent ? 'cached' : 'unused'].push(folder);
   }
   return spare;

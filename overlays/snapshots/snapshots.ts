@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { writeDocument } from '../../host/documents.js';
-import { GiltError, messageOf, unless } from '../../host/errors.js';
+import { GiltError, messageOf } from '../../host/errors.js';
 import { diskUsage, randomId } from '../../host/files.js';
 import { lock } from '../../host/locks.js';
 import { checkName } from '../../host/names.js';
@@ -10,7 +10,7 @@ import { createStaging } from '../../host/staging.js';
 import { emptyTrash } from '../../machine/trash.js';
 import { publishWarmState } from '../../machine/warm-states.js';
 import { lockStore } from '../../registry/local/leases.js';
-import { collectGarbage, findGarbage } from '../collect.js';
+import { collectGarbage, findGarbageIfKnown } from '../collect.js';
 import type { Context } from '../context.js';
 import type { ManagedOverlay } from '../manager.js';
 import { lineageOf, type OverlayRecord } from '../records.js';
@@ -101,10 +101,7 @@ export class SnapshotStore implements Snapshots {
   async #freedBy(snapshots: Snapshot[]): Promise<string[]> {
     using _store = await lockStore(this.#context.host.paths);
     const deletedSnapshots = snapshots.map(({ key }) => key);
-    const finding = this.#context.store
-      .names()
-      .then((names) => findGarbage(this.#context, names, { deletedSnapshots }));
-    return (await unless(finding, 'bad-store'))?.warmStates ?? [];
+    return (await findGarbageIfKnown(this.#context, { deletedSnapshots }))?.warmStates ?? [];
   }
 
   async #free(snapshots: Snapshot[]): Promise<void> {

@@ -4,7 +4,7 @@ import { unless } from '../../../host/errors.js';
 import type { Host } from '../../../host/host.js';
 import { allOrFirstFailure } from '../../../host/parallel.js';
 import { MiB } from '../../../host/units.js';
-import { originOf, setParent } from '../../../machine/deltas.js';
+import { originOf, pinParent } from '../../../machine/deltas.js';
 import type { SavedSnapshot } from '../../../machine/driver.js';
 import { stateAt, statesOf, type WarmState } from '../../../machine/warm-states.js';
 import { TOP_NODE } from '../command-line.js';
@@ -89,7 +89,7 @@ export async function saveDelta(host: Host, source: Source, target: Target): Pro
 /** Each snapshot leaves a dirty bitmap with its key as the name, so QEMU itself remembers the last one. */
 async function chooseParent({ paths }: Host, { vm, qmp }: Source, folder: string): Promise<Parent | undefined> {
   const open = async (state: WarmState | undefined): Promise<Chain | undefined> =>
-    state && (await setParent(paths, folder, state)) ? unless(openChain(paths, state, ''), 'bad-store') : undefined;
+    state && (await pinParent(paths, folder, state)) ? unless(openChain(paths, state, ''), 'bad-store') : undefined;
   let parent: Parent | undefined;
   for (const bitmap of await bitmapsOf(qmp)) {
     const chain = parent ? undefined : await open((await statesOf(paths, bitmap))[0]);
