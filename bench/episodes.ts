@@ -49,7 +49,7 @@ async function fromPython(env: Record<string, string>, image: string, count: num
   return sampleOf([(60 * count * rounds) / Number(stdout)]);
 }
 
-/** The same set-up, input and score through `docker exec`. It takes no screenshots, which favours it. */
+/** The same setup, input and score through `docker exec`. It takes no screenshots, which favours it. */
 async function byDocker(context: Context, image: string, count: number): Promise<Sample> {
   console.error(`Running episodes in ${count} plain containers`);
   const { setup, open, score } = await loadTask(SHEET);

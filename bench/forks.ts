@@ -44,10 +44,10 @@ export async function benchForks(gilt: Gilt): Promise<Comparison[]> {
     );
     const boot = (): Promise<unknown> =>
       mapParallel([...Array(ROLLOUTS)], availableParallelism(), () => setUp(true).then(checkOpen));
-    const booted = await time(`${ROLLOUTS} rollouts by cold boot and set-up`, 1, boot);
+    const booted = await time(`${ROLLOUTS} rollouts by cold boot and setup`, 1, boot);
     return [
       {
-        measure: `${ROLLOUTS} rollouts by snapshot and fork, against by boot and set-up`,
+        measure: `${ROLLOUTS} rollouts by snapshot and fork, against by boot and setup`,
         unit: 'ms',
         gilt: forked,
         baseline: booted,

@@ -32,12 +32,12 @@ export async function benchTasks(gilt: Gilt): Promise<Comparison[]> {
   const warm = await timeReset('a plain VM', await gilt.overlays.start(image, OPTIONS));
   const reset = await timeReset('a task', await gilt.tasks.start(SHEET, { ...OPTIONS, image }));
   await using plain = await gilt.overlays.start(image, OPTIONS);
-  const anew = await time('warm resets with the set-up', 2, () => plain.reset().then(() => plain.setup(SHEET)));
+  const anew = await time('warm resets with the setup', 2, () => plain.reset().then(() => plain.setup(SHEET)));
   await plain.remove();
   const [without, checkpointed] = [await timeSteps(gilt, image, false), await timeSteps(gilt, image, true)];
   return [
     {
-      measure: "A VM task's reset, against a warm reset and its set-up",
+      measure: "A VM task's reset, against a warm reset and its setup",
       unit: 'ms',
       gilt: reset,
       baseline: anew,
