@@ -23,12 +23,8 @@ const scroll = (scroll_direction: string, scroll_amount: number): object => ({
 
 async function show(overlay: Overlay, argv: string[], title: string): Promise<void> {
   await overlay.spawn(argv);
-  const isShown = async (): Promise<boolean> => {
-    const titles = (await overlay.desktop.windows()).map((window) => window.title);
-    // An emulated Chromium may give up its first page while its own processes start.
-    if (titles.includes('Untitled - Chromium')) await overlay.step(key('F5'), { timeoutMs: 60_000 });
-    return titles.some((each) => each.includes(title));
-  };
+  const isShown = async (): Promise<boolean> =>
+    (await overlay.desktop.windows()).some((window) => window.title.includes(title));
   await poll({ what: title, timeoutMs: 900_000, minPauseMs: 1000 }, isShown);
   await mustRun(overlay, 'wmctrl', '-r', title, '-b', 'add,maximized_vert,maximized_horz');
   // A program has more to do in its first seconds, which belongs to no step.

@@ -11,6 +11,4 @@ steps:
 warm:
   - setsid -f soffice figures.ods >/dev/null 2>&1; setsid -f chromium --test-type /srv/site/index.html >/dev/null 2>&1
   - until wmctrl -l | grep -q figures.ods; do sleep 0.2; done
-  - until wmctrl -l | grep -q Chromium; do sleep 0.2; done
-  # An emulated Chromium may give up its first page while its own processes start.
-  - tries=0; until wmctrl -l | grep -q Form; do sleep 0.2; [ $((tries += 1)) -lt 100 ] || { tries=0; wmctrl -a Chromium; xdotool key F5; }; done
+  - until wmctrl -l | grep -q Form; do sleep 0.2; done

@@ -92,6 +92,12 @@ describe('the apps', () => {
     }
   });
 
+  it("chromium's own processes wait for it as long as an emulated VM needs", async () => {
+    await using overlay = await start(APPS);
+    await open(overlay, 'chromium', /Chromium$/);
+    expect(await sh(overlay, 'pgrep -af [N]etworkService')).toContain('--ipc-connection-timeout=600');
+  });
+
   it('vlc plays sound with no sound card', async () => {
     await using overlay = await start(APPS);
     // Ten minutes of 8-bit samples, after the header of an AU file.
