@@ -1,5 +1,6 @@
 import type { CheckedOptions } from '../machine/exec.js';
 import type { Build } from './build.js';
+import { mirrorVariables } from './packages/mirrors.js';
 
 /** These reach a step but no cache key and no golden. */
 const PROXY_VARIABLES = /^(https?|no)_proxy$/i;
@@ -11,7 +12,13 @@ export function stepOptions(
 ): CheckedOptions {
   return {
     user,
-    env: { ...proxyVariables(host.env), DEBIAN_FRONTEND: 'noninteractive', SOURCE_DATE_EPOCH: `${epoch}`, ...env },
+    env: {
+      ...proxyVariables(host.env),
+      ...mirrorVariables(host.env),
+      DEBIAN_FRONTEND: 'noninteractive',
+      SOURCE_DATE_EPOCH: `${epoch}`,
+      ...env,
+    },
     timeoutMs,
     onProgress,
     signal,

@@ -1,9 +1,4 @@
 import { GiltError } from '../../host/errors.js';
-import type { Machine } from '../../machine/machine.js';
-import { guestScript, shell } from '../../machine/transport.js';
-import type { Build } from '../build.js';
-import { ROOT_SETTINGS, STEP_TIMEOUT_MS } from '../operations.js';
-import { stepOptions } from '../step-options.js';
 
 export function isWebAddress(text: string): boolean {
   return /^https?:\/\//.test(text) && URL.canParse(text);
@@ -13,16 +8,13 @@ export function debianMirror(env: NodeJS.ProcessEnv): string | undefined {
   return addressesIn(env, 'GILT_DEBIAN_MIRROR')[0];
 }
 
-export function archiveMirrors(env: NodeJS.ProcessEnv): string[] {
-  return addressesIn(env, 'GILT_ARCHIVE_MIRROR');
+/** use-mirror.sh writes this file, which has apt trust an HTTPS mirror. A minimal Debian has no certificate authorities. */
+export function mirrorVariables(env: NodeJS.ProcessEnv): { APT_CONFIG?: string } {
+  return debianMirror(env)?.startsWith('https:') ? { APT_CONFIG: '/run/gilt-apt.conf' } : {};
 }
 
-/** An image never holds the user's mirror, so each machine of a build is told of it. */
-export async function useMirror(machine: Machine, build: Build): Promise<void> {
-  const mirror = debianMirror(build.host.env);
-  if (!mirror) return;
-  const options = stepOptions({ ...ROOT_SETTINGS, timeoutMs: STEP_TIMEOUT_MS }, build);
-  await machine.mustRun('Setting the mirror', shell(guestScript('use-mirror.sh'), mirror), options);
+export function archiveMirrors(env: NodeJS.ProcessEnv): string[] {
+  return addressesIn(env, 'GILT_ARCHIVE_MIRROR');
 }
 
 function addressesIn(env: NodeJS.ProcessEnv, variable: string): string[] {

@@ -1,4 +1,11 @@
 # Points apt at the mirror $1 for as long as this machine runs, in a way that no layer records.
+# For an HTTPS mirror on the host $2, the input holds the certificate authorities.
+case $1 in https:*)
+  cat >/run/gilt-authorities.pem
+  echo "Acquire::https::$2::CaInfo \"/run/gilt-authorities.pem\";" >"$APT_CONFIG"
+  chmod 644 /run/gilt-authorities.pem "$APT_CONFIG"
+  ;;
+esac
 [ -e /etc/apt/mirrors/debian.list ] || exit 0
 
 replace() {

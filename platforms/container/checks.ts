@@ -12,6 +12,6 @@ export const CONTAINER_CHECKS: Record<string, HostCheck> = {
   },
   network: checkUplink,
   mmdebstrap: async (host) => ({
-    detail: hostHasMmdebstrap(host) ? 'On this host' : `In a container of ${bootstrapImage(host)}`,
+    detail: (await hostHasMmdebstrap(host)) ? 'On this host' : `In a container of ${bootstrapImage(host)}`,
   }),
 };

@@ -28,11 +28,15 @@ import { ContainerExecutor } from './executor.js';
 const BOOTSTRAP_IMAGE =
   'docker.io/library/debian@sha256:3a39a0592364683e6bab97937b72cad5a8fa6dcbbee90edb3bb48c7f8e94f258';
 const KEYRING = '/usr/share/keyrings/debian-archive-keyring.gpg';
+/** Debian 12's. Ubuntu 22.04's ignores a list in `--skip`, and Debian 11's fails on a keyring in ASCII armour. */
+const OLDEST_MMDEBSTRAP = '1.3';
 /** What apt says with gpgv and with sqv. */
 const UNKNOWN_KEY = /NO_PUBKEY|Missing key/;
 
-export function hostHasMmdebstrap({ env }: Host): boolean {
-  return ['mmdebstrap', 'apt-get'].every((name) => findProgram(name, env)) && existsSync(KEYRING);
+export async function hostHasMmdebstrap({ env }: Host): Promise<boolean> {
+  if (!['mmdebstrap', 'apt-get'].every((name) => findProgram(name, env)) || !existsSync(KEYRING)) return false;
+  const version = (await runProgram('mmdebstrap', ['--version'], { env })).trim().split(' ').at(-1) ?? '';
+  return version.localeCompare(OLDEST_MMDEBSTRAP, 'en', { numeric: true }) >= 0;
 }
 
 export function bootstrapImage({ env }: Host): string {
@@ -54,8 +58,8 @@ export async function askMmdebstrap({ hook, suite, mirror, onProgress }: Questio
   // A hook's output would go to standard error.
   const runHook = '--setup-hook=sh -ec "$GILT_HOOK" sh "$1" >"$GILT_ANSWER"';
   const args = [...options, runHook, '--', suite, '/dev/null', ...(mirror ? [mirror] : [])];
-  const variables = { GILT_HOOK: hook, GILT_SUITE: suite, LC_ALL: 'C' };
-  if (hostHasMmdebstrap(host)) {
+  const variables = { GILT_HOOK: hook, GILT_SUITE: suite, GILT_MIRROR: mirror ?? '', LC_ALL: 'C' };
+  if (await hostHasMmdebstrap(host)) {
     const answer = join(folder, randomId());
     try {
       const env = { ...host.env, ...variables, GILT_ANSWER: answer };

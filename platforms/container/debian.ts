@@ -38,11 +38,11 @@ const SUITES_WITHOUT_UPDATES = ['sid', 'unstable'];
 export async function bootstrapDebian(suite: string, build: Build, pins: PackagePins): Promise<HashedFile> {
   const { cache, host, epoch, onProgress } = build;
   const title = `Bootstrap Debian ${suite}`;
-  const mirror = debianMirror(host.env);
+  const [mirror, hook] = [debianMirror(host.env), guestScript('choose-base.sh')];
   const files = await pins.next([`minbase/${suite}`], () =>
-    cache.choice({ suite, mirror, arch: HOST_ARCHITECTURE }, () =>
+    cache.choice({ hook, suite, mirror, arch: HOST_ARCHITECTURE }, () =>
       inStep(`${title} (choose)`, build, async () =>
-        parseListing(await askMmdebstrap({ hook: guestScript('choose-base.sh'), suite, mirror, onProgress }, build)),
+        parseListing(await askMmdebstrap({ hook, suite, mirror, onProgress }, build)),
       ),
     ),
   );

@@ -9,7 +9,7 @@ import { placeFiles } from '../../builders/layers/place-files.js';
 import { makeRoom, treeOf } from '../../builders/layers/stacks.js';
 import { writeLayer } from '../../builders/layers/write.js';
 import { type FilesOperation, ROOT_SETTINGS } from '../../builders/operations.js';
-import { useMirror } from '../../builders/packages/mirrors.js';
+import { useMirror } from '../../builders/packages/use-mirror.js';
 import type { Executor } from '../../builders/step-runner.js';
 import { randomId } from '../../host/files.js';
 import { toText } from '../../host/tar.js';

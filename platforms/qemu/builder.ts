@@ -2,7 +2,7 @@ import type { Build } from '../../builders/build.js';
 import type { Builder } from '../../builders/builder.js';
 import { flushSettings, holdStill } from '../../builders/hold-still.js';
 import { type Operation, ROOT_SETTINGS, runScript, STEP_TIMEOUT_MS } from '../../builders/operations.js';
-import { useMirror } from '../../builders/packages/mirrors.js';
+import { useMirror } from '../../builders/packages/use-mirror.js';
 import type { Plan } from '../../builders/plan.js';
 import { runSteps } from '../../builders/step-runner.js';
 import { GiltError } from '../../host/errors.js';
