@@ -16,10 +16,15 @@ node -e "process.exit(Number(process.versions.node.localeCompare('$oldest', 'en'
 wanted='qemu-system-x86_64 qemu-system-x86 qemu-system-x86 qemu-system-x86
 qemu-img qemu-utils qemu-img qemu-img
 perl perl-base perl-interpreter perl
-zstd zstd zstd zstd
-podman podman podman podman
+zstd zstd zstd zstd'
+podman='podman podman podman podman
 runc runc runc runc
 newuidmap uidmap shadow-utils shadow'
+# A Docker that answers is enough for gilt, unless it is Podman under that name.
+if [ "$for_tests" ] || command -v podman >/dev/null || ! timeout 20 docker version >/dev/null 2>&1; then
+  wanted="$wanted
+$podman"
+fi
 if [ "$for_tests" ]; then
   wanted="$wanted
 passt passt passt passt
@@ -91,31 +96,41 @@ elevate() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi >&2
 }
 
-# Says that the command $1 will install the packages $2.
+# Says that the command $1 will install the packages $2. Fails if there are none, or only optional ones and no sudo.
 announce() {
-  [ "$(id -u)" = 0 ] || command -v sudo >/dev/null || ask_for "su -c '$1 $2'"
+  [ -n "$2" ] || return
+  if [ "$(id -u)" != 0 ] && ! command -v sudo >/dev/null; then
+    [ -z "$(missing 1)" ] || ask_for "su -c '$1 $2'"
+    return 1
+  fi
   echo "Installing system packages$([ "$(id -u)" = 0 ] || echo ' with sudo'): $2" >&2
 }
 
+# Runs an install command as root. It may fail if only optional packages are missing.
+try_install() {
+  elevate "$@" || [ -z "$(missing 1)" ]
+}
+
 install_with_apt() {
-  packages=$({ missing 2 && optional_for_apt; } | xargs)
-  [ -n "$packages" ] || return 0
-  announce 'apt-get install --no-install-recommends' "$packages"
+  announce 'apt-get install --no-install-recommends' "$({ missing 2 && optional_for_apt; } | xargs)" || return 0
   # One broken third-party source must not stop this. If the system's own is the broken one, the install says so.
   elevate apt-get update -qq || true
   # A new system knows its packages only now.
   packages=$({ missing 2 && optional_for_apt; } | xargs)
-  elevate env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends $packages
-  # Debian starts it for the whole network. The tests start their own on loopback.
-  case $packages in *docker-registry*) elevate systemctl disable --now docker-registry 2>/dev/null || true ;; esac
-  case $packages in *openssh-server*) elevate systemctl disable --now ssh 2>/dev/null || true ;; esac
+  try_install env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends $packages
+  # Debian starts these for the whole network, and Ubuntu listens for SSH through a socket unit. The tests start their own on loopback.
+  case $packages in *docker-registry*) disable docker-registry ;; esac
+  case $packages in *openssh-server*) disable ssh.socket && disable ssh ;; esac
+}
+
+disable() {
+  elevate systemctl disable --now "$1" 2>/dev/null || true
 }
 
 install_with_dnf() {
   packages=$({ missing 3 && { command -v passt >/dev/null || echo passt; }; } | xargs)
-  [ -n "$packages" ] || return 0
-  announce 'dnf install' "$packages"
-  elevate dnf install --quiet --assumeyes $packages
+  announce 'dnf install' "$packages" || return 0
+  try_install dnf install --quiet --assumeyes $packages
 }
 
 if [ "$(uname)" = Darwin ]; then

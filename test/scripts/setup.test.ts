@@ -7,7 +7,7 @@ import { findProgram } from '../../host/programs.js';
 import { scratch } from '../support/files.js';
 
 /** Runs the script on a pretended system, where only `fakes` and a few plain tools are installed. */
-async function setUp(osRelease, fakes) {
+async function setUp(osRelease, fakes, ...args) {
   const scripts = Object.entries({ npm: '', node: `exec ${process.execPath} "$@"`, ...fakes }).map(([name, body]) => [
     `bin/${name}`,
     `#!/bin/sh\n${body}`,
@@ -18,10 +18,13 @@ async function setUp(osRelease, fakes) {
     .replace(':/usr/sbin:/sbin', '');
   const root = scratch({ ...Object.fromEntries(scripts), 'os-release': osRelease, 'scripts/setup.sh': script });
   for (const [name] of scripts) chmodSync(join(root, name), 0o755);
-  for (const tool of ['dirname', 'cut', 'xargs', 'echo', 'ls', 'find'])
+  for (const tool of ['dirname', 'cut', 'xargs', 'echo', 'ls', 'find', 'timeout'])
     symlinkSync(findProgram(tool, process.env), join(root, 'bin', tool));
   copyFileSync(packageFile('package-lock.json'), join(root, 'package-lock.json'));
-  return execa('/bin/sh', [join(root, 'scripts/setup.sh')], { env: { PATH: join(root, 'bin') }, reject: false });
+  return execa('/bin/sh', [join(root, 'scripts/setup.sh'), ...args], {
+    env: { PATH: join(root, 'bin') },
+    reject: false,
+  });
 }
 
 const linux = {
@@ -61,6 +64,38 @@ it.each([
   const { exitCode, stderr } = await setUp(osRelease, fakes);
   expect([exitCode, stderr.trim().split('\n').at(-1).trim()]).toEqual([1, command]);
   expect(stderr).not.toMatch(/^sudo /m);
+});
+
+const qemu = { 'qemu-system-x86_64': '', 'qemu-img': '' };
+
+it.each([
+  ['Ubuntu with no sudo', 'ID=ubuntu\nID_LIKE=debian', {}],
+  ['Ubuntu whose sudo refuses', 'ID=ubuntu\nID_LIKE=debian', { sudo: 'exit 1' }],
+  ['Fedora with no sudo', 'ID=fedora', {}],
+  ['Fedora whose sudo refuses', 'ID=fedora', { sudo: 'exit 1' }],
+])('goes on without the optional packages on %s', async (_, osRelease, fakes) => {
+  const { exitCode, stdout } = await setUp(osRelease, { ...linux, ...qemu, 'apt-cache': '', npm: 'echo $*', ...fakes });
+  expect([exitCode, stdout]).toEqual([0, 'run --silent build']);
+});
+
+it('stops if sudo refuses a package that gilt needs', async () => {
+  expect(await setUp('ID=fedora', { ...linux, sudo: 'exit 1' })).toMatchObject({ exitCode: 1 });
+});
+
+it.each([
+  ['answers', '', 0],
+  ['is out of reach', 'exit 1', 1],
+])('asks for Podman or not, where Docker %s', async (_, docker, code) => {
+  const { podman, runc, newuidmap, ...others } = linux;
+  const { exitCode, stderr } = await setUp('ID=arch', { ...others, ...qemu, docker });
+  expect([exitCode, stderr.includes('yay -S podman')]).toEqual([code, code === 1]);
+});
+
+it("turns off the servers that the tests' packages start, also where a socket unit listens", async () => {
+  const calls = join(scratch(), 'calls');
+  const fakes = { ...linux, sudo: `echo "$*" >>${calls}`, 'apt-cache': '' };
+  await setUp('ID=ubuntu\nID_LIKE=debian', fakes, '--with-docker');
+  expect(readFileSync(calls, 'utf8').match(/(?<=disable --now ).*/g)).toEqual(['docker-registry', 'ssh.socket', 'ssh']);
 });
 
 it.each([
