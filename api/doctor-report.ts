@@ -30,11 +30,15 @@ export async function makeReport(context: Context): Promise<DoctorReport> {
   return {
     host: await describeHost(),
     programs: Object.fromEntries(versions),
-    variables: Object.keys(host.env)
-      .filter((name) => VARIABLES.test(name) && host.env[name])
-      .sort(),
+    variables: variablesOf(host.env),
     checks: checks.map((check) => ({ ...check, detail: redact(check.detail), fix: check.fix && redact(check.fix) })),
   };
+}
+
+function variablesOf(env: NodeJS.ProcessEnv): string[] {
+  return Object.keys(env)
+    .filter((name) => VARIABLES.test(name) && env[name])
+    .sort();
 }
 
 async function describeHost(): Promise<Record<string, string>> {
@@ -71,8 +75,12 @@ async function versionOf(name: string, { env }: Host): Promise<string> {
 function redactorFor({ env }: Host): (text: string) => string {
   const home = env.HOME || homedir();
   const engine = env.DOCKER_HOST?.startsWith('unix://') ? undefined : env.DOCKER_HOST;
-  return (text) =>
+  const hideAddresses = (text: string): string =>
     (engine ? text.replaceAll(engine, '(remote)') : text)
       .replace(/\b(?!unix:)([a-z]+:\/\/)[^\s,]+/g, '$1(remote)')
       .replaceAll(`${home}/`, home === '/' ? '//' : '~/');
+  // Folders and image names. A plain word, such as "podman", may stand in the report for other reasons.
+  const places = variablesOf(env).filter((name) => env[name]?.includes('/'));
+  return (text) =>
+    places.reduce((hidden, name) => hidden.replaceAll(env[name] as string, `$${name}`), hideAddresses(text));
 }

@@ -38,7 +38,7 @@ jobs:
         run: sh .github/prepare-runner.sh
       - run: ${{ matrix.command }}
       - uses: actions/upload-artifact@v4
-        if: matrix.result
+        if: ${{ !cancelled() && matrix.result }}
         with:
           name: benchmark
           path: ${{ matrix.result }}

@@ -64,8 +64,11 @@ const PROBE_CODE = [
   ...[0xf4], // hlt
 ];
 
-/** Finds QEMU and its best accelerator. The verdict is kept until the host reboots or QEMU changes. */
-export async function findQemu(host: Host): Promise<Qemu> {
+/**
+ * Finds QEMU and its best accelerator. The verdict is kept until the host reboots or QEMU changes.
+ * `probesAgain` doubts a verdict of TCG, which a busy host or another hypervisor may have caused.
+ */
+export async function findQemu(host: Host, { probesAgain = false } = {}): Promise<Qemu> {
   const program = requireProgram('qemu-system-x86_64', host.env);
   const { size, mtimeMs } = await stat(program);
   const obstacle = await accelerationObstacle();
@@ -74,7 +77,8 @@ export async function findQemu(host: Host): Promise<Qemu> {
   const file = join(dirname(host.paths.runtimeFolder()), `qemu-${keyOf(program).slice(0, 12)}.json`);
   const recall = async (): Promise<Qemu | undefined> => {
     const verdict = await readDocument<Verdict>(file, 2).catch(() => undefined);
-    return verdict?.subject === subject ? verdict.qemu : undefined;
+    const isDoubted = probesAgain && verdict?.qemu.accelerator === 'tcg';
+    return verdict?.subject === subject && !isDoubted ? verdict.qemu : undefined;
   };
   const known = await recall();
   if (known) return known;

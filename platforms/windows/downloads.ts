@@ -1,6 +1,8 @@
 import type { Build } from '../../builders/build.js';
 import { type PinnedFile, pinFile } from '../../builders/pinned-file.js';
+import { proxyVariables } from '../../builders/step-options.js';
 import { GiltError, hasCode, messageOf } from '../../host/errors.js';
+import { notify } from '../../host/progress.js';
 import type { From, FromIso, WINDOWS_ISOS } from '../../recipes/recipe.js';
 import type { Digest } from '../../registry/digest.js';
 
@@ -25,6 +27,9 @@ const ISOS: Record<(typeof WINDOWS_ISOS)[number], { url: string; sha256: Digest;
   },
 };
 
+const NEEDS_DIRECT_ROUTE =
+  'Windows activates its evaluation without a proxy. The install fails at its end unless this host reaches the internet directly';
+
 /** As Lima pins it. */
 const VIRTIO_WIN = {
   url: 'https://fedorapeople.org/groups/virt/virtio-win/direct-downloads/archive-virtio/virtio-win-0.1.271-1/virtio-win-0.1.271.iso',
@@ -46,10 +51,15 @@ export async function findIso(
     });
   }
   return pinFile(known.url, sha256 ?? known.sha256, build, async () => {
-    if (build.downloadIso) return beforeDownload(known.bytes);
-    throw new GiltError('usage', 'Installing Windows requires an ISO', {
-      hint: "Pass --download-iso to fetch Microsoft's 90-day evaluation (5 to 7 GB) on its terms, or --iso FILE.",
-    });
+    if (!build.downloadIso) {
+      throw new GiltError('usage', 'Installing Windows requires an ISO', {
+        hint: "Pass --download-iso to fetch Microsoft's 90-day evaluation (5 to 7 GB) on its terms, or --iso FILE.",
+      });
+    }
+    // A host with a proxy may also have a direct route, so this is no refusal.
+    const proxy = Object.keys(proxyVariables(build.host.env)).find((name) => /^http/i.test(name));
+    if (proxy) notify(build, `Warning: ${proxy} is set, but ${NEEDS_DIRECT_ROUTE}.`);
+    await beforeDownload(known.bytes);
   });
 }
 

@@ -2,7 +2,10 @@ import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, it } from 'vitest';
 import { findProgram } from '../../host/programs.js';
+import { CONTAINER_CHECKS } from '../../platforms/container/checks.js';
 import { podmanHome } from '../../platforms/container/podman-service.js';
+import { QEMU_CHECKS } from '../../platforms/qemu/checks.js';
+import { findQemu } from '../../platforms/qemu/program.js';
 import { stopServices } from '../../scripts/scratch-stores.js';
 import { askEngine, contextOf, unfinishedFiles } from '../support/faults.js';
 import { scratch } from '../support/files.js';
@@ -66,6 +69,39 @@ it('reports versions and results, and no password, address, token or home folder
       expect(stdout).toContain(text);
     for (const text of ['hunter2', 'ada:', host, HOME]) expect(stdout).not.toContain(text);
   }
+});
+
+it("reports neither a store's folder outside the home folder nor an image of the user's own", async () => {
+  const own = {
+    GILT_BOOTSTRAP_IMAGE: 'registry.corp.test/team/debian:trixie',
+    PATH: pathWith({ mmdebstrap: undefined }),
+  };
+  const { cli, env } = await open('docker', own);
+  const { stdout } = await cli(['doctor', '--report']);
+  for (const text of ['$XDG_DATA_HOME/gilt', 'In a container of $GILT_BOOTSTRAP_IMAGE']) expect(stdout).toContain(text);
+  for (const text of ['corp.test', env.XDG_DATA_HOME]) expect(stdout).not.toContain(text);
+});
+
+it.each([
+  ['0.8.4', /^In a container/],
+  ['1.3.5', /^On this host/],
+  ['1.10.0', /^On this host/],
+])("takes the host's mmdebstrap %s only if it is new enough", async (version, detail) => {
+  const { host } = contextOf(await open('docker', { PATH: pathWith({ mmdebstrap: `echo mmdebstrap ${version}` }) }));
+  expect((await CONTAINER_CHECKS.mmdebstrap(host)).detail).toMatch(detail);
+});
+
+it('tries the accelerator again after a verdict of TCG', async () => {
+  // A program of its own has a verdict of its own, in which no test guest runs.
+  const calls = join(scratch(), 'calls');
+  const qemu = `echo "$1" >>${calls}; case $* in *probe.img*) exit 1 ;; esac
+    exec ${findProgram('qemu-system-x86_64', process.env)} "$@"`;
+  const { host } = contextOf(await open('docker', { PATH: pathWith({ 'qemu-system-x86_64': qemu }) }));
+  const examinations = () => readFileSync(calls, 'utf8').match(/^--version$/gm).length;
+  for (const _ of [1, 2]) expect(await findQemu(host)).toMatchObject({ accelerator: 'tcg' });
+  expect(examinations()).toBe(1);
+  await QEMU_CHECKS.qemu(host);
+  expect(examinations()).toBe(2);
 });
 
 it("labels Podman's storage once where SELinux is on", async () => {

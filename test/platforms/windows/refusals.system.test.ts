@@ -49,6 +49,15 @@ it('wants to be told before it downloads Windows, and says first what the host l
   expect([bare.exitCode, bare.stderr]).toEqual([1, expect.stringContaining('gilt needs qemu-system-x86_64')]);
 });
 
+it('warns before the download that an evaluation cannot activate through a proxy', async () => {
+  const { url, requests } = await serveFiles(() => undefined);
+  // The preflight then refuses the memory, so nothing is downloaded.
+  const args = ['image', 'create', 'windows-qemu', '--download-iso', '--memory', '900G'];
+  const { stderr } = await store.cli(args, { env: { ...store.env, HTTPS_PROXY: url } });
+  expect(stderr).toMatch(/Warning: HTTPS_PROXY is set, but Windows activates.*this host has/s);
+  expect(requests).toEqual([]);
+});
+
 it('refuses an edition that no evaluation has', () =>
   expect(store.gilt.images.create(recipeFile('from: { iso: enterprise, edition: Pro }'))).rejects.toThrow(
     'The evaluation "enterprise" has no edition "Pro"',
