@@ -23,34 +23,34 @@ import type { Score } from '../tasks/scoring/judge.js';
 import type { SetupOptions } from '../tasks/setup.js';
 
 export interface ResetOptions extends ResetCall, TaskFileOptions {
-  /** The file of another task of the same image, to which this reset and all later ones lead. */
+  /** Switches the overlay to this task file, for this reset and all later ones. The task must use the same image. */
   task?: string;
-  /** Leaves the old machine running as an overlay with this id, or a made-up one, and records it under `runs/`. */
+  /** Keeps the old machine running as a separate overlay, and records it under `runs/`. A string gives that overlay's id. */
   keep?: boolean | string;
 }
 
 export interface ResetResult {
   elapsedMs: number;
-  /** With `keep`: the old machine. */
+  /** The old machine, if `keep` was set. */
   kept?: KeptMachine;
 }
 
-/** One overlay, through all its resets, and never a later one with the same id. Disposing of it removes it. */
+/** A handle to one overlay, which stays valid across resets. It never refers to a later overlay with the same id. Disposing of it removes the overlay. */
 export interface Overlay extends AsyncDisposable {
   readonly id: string;
   readonly desktop: OverlayDesktop;
   info(): Promise<OverlayInfo>;
-  /** Runs a program with no shell in between. Its failure is a result, not an error. */
+  /** Runs a program without a shell. A non-zero exit code or a timeout is reported in the result, and does not throw. */
   exec(argv: string[], options?: ExecOptions): Promise<ExecResult>;
-  /** Starts a program that runs on by itself, such as an app. Its output is dropped. */
+  /** Starts a program in the background, such as an app. Its output is discarded. */
   spawn(argv: string[], options?: Pick<ExecOptions, 'user' | 'env' | 'cwd' | 'signal'>): Promise<{ pid: number }>;
-  /** A file of up to 64 MiB, as the image's user sees it. A relative path is in that user's home. */
+  /** Reads a file of up to 64 MiB as the image's user. A relative path is in that user's home. */
   readFile(path: string): Promise<Buffer>;
   readFile(path: string, encoding: BufferEncoding): Promise<string>;
   writeFile(path: string, content: string | Uint8Array | Readable): Promise<void>;
-  /** Performs an action of Anthropic's, OpenAI's or CUA-Lite's, a whole call, or a list of those. Returns the settled screen. */
+  /** Performs an action in Anthropic's, OpenAI's or CUA-Lite's format, a whole tool call, or a list of them. Returns the settled screen. */
   step(actions?: object | object[], options?: StepOptions): Promise<StepResult>;
-  /** Copies a file or folder in, as `cp -r` would. */
+  /** Copies a file or folder into the guest, as `cp -r` would. */
   upload(hostPath: string, guestPath: string, options?: TransferOptions): Promise<void>;
   download(guestPath: string, hostPath: string, options?: TransferOptions): Promise<void>;
   /** A connection to a port on the guest's loopback, or to its screen in the VNC protocol. */
@@ -60,19 +60,19 @@ export interface Overlay extends AsyncDisposable {
   logs(): Promise<string>;
   /** The files and packages that differ from a fresh overlay's. With `paths`, only the files at or below those. */
   diff(options?: CallOptions & { paths?: string[] }): Promise<Differences>;
-  /** Seals its disk as a new golden and points `name` at that. The overlay goes on, and still resets to the old one. */
+  /** Saves the overlay's disk as a new image under `name`. The overlay keeps running, and still resets to its old image. */
   commit(name?: string, options?: CommitOptions): Promise<CommitResult>;
-  /** Saves a VM's disk and memory under `name`, for `overlays.fork`. The overlay stands still meanwhile, and goes on. */
+  /** Saves a VM's disk and memory under `name`, for `overlays.fork`. The VM pauses briefly and then keeps running. */
   snapshot(name: string, options?: CallOptions): Promise<SnapshotInfo>;
-  /** Scores what has been done in an overlay of a task. A scoring command that breaks is an error, and never a reward of 0. */
+  /** Scores the current episode of a task. If the scoring command itself fails, this throws instead of returning a reward of 0. */
   score(options?: CallOptions): Promise<Score>;
-  /** Applies a task's set-up once, until the next reset. It takes a task's file, or the content of one of OSWorld's. */
+  /** Applies a task's setup once, until the next reset. It takes a task file's path, or an OSWorld task as an object. */
   setup(task: string | object, options?: SetupOptions): Promise<void>;
-  /** Discards all that the task did. The id, ports and golden stay, and a fork returns to its snapshot. */
+  /** Discards all changes. The overlay keeps its id, ports and image, and a fork returns to its snapshot. */
   reset(options?: ResetOptions): Promise<ResetResult>;
-  /** Gives it a gateway, or changes the one that it has. The result has the addresses. */
+  /** Opens a gateway for the overlay, or changes the gateway's settings. The result has the gateway's URLs. */
   open(options?: ServeOptions): Promise<OverlayInfo>;
-  /** Has it expire this long from now: by default, as long as it was last given. */
+  /** Restarts the overlay's TTL. The default is its previous TTL. */
   renew(ttlMs?: number): Promise<OverlayInfo>;
   remove(): Promise<void>;
 }
@@ -80,22 +80,22 @@ export interface Overlay extends AsyncDisposable {
 export interface Overlays {
   /** Resolves once the machine is ready. */
   start(image: string, options?: StartOptions): Promise<Overlay>;
-  /** All start, or none is left. With `name` their ids are NAME-1, NAME-2 and so on. */
+  /** Starts several overlays. If one fails, all are removed. With `name` their ids are NAME-1, NAME-2 and so on. */
   startMany(image: string, count: number, options?: StartOptions): Promise<Overlay[]>;
-  /** Starts where the snapshot, or the checkpoint `RUN@STEP`, was taken, with a clock and a random stream of its own. */
+  /** Starts an overlay from a snapshot or from the checkpoint `RUN@STEP`, with a correct clock and fresh randomness. */
   fork(snapshot: string, options?: ForkOptions): Promise<Overlay>;
   forkMany(snapshot: string, count: number, options?: ForkOptions): Promise<Overlay[]>;
   get(id: string): Promise<Overlay>;
   /** An overlay whose record is damaged is left out, and named in a notice. */
   list(options?: CallOptions): Promise<OverlayInfo[]>;
-  /** It also cancels a start or a reset that is under way. */
+  /** Removes the overlay, and cancels a start or reset that is in progress. */
   remove(id: string): Promise<void>;
   /** Returns the ids that it removed. */
   removeAll(): Promise<string[]>;
 }
 
 export interface Snapshots extends LocalSnapshots {
-  /** Sends a snapshot or a checkpoint with its golden and its parents, as far as the repository lacks them. */
+  /** Pushes a snapshot or a checkpoint, with whatever the repository lacks of its image and its parent snapshots. */
   push(name: string, reference: string, options?: ConnectOptions): Promise<Transfer>;
   /** Fetches only the states that this store lacks. */
   pull(reference: string, options?: SnapshotPullOptions): Promise<PullResult>;

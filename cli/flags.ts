@@ -116,7 +116,10 @@ export function startOptions(flags: MachineFlags): StartOptions {
 export function withExecFlags(command: Command): Command {
   return command
     .option('--user <name>', "run the command as this user (default: the image's user)")
-    .option('--cwd <folder>', "run the command in this folder of the guest (default: the user's home)")
+    .option(
+      '--cwd <folder>',
+      "run the command in this folder of the guest (default: the image's WORKDIR for the image's user, or else the user's home)",
+    )
     .option('--env <name=value>', 'set an environment variable for the command (repeatable)', addPair)
     .option(
       '--timeout <duration>',

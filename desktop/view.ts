@@ -24,7 +24,7 @@ export class View {
 
   /** The screen's pixel in the middle of the picture's. */
   toScreen(point: Point): Point {
-    if (!this.#inThousandths) checkInside(point, this.picture, 'picture');
+    if (!this.#inThousandths) checkInside(point, this.picture, 'screenshot');
     else if (point.some((value) => value < 0 || value > 1000))
       throw new GiltError('usage', `${point.join(', ')} is outside the range of thousandths, 0 to 1000`);
     const [x, y] = this.#scaled(this.#inThousandths ? point : (point.map((value) => value + 0.5) as Point));

@@ -8,7 +8,7 @@ import { USER_PATTERN } from '../registry/settings.js';
 export interface ExecOptions {
   /** The image's user by default. */
   user?: string;
-  /** The folder in which it starts. The default is the user's home, where a relative path begins too. */
+  /** The folder in which it starts. The default is the image's WORKDIR for the image's user, or else the user's home, where a relative path begins too. */
   cwd?: string;
   env?: Record<string, string>;
   /** Kills the command and all that it started. Waiting for the machine counts too. There is no limit by default. */

@@ -19,9 +19,14 @@ function sectionsBelow(parent: Command): string[] {
     .filter((command) => command.name() !== 'help')
     .flatMap((command) => [
       ...(parent.parent ? [] : [`## ${command.name()}`]),
-      ...(command.commands.length > 0 && !parent.parent ? [] : [describe(command)]),
+      ...(!parent.parent && isOnlyGroup(command) ? [] : [describe(command)]),
       ...sectionsBelow(command),
     ]);
+}
+
+/** `runs` has subcommands, and is also a command by itself. */
+function isOnlyGroup(command: Command): boolean {
+  return command.commands.length > 0 && command.name() !== 'runs';
 }
 
 function describe(command: Command): string {

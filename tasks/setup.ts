@@ -43,7 +43,7 @@ export async function runSetup(host: Host, machine: Machine, { setup }: Task, op
   for (const step of await withDownloads(host, setup, options))
     await inStep(step.title, options, () => runStep(machine, step, options)).catch((cause) => {
       if (!(cause instanceof GiltError)) throw cause;
-      throw new GiltError(cause.code, `The set-up failed at "${step.title}": ${cause.message}`, { ...cause, cause });
+      throw new GiltError(cause.code, `The setup failed at "${step.title}": ${cause.message}`, { ...cause, cause });
     });
 }
 

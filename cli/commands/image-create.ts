@@ -36,7 +36,10 @@ export function addCreate(image: Command): void {
     .option('--locked', 'use only the versions in the lock file, and fail if anything is missing from it')
     .option('--no-cache', 'run every step again, instead of using cached results')
     .option('--cache-from <image>', "reuse this local image's layers for the steps whose inputs are the same")
-    .option('--no-warm', 'do not boot a VM and save its memory (its warm state) now; its first start does that instead')
+    .option(
+      '--no-warm',
+      "do not start the image after the build, unless the recipe has its own tests; a VM's first start then saves its memory (its warm state)",
+    )
     .addOption(
       networkOption(
         "the network for the recipe's warm and test commands, nat by default; build steps always have a network",

@@ -15,7 +15,9 @@ export function addPoolCommands(program: Command): void {
   const set = withHardwareFlags(
     pool.command('set').description('keep a number of standby machines ready for an image'),
   );
-  set.argument('<image>').argument('<count>', 'the number of standbys; 0 removes the pool', wholeNumber);
+  set
+    .argument('<image>', 'the image to keep standbys of')
+    .argument('<count>', 'the number of standbys; 0 removes the pool', wholeNumber);
   onRun(set, async ({ gilt, call, report }, image: string, count: number, flags: MachineFlags) => {
     const info = await gilt.pools.set(image, count, { ...startOptions(flags), ...call });
     await report(info, count === 0 ? `${image} has no pool now` : describe([info]));

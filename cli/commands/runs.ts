@@ -77,7 +77,7 @@ function describe(run: RunDetails): string {
     Started: localTime(run.started_at),
     Folder: run.path,
   });
-  return run.events.length > 0 ? `${head}\n\n${listing('STEP TIME PICTURE WHAT', run.events, rowOf)}` : head;
+  return run.events.length > 0 ? `${head}\n\n${listing('STEP TIME SCREENSHOT ACTION', run.events, rowOf)}` : head;
 }
 
 function rowOf(event: EpisodeEvent): string[] {

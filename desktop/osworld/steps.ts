@@ -69,7 +69,7 @@ async function perform(machine: Machine, step: OsworldStep, call: OsworldOptions
   }
 }
 
-/** As in OSWorld, a command that fails does not end the set-up. */
+/** As in OSWorld, a command that fails does not end the setup. */
 async function execute(
   guest: Osworld,
   step: OsworldStep & Execution,

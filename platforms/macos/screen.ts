@@ -138,7 +138,7 @@ function isRedFirst(format: Buffer): boolean {
   const [bits, , isBigEndian] = format;
   const shifts = format.subarray(10, 13).join();
   if (bits === 32 && !isBigEndian && ['0,8,16', '16,8,0'].includes(shifts)) return shifts === '0,8,16';
-  throw screenError('the viewer wants pixels other than 32 bits of RGB or BGR');
+  throw screenError('the viewer requested a pixel format other than 32-bit RGB or BGR');
 }
 
 /** VNC's clipboard does not reach macOS. The gateway has its own. */

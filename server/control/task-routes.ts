@@ -129,7 +129,7 @@ export const TASK_ROUTES: Route[] = [
     async handle({ context, subject, params: { name = '' } }) {
       const { path } = await findRun(context, subject);
       const picture = PICTURE_NAME.test(name) && (await ifExists(readFile(join(path, 'images', name))));
-      if (!picture) throw new GiltError('not-found', `The run ${subject} has no picture ${name}`);
+      if (!picture) throw new GiltError('not-found', `The run ${subject} has no screenshot ${name}`);
       return new Response(picture, {
         headers: { 'Content-Type': `image/${extname(name).slice(1)}`, 'Cache-Control': 'private, max-age=3600' },
       });

@@ -10,7 +10,7 @@ import type { PodTasks } from './calls.js';
 import { evictOldTasks } from './node-cache.js';
 import type { WorkerVm } from './worker-vm.js';
 
-/** Prepared states lie in the node's store, so only its first pod of a task runs the set-up. Their code loads on first use. */
+/** Prepared states lie in the node's store, so only its first pod of a task runs the setup. Their code loads on first use. */
 export function workerTasks(
   context: Context,
   golden: Golden,

@@ -5,7 +5,7 @@ import type { Draft } from '../draft.js';
 import type { OsworldTask } from './task.js';
 
 /**
- * A container's prepared state holds only files, and any step may start a program or depend on one. So the set-up only
+ * A container's prepared state holds only files, and any step may start a program or depend on one. So the setup only
  * brings the files into the guest, and all steps run in their order when the task opens.
  */
 export function draftOf({ id, instruction = '', steps }: OsworldTask): Draft {

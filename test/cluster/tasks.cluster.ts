@@ -34,7 +34,7 @@ it.each(['vm', 'container'])('starts, scores, resets and moves a task in a %s', 
   await overlay.reset();
   expect([await state(overlay), (await overlay.info()).run === run]).toEqual(['todored', false]);
   await expect(overlay.reset({ task: taskFile({ image, setup: [{ run: 'false' }], score: 'true' }) })).rejects.toThrow(
-    'set-up failed',
+    'setup failed',
   );
   await expect(overlay.score()).rejects.toThrow('not set up');
   await overlay.reset({ task: taskFile({ name: 'next', image, score: 'test ! -e /srv/state' }) });

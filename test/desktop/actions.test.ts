@@ -60,7 +60,7 @@ it.each([
   [{ action: 'key', keys: ['a'] }, 'the step must set "coordinates"'],
   [{ action: 'left_click', x: 1, y: 1 }, '"x", "y"'],
   [{ type: 'click', x: 1 }, 'y: it is missing'],
-  [{ action: 'left_click', coordinate: [1920, 5] }, 'outside the picture of 1920x1080'],
+  [{ action: 'left_click', coordinate: [1920, 5] }, 'outside the screenshot of 1920x1080'],
   [{ action: 'type', text: 'a\x1b' }, 'control character'],
   [{ text: 'a' }, 'neither "action" nor "type"'],
   [['left_click'], 'An action is an object'],

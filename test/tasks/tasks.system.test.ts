@@ -165,7 +165,7 @@ it('says why a task cannot start, and leaves nothing', async () => {
   const start = (task, options) =>
     store.gilt.tasks.start(taskFile({ image: 'box', ...task }), { ...QUIET, ...options });
   await expect(start({ setup: [{ run: 'echo why; false' }] })).rejects.toMatchObject({
-    message: expect.stringContaining('set-up failed'),
+    message: expect.stringContaining('setup failed'),
     output: expect.stringContaining('why'),
   });
   await expect(start({ open: { run: 'nothing-there', port: 1 } })).rejects.toMatchObject({

@@ -117,7 +117,7 @@ class Overlay:
             partial.unlink(missing_ok=True)
 
     def setup(self, task: Path | Task, *, vars: Variables | None = None, password: str | None = None) -> None:
-        """Applies a task's set-up once, until the next reset."""
+        """Applies a task's setup once, until the next reset."""
         self._post("setup", {"task": stored(self._server, task, vars).id, "password": password})
 
     def score(self) -> Score:

@@ -305,7 +305,7 @@ it("replaces Chrome's history, which Chrome then keeps", async () => {
   expect(await sh(overlay, `sqlite3 .config/google-chrome/Default/History "${query}"`)).toBe("it's é|1.0\nb|1.0");
 });
 
-it('returns from a set-up only when a program that is slow to start shows its window', async () => {
+it('returns from a setup only when a program that is slow to start shows its window', async () => {
   const slow = 'timeout 15 sh -c "while :; do :; done"; exec gedit';
   await overlay.setup(steps(['launch', { command: slow, shell: true }]));
   expect(await windows()).toContain('gedit');
