@@ -19,6 +19,8 @@ const GRACE_MS = 60_000;
 const OPEN_TAG = 2 ** 40 - 1;
 /** A later wait leaves out the programs that an earlier one found never to rest. */
 const SETTLE_ROUNDS = 3;
+/** Emulated, a large app works for longer than the usual wait before it draws its window, and would pass for one that never rests. */
+const EMULATED_FIRST_ROUND_MS = 180_000;
 
 /** Opens the programs in turn, so that their windows always lie in the same order, and waits for the screen to settle. */
 export async function openAll(machine: Machine, openings: Opening[], call: OsworldOptions): Promise<void> {
@@ -35,7 +37,8 @@ export async function openAll(machine: Machine, openings: Opening[], call: Oswor
       );
   }
   if (!machine.settings.display) return;
-  for (let round = 1; round <= SETTLE_ROUNDS; round++) if (await desktop.settle()) return;
+  if (await desktop.settle(machine.transport.isEmulated ? EMULATED_FIRST_ROUND_MS : undefined)) return;
+  for (let round = 2; round <= SETTLE_ROUNDS; round++) if (await desktop.settle()) return;
 }
 
 /** Kills what `open` has started. */

@@ -23,3 +23,16 @@ it('verifies the example tasks', async () => {
 it('verifies the smallest useful task on the VM desktop', async () => {
   expect(await failures([approve()], { image: 'linux-qemu' })).toEqual([]);
 });
+
+it('waits in an emulated VM for a program that works for longer than a step may before it draws', async () => {
+  await gilt.images.create('linux-qemu');
+  await using overlay = await gilt.overlays.start('linux-qemu', { network: 'none' });
+  // With KVM the usual limit holds, so the program must be quicker there.
+  const seconds = (await gilt.doctor()).some(({ detail }) => detail.includes('with TCG')) ? 45 : 5;
+  const run = `timeout ${seconds} sh -c 'while :; do :; done'; exec mousepad`;
+  const task = { image: 'linux-qemu', instruction: 'Wait.', open: [{ run }] };
+  await overlay.setup(join(scratch({ 'slow.yaml': JSON.stringify(task) }), 'slow.yaml'));
+  expect(await overlay.desktop.windows()).toContainEqual(
+    expect.objectContaining({ title: expect.stringContaining('Mousepad') }),
+  );
+});
