@@ -21,6 +21,7 @@ const systemProject = (name, ...files) => ({
     name,
     include: files,
     globalSetup: 'test/support/global-setup.ts',
+    setupFiles: 'test/support/show-output.ts',
     sequence: { groupOrder: 1 },
     testTimeout: 1_800_000,
     hookTimeout: 1_800_000,
