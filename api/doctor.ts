@@ -28,7 +28,7 @@ const ROOM_WANTED = 10 * GiB;
 
 /** The shared checks, and then a small machine of each kind. */
 export async function examineHost(context: Context): Promise<Check[]> {
-  const checks = await runChecks(context);
+  const checks = await runChecks(context, { probesAgain: true });
   const failed = checks.filter(({ status }) => status === 'failed').map(({ name }) => name);
   const trials = Object.values(PLATFORMS)
     .flatMap(({ trial }) => trial ?? [])
@@ -40,14 +40,14 @@ export async function examineHost(context: Context): Promise<Check[]> {
 }
 
 /** What the platforms share: the store, engines and programs. `describePlatforms` adds what only one needs. */
-async function runChecks(context: Context): Promise<Check[]> {
+async function runChecks(context: Context, options: { probesAgain: boolean }): Promise<Check[]> {
   const all = await Promise.all(Object.values(PLATFORMS).map((platform) => platform.checks?.()));
   const checks: Record<string, HostCheck> = Object.assign({ store: () => checkStore(context) }, ...all);
-  return Promise.all(Object.entries(checks).map(([name, check]) => toCheck(name, check(context.host))));
+  return Promise.all(Object.entries(checks).map(([name, check]) => toCheck(name, check(context.host, options))));
 }
 
 export async function describePlatforms(context: Context): Promise<Record<PlatformName, PlatformInfo>> {
-  const shared = await runChecks(context);
+  const shared = await runChecks(context, { probesAgain: false });
   const entries = PLATFORM_NAMES.map(async (name): Promise<[PlatformName, PlatformInfo]> => {
     const { description, os_type, untested, checkHost } = PLATFORMS[name];
     const needs = (await PLATFORMS[name].checks?.()) ?? {};

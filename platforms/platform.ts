@@ -25,7 +25,7 @@ export interface Finding {
 }
 
 /** A check that fails throws. */
-export type HostCheck = (host: Host) => Promise<Finding>;
+export type HostCheck = (host: Host, options: { probesAgain: boolean }) => Promise<Finding>;
 
 /** All that the rest of gilt knows of a platform. Its code loads on first use, since most commands need none of it. */
 export interface Platform {

@@ -4,9 +4,9 @@ import type { HostCheck } from '../platform.js';
 import { findQemu } from './program.js';
 
 export const QEMU_CHECKS: Record<string, HostCheck> = {
-  async qemu(host) {
+  async qemu(host, options) {
     requireProgram('qemu-img', host.env);
-    const { release, accelerator, emulationReason } = await findQemu(host, { probesAgain: true });
+    const { release, accelerator, emulationReason } = await findQemu(host, options);
     const detail = `QEMU ${/\d+(\.\d+)+/.exec(release)?.[0]} with ${accelerator.toUpperCase()}`;
     if (!emulationReason) return { detail };
     const fix = 'VMs work, but slowly. For KVM, turn on (nested) virtualisation and run: sudo usermod -aG kvm $USER';

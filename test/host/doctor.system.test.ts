@@ -4,7 +4,6 @@ import { expect, it } from 'vitest';
 import { findProgram } from '../../host/programs.js';
 import { CONTAINER_CHECKS } from '../../platforms/container/checks.js';
 import { podmanHome } from '../../platforms/container/podman-service.js';
-import { QEMU_CHECKS } from '../../platforms/qemu/checks.js';
 import { findQemu } from '../../platforms/qemu/program.js';
 import { stopServices } from '../../scripts/scratch-stores.js';
 import { askEngine, contextOf, unfinishedFiles } from '../support/faults.js';
@@ -91,16 +90,18 @@ it.each([
   expect((await CONTAINER_CHECKS.mmdebstrap(host)).detail).toMatch(detail);
 });
 
-it('tries the accelerator again after a verdict of TCG', async () => {
+it('tries the accelerator again after a verdict of TCG, which a list of platforms does not', async () => {
   // A program of its own has a verdict of its own, in which no test guest runs.
   const calls = join(scratch(), 'calls');
   const qemu = `echo "$1" >>${calls}; case $* in *probe.img*) exit 1 ;; esac
     exec ${findProgram('qemu-system-x86_64', process.env)} "$@"`;
-  const { host } = contextOf(await open('docker', { PATH: pathWith({ 'qemu-system-x86_64': qemu }) }));
+  const store = await open('docker', { PATH: pathWith({ 'qemu-system-x86_64': qemu }) });
+  const { host } = contextOf(store);
   const examinations = () => readFileSync(calls, 'utf8').match(/^--version$/gm).length;
   for (const _ of [1, 2]) expect(await findQemu(host)).toMatchObject({ accelerator: 'tcg' });
+  await store.gilt.platforms();
   expect(examinations()).toBe(1);
-  await QEMU_CHECKS.qemu(host);
+  await store.gilt.doctor();
   expect(examinations()).toBe(2);
 });
 
