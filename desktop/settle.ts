@@ -7,6 +7,7 @@ import { BUSY_SHARE, Stillness } from './stillness.js';
 const [TIMEOUT_MS, EMULATED_TIMEOUT_MS] = [10_000, 30_000];
 const LOOK_MS = 20;
 const STEADY_GAP_MS = 1000;
+const REST_MS = 100;
 
 export interface Wait {
   timeoutMs: number;
@@ -33,12 +34,18 @@ export class Settler {
   /** Call before an action, so that what came before does not count as its effect. */
   async lookBack(activity: Activity | undefined): Promise<void> {
     await Promise.all([this.#display.changes(), this.#use(activity)]);
+    if (this.#steady().length === 0) return;
+    // The time used since the last step does not show whether that work has ended.
+    await pause(REST_MS, undefined);
+    const [, use] = await Promise.all([this.#display.changes(), this.#use(activity)]);
+    const working = this.#steady().filter((name) => (use.get(name) ?? 0) > BUSY_SHARE * REST_MS);
+    if ((await activity?.outlook?.(working)) !== 'running') this.#endStreaksExcept(working);
   }
 
   /** Returns whether the screen became quiet, and its programs idle, within the time. */
   async settle(activity: Activity | undefined, { timeoutMs, signal, isBrief, onCalm }: Wait): Promise<boolean> {
     const start = performance.now();
-    const steady = [...this.#streaks].filter(([, { since }]) => start - since >= this.timeoutMs).map(([name]) => name);
+    const steady = this.#steady();
     const stillness = new Stillness(start, activity?.outlook !== undefined);
     while (performance.now() - start < timeoutMs) {
       const [changes, use] = await Promise.all([this.#display.changes(), this.#use(activity), pause(LOOK_MS, signal)]);
@@ -48,10 +55,20 @@ export class Settler {
       onCalm?.();
       const outlook = await activity?.outlook?.(steady);
       if (outlook === 'running') continue;
+      // Otherwise steps in quick succession would add up to a program that never rests.
+      this.#endStreaksExcept(steady);
       // Only the screen can show what a program that never rests does with the action.
       if (isBrief || stillness.isSettled(steady.length > 0 ? undefined : outlook)) return true;
     }
     return false;
+  }
+
+  #steady(): string[] {
+    return [...this.#streaks].filter(([, { since, until }]) => until - since >= this.timeoutMs).map(([name]) => name);
+  }
+
+  #endStreaksExcept(working: string[]): void {
+    for (const name of this.#streaks.keys()) if (!working.includes(name)) this.#streaks.delete(name);
   }
 
   async #use(activity: Activity | undefined): Promise<Use> {

@@ -88,6 +88,24 @@ it('waits for a program that works in silence, gives up on a spinner, and not on
     .toBe(true);
 });
 
+it('still waits for a program after steps with no pause, or work between two steps, have kept it busy for long', async () => {
+  const program = `while ($seconds = <STDIN>) {
+    $end = (times)[0] + $seconds; do { 1 for 1 .. 1e5 } until (times)[0] > $end; open DONE, '>done' . ++$count }`;
+  await overlay.spawn(['xfce4-terminal', '--title', 'slow', '-x', 'perl', '-e', program]);
+  await sh(overlay, untilWindow('slow'));
+  await overlay.step([], PATIENT);
+  let count = 0;
+  const work = async () => {
+    await overlay.step({ action: 'type', text: '2\n' }, PATIENT);
+    expect(await sh(overlay, 'ls done* | wc -l')).toBe(`${++count}`);
+  };
+  while (count < 7) await work();
+
+  await overlay.step({ action: 'type', text: '11\n' }, { timeoutMs: 100 });
+  await sh(overlay, `until [ -e done${++count} ]; do sleep 0.2; done`);
+  await work();
+});
+
 it('takes steps from the command line and over HTTP, and gives an agent nothing else', async () => {
   const [{ api_url, agent_url }, file] = [await overlay.info(), join(scratch(), 'screen.jpg')];
   const fromCli = () =>
