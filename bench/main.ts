@@ -6,6 +6,7 @@ import { Gilt } from '../index.js';
 import { emptyTrash } from '../machine/trash.js';
 import { openContext } from '../overlays/context.js';
 import { startPrivateDocker } from '../scripts/private-docker.js';
+import { stopServices } from '../scripts/scratch-stores.js';
 import { benchContainerApps, benchVmApps } from './apps.js';
 import { benchFirstVm, benchRebuild } from './build.js';
 import { benchCluster } from './cluster.js';
@@ -39,7 +40,7 @@ const parts: Record<string, Part> = {
   store: { run: () => benchStore(gilt, context), needs: [VM] },
   vm: { run: () => benchVm(gilt, context), needs: [VM] },
   docker: { run: () => onDocker((env) => benchContainer('Docker', env)), needs: [CONTAINER] },
-  podman: { run: () => benchContainer('Podman', { GILT_ENGINE: 'podman' }), needs: [CONTAINER] },
+  podman: { run: () => onPodman((env) => benchContainer('Podman', env)), needs: [CONTAINER] },
   pools: { run: () => benchPools(context), needs: [CONTAINER, VM] },
   forks: { run: () => benchForks(gilt) },
   snapshots: { run: () => benchSnapshots(gilt, context), needs: [VM] },
@@ -68,6 +69,11 @@ async function onDocker(part: (env: Record<string, string>) => Promise<Compariso
   const results = await part({ DOCKER_HOST: docker.address, GILT_ENGINE: '' });
   await emptyTrash(context.host.paths, context.drivers);
   return results;
+}
+
+/** Each `docker run` of a baseline leaves a request open in Podman, whose service then never counts as idle. */
+function onPodman(part: (env: Record<string, string>) => Promise<Comparison[]>): Promise<Comparison[]> {
+  return part({ GILT_ENGINE: 'podman' }).finally(() => stopServices(process.env));
 }
 
 const chosen = (process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts)).map((name): [string, Part] => {
