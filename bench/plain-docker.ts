@@ -4,7 +4,7 @@ import type { Network } from '../machine/driver.js';
 import type { Context } from '../overlays/context.js';
 import { ContainerDriver } from '../platforms/container/driver.js';
 import { OWN_PODMAN } from '../platforms/container/engine.js';
-import { imageTag } from '../platforms/container/images.js';
+import { ensureImage } from '../platforms/container/images.js';
 import { podmanSocket } from '../platforms/container/podman-service.js';
 import { envList, INIT_PATH } from '../registry/golden.js';
 import { type Sample, time } from './measure.js';
@@ -27,7 +27,7 @@ export async function plainDocker(
   if (!golden) throw new Error(`${image} is not built`);
   const engine = await drivers.get(ContainerDriver).engine();
   // Also wakes gilt's Podman service.
-  await engine.facts();
+  const tag = await ensureImage(host, engine, store.filesOf(golden));
   const isPodman = engine.address === OWN_PODMAN;
   const docker = (...args: string[]): Promise<unknown> =>
     execa('docker', args, {
@@ -48,17 +48,7 @@ export async function plainDocker(
     exec,
     async replace() {
       await remove();
-      await docker(
-        'run',
-        '--detach',
-        '--name',
-        name,
-        '--stop-signal',
-        'KILL',
-        ...options,
-        imageTag(host, store.filesOf(golden)),
-        INIT_PATH,
-      );
+      await docker('run', '--detach', '--name', name, '--stop-signal', 'KILL', ...options, tag, INIT_PATH);
       exists = true;
       for (const command of [ready, ...warm]) await exec(command);
     },
