@@ -7,7 +7,7 @@ import type { Program } from '../registry/settings.js';
 import { loadTask } from '../tasks/load.js';
 import { Client } from './client.js';
 import { type Comparison, type Sample, sampleOf } from './measure.js';
-import { plainDocker } from './plain-docker.js';
+import { type PlainDocker, plainDocker } from './plain-docker.js';
 import { ACTIONS, buildOffice, SHEET } from './tasks.js';
 
 const SLEEP_MS = 2000;
@@ -53,8 +53,10 @@ async function fromPython(env: Record<string, string>, image: string, count: num
 async function byDocker(context: Context, image: string, count: number): Promise<Sample> {
   console.error(`Running episodes in ${count} plain containers`);
   const { setup, open, score } = await loadTask(SHEET);
-  const episode = async (): Promise<void> => {
-    await using docker = await plainDocker(context, image, 'none');
+  // This may load the image, so it comes before the clock.
+  const dockers = await Promise.all(Array.from({ length: count }, () => plainDocker(context, image, 'none')));
+  const episode = async (unstarted: PlainDocker): Promise<void> => {
+    await using docker = unstarted;
     await docker.replace();
     for (const step of setup) if (step.kind === 'run') await docker.exec(step.script);
     for (const { run, window } of open as Program[])
@@ -65,6 +67,6 @@ async function byDocker(context: Context, image: string, count: number): Promise
     await docker.exec(score?.run as string);
   };
   const started = performance.now();
-  await Promise.all(Array.from({ length: count }, episode));
+  await Promise.all(dockers.map(episode));
   return sampleOf([(60_000 * count) / (performance.now() - started)]);
 }
