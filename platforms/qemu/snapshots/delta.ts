@@ -39,8 +39,17 @@ export async function saveDelta(host: Host, source: Source, target: Target): Pro
   const { vm, qmp } = source;
   const { folder, spec, hardware, signal } = target;
   await using live = vm.warm ? await LiveMemory.open(vm.pid, hardware.memory) : undefined;
-  const parent = live && (await chooseParent(host, source, folder));
-  if (!live || !parent) return undefined;
+  if (!live) return undefined;
+  const estimate = (await live.writtenPages()).length + HEADROOM_BYTES / PAGE_BYTES;
+  // It makes its room while the rest is prepared.
+  using reader = PageReader.start(
+    host,
+    vm.pid as number,
+    live.address,
+    Math.min(estimate, MAX_HELD_BYTES / PAGE_BYTES),
+  );
+  const parent = reader && (await chooseParent(host, source, folder));
+  if (!reader || !parent) return undefined;
   const [parentId, disk] = [(parent.chain.at(-1) as WarmState).id, join(folder, WARM_FILES.disk)];
   await createLayer(host, disk, parentId, spec.settings.resources.disk);
   const scratch = { host, folder: source.folder, signal };
@@ -48,16 +57,9 @@ export async function saveDelta(host: Host, source: Source, target: Target): Pro
   using writer = new DeltaWriter(folder, before);
   await using diskCopy = await DiskCopy.into(qmp, disk);
   await qmp.execute('block-dirty-bitmap-add', { node: TOP_NODE, name: target.key });
-  const estimate = (await live.writtenPages()).length + HEADROOM_BYTES / PAGE_BYTES;
-  using reader = await PageReader.start(
-    host,
-    vm.pid as number,
-    live.address,
-    Math.min(estimate, MAX_HELD_BYTES / PAGE_BYTES),
-  );
-  if (!reader) return undefined;
+  if (!(await reader.works())) return undefined;
   let [held, blocks]: [Uint32Array, Block[] | undefined] = [new Uint32Array(), undefined];
-  const writeHeld = (): Promise<void> => writer.add(held, (count) => reader.next(count));
+  const writeHeld = (): Promise<void> => writer.add(held, reader);
 
   const readMemory = async (): Promise<void> => {
     const [pages, { room }] = [await live.writtenPages(), reader];

@@ -1,5 +1,5 @@
 import { createReadStream, createWriteStream } from 'node:fs';
-import { readFile, rm } from 'node:fs/promises';
+import { open, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
@@ -7,7 +7,7 @@ import { allOrFirstFailure } from '../../../host/parallel.js';
 import { isZeros } from '../../../registry/transfer/sparse.js';
 import type { Qmp } from '../qmp.js';
 import { DELTA_FILES } from './chain.js';
-import { PAGE_BYTES } from './pages.js';
+import { PAGE_BYTES, sliceBuffer } from './pages.js';
 
 // A migration leaves out only shared memory, so the devices are saved by the command that Xen uses. That leaves out
 // all memory, also the video card's and the BIOS, without which a fork could not reboot. Those are read by their
@@ -65,7 +65,7 @@ export async function packDevices(blocks: Block[], folder: string, machineType: 
       ...[byte(SECTION.subsection), label('configuration/capabilities'), word(1), word(1), label('x-ignore-shared')],
       ...[byte(SECTION.start), word(RAM_SECTION.id), label('ram'), word(0), word(RAM_SECTION.version)],
     ]);
-    for (const [index, { name }] of blocks.entries()) yield pagesOf(name, await readFile(blockFile(folder, index)));
+    for (const [index, { name }] of blocks.entries()) yield* pagesOf(name, blockFile(folder, index));
     yield Buffer.concat([word(0), word(PAGE.last), byte(SECTION.footer), word(RAM_SECTION.id)]);
     yield* createReadStream(join(folder, DEVICES_FILE), { start: HEADER.length, highWaterMark: 1 << 20 });
     // QEMU logs an error if there is none, and does not read it.
@@ -77,15 +77,21 @@ export async function packDevices(blocks: Block[], folder: string, machineType: 
     await rm(part);
 }
 
-function pagesOf(name: string, content: Buffer): Buffer {
-  const pieces: Buffer[] = [];
-  for (let at = 0; at < content.length; at += PAGE_BYTES) {
-    const page = Buffer.concat([content.subarray(at, at + PAGE_BYTES)], PAGE_BYTES);
-    const isZero = isZeros(page);
-    pieces.push(word(0), word(at + (isZero ? PAGE.zero : PAGE.data) + (at > 0 ? PAGE.sameBlock : 0)));
-    pieces.push(...(at > 0 ? [] : [label(name)]), isZero ? byte(0) : page);
+async function* pagesOf(name: string, file: string): AsyncIterable<Buffer> {
+  await using block = await open(file);
+  const slice = sliceBuffer();
+  for (let start = 0; ; start += slice.length) {
+    const { bytesRead } = await block.read(slice.fill(0), 0, slice.length, start);
+    if (bytesRead === 0) return;
+    const pieces: Buffer[] = [];
+    for (let at = start; at < start + bytesRead; at += PAGE_BYTES) {
+      const page = slice.subarray(at - start, at - start + PAGE_BYTES);
+      const isZero = isZeros(page);
+      pieces.push(word(0), word(at + (isZero ? PAGE.zero : PAGE.data) + (at > 0 ? PAGE.sameBlock : 0)));
+      pieces.push(...(at > 0 ? [] : [label(name)]), isZero ? byte(0) : page);
+    }
+    yield Buffer.concat(pieces);
   }
-  return Buffer.concat(pieces);
 }
 
 function blockFile(folder: string, index: number): string {

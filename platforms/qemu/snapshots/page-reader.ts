@@ -1,16 +1,17 @@
 import { type ChildProcessByStdio, spawn } from 'node:child_process';
+import { closeSync, openSync } from 'node:fs';
 import type { Readable, Writable } from 'node:stream';
 import { ByteReader } from '../../../host/byte-reader.js';
 import { GiltError } from '../../../host/errors.js';
 import type { Host } from '../../../host/host.js';
 import { requireProgram } from '../../../host/programs.js';
 import { within } from '../../../host/waiting.js';
-import { neighbours, PAGE_BYTES } from './pages.js';
+import { neighbours, PAGE_BYTES, readWhole } from './pages.js';
 
 const PROCESS_VM_READV: Record<string, number> = { x64: 310, arm64: 270 };
 const TIMEOUT_MS = 600_000;
 
-/** Each request is its length and a list of ranges. The answer is one byte once all are copied, and then their content. */
+/** Each request is its length and a list of ranges. The answer is the address of their copy. */
 const PROGRAM = `
   my ($call, $pid, $room) = map { $_ + 0 } @ARGV;
   my $held = "\\0";
@@ -27,17 +28,21 @@ const PROGRAM = `
       syscall($call, $pid, $into, 1, $part, length($part) / 16, 0) == $bytes or exit 1;
       $end += $bytes;
     }
-    syswrite STDOUT, '.';
-    for (my $at = 0; $at < $end; ) { $at += syswrite(STDOUT, $held, $end - $at, $at) || exit 1 }
+    syswrite STDOUT, pack 'Q', $start;
   }`;
 
-/** Copies pages out of another process with process_vm_readv, which Node lacks and which is far quicker than /proc/PID/mem. */
+/**
+ * Has a helper copy pages out of another process with process_vm_readv, which Node lacks and which is far quicker than
+ * /proc/PID/mem. The copy is then read from the helper's memory, since a pipe's new buffers keep the garbage collector busy.
+ */
 export class PageReader implements Disposable {
   /** How many pages it can hold. */
   readonly room: number;
   readonly #address: number;
   readonly #helper: ChildProcessByStdio<Writable, Readable, null>;
   readonly #answers: ByteReader;
+  #helperMemory: number | undefined;
+  #copyAddress = 0;
 
   private constructor({ env }: Host, pid: number, address: number, room: number) {
     const args = ['-e', PROGRAM, `${PROCESS_VM_READV[process.arch]}`, `${pid}`, `${room * PAGE_BYTES}`];
@@ -53,21 +58,23 @@ export class PageReader implements Disposable {
     this.#answers = new ByteReader(this.#helper.stdout);
   }
 
-  /** For the memory at `address`. Nothing if the host does not let it be read. */
-  static async start(host: Host, pid: number, address: number, room: number): Promise<PageReader | undefined> {
-    if (!PROCESS_VM_READV[process.arch]) return undefined;
-    const reader = new PageReader(host, pid, address, room);
+  /** For the memory at `address`. Nothing on a processor whose system call is not known. */
+  static start(host: Host, pid: number, address: number, room: number): PageReader | undefined {
+    return PROCESS_VM_READV[process.arch] ? new PageReader(host, pid, address, room) : undefined;
+  }
+
+  /** Waits until the helper has its room, and tells whether the host lets the memory be read. */
+  async works(): Promise<boolean> {
     try {
-      await reader.hold(Uint32Array.of(0));
-      await reader.next(1);
-      return reader;
+      await this.hold(Uint32Array.of(0));
+      this.read(0, Buffer.alloc(PAGE_BYTES));
+      return true;
     } catch {
-      reader[Symbol.dispose]();
-      return undefined;
+      return false;
     }
   }
 
-  /** Resolves once it has a copy of them. All must be fetched with `next` before the next call. */
+  /** Resolves once it has a copy of them, in place of those it held before. */
   async hold(pages: Uint32Array): Promise<void> {
     const runs = [...neighbours(pages)];
     const request = Buffer.allocUnsafe(4 + 16 * runs.length);
@@ -77,21 +84,20 @@ export class PageReader implements Disposable {
       request.writeBigUInt64LE(BigInt(count * PAGE_BYTES), 12 + 16 * at);
     }
     this.#helper.stdin.write(request);
-    await this.#take(1);
+    const answer = await within({ what: "the machine's memory", timeoutMs: TIMEOUT_MS }, this.#answers.take(8));
+    if (!answer) throw new GiltError('program-failed', "Could not read the machine's memory");
+    this.#copyAddress = Number(answer.readBigUInt64LE());
   }
 
-  next(pageCount: number): Promise<Buffer> {
-    return this.#take(pageCount * PAGE_BYTES);
+  /** Fills `into` from the held pages, beginning with the one at this index. */
+  read(index: number, into: Buffer): void {
+    this.#helperMemory ??= openSync(`/proc/${this.#helper.pid}/mem`, 'r');
+    readWhole(this.#helperMemory, into, this.#copyAddress + index * PAGE_BYTES);
   }
 
   [Symbol.dispose](): void {
+    if (this.#helperMemory !== undefined) closeSync(this.#helperMemory);
     this.#helper.kill('SIGKILL');
     this.#helper.stdout.destroy();
-  }
-
-  async #take(length: number): Promise<Buffer> {
-    const bytes = await within({ what: "the machine's memory", timeoutMs: TIMEOUT_MS }, this.#answers.take(length));
-    if (bytes) return bytes;
-    throw new GiltError('program-failed', "Could not read the machine's memory");
   }
 }

@@ -6,6 +6,7 @@ import { runProgram } from '../../../host/programs.js';
 import { WARM_FILES } from '../warm-files.js';
 import { DELTA_FILES } from './chain.js';
 import { plainPages, type Scratch } from './packing.js';
+import type { PageReader } from './page-reader.js';
 import { bytesOf, neighbours, PAGE_BYTES, readWhole, runsIn, sliceBuffer, slicesOf } from './pages.js';
 
 const CP = { name: 'cp', purpose: "copy a machine's memory", apt: 'coreutils' };
@@ -100,12 +101,14 @@ export class DeltaWriter implements Disposable {
     this.#fd = openSync(join(folder, DELTA_FILES.pages), 'wx', 0o400);
   }
 
-  /** `next` gives the content of that many more of the pages. */
-  async add(pages: Uint32Array, next: (count: number) => Promise<Buffer>): Promise<void> {
-    const buffer = sliceBuffer();
+  /** `pages` are the ones that `reader` holds. */
+  async add(pages: Uint32Array, reader: PageReader): Promise<void> {
+    const [buffer, content] = [sliceBuffer(), sliceBuffer()];
+    let done = 0;
     for await (const slice of slicesOf(pages)) {
       this.#parent.read(slice, buffer);
-      const content = await next(slice.length);
+      reader.read(done, bytesOf(content, { index: 0, count: slice.length }));
+      done += slice.length;
       let kept = 0;
       for (const [index, page] of slice.entries()) {
         const now = bytesOf(content, { index, count: 1 });
