@@ -16,6 +16,8 @@ export const ACTIONS: { action: string; text: string }[] = [
   { action: 'key', text: 'ctrl+s' },
 ];
 
+/** Two episodes with no checkpoints can differ by more than a checkpoint costs, so one pair would tell little. */
+const EPISODE_PAIRS = 8;
 const TASKS = 20;
 /** A rebuilt RAM file is not dropped sooner after its last use. */
 const CACHE_GRACE_MS = 11_000;
@@ -34,7 +36,11 @@ export async function benchTasks(gilt: Gilt): Promise<Comparison[]> {
   await using plain = await gilt.overlays.start(image, OPTIONS);
   const anew = await time('warm resets with the setup', 2, () => plain.reset().then(() => plain.setup(SHEET)));
   await plain.remove();
-  const [without, checkpointed] = [await timeSteps(gilt, image, false), await timeSteps(gilt, image, true)];
+  const added: number[] = [];
+  for (let pair = 0; pair < EPISODE_PAIRS; pair++) {
+    const [without, checkpointed] = [await timeSteps(gilt, image, false), await timeSteps(gilt, image, true)];
+    added.push(...checkpointed.map((ms, index) => ms - (without[index] as number)));
+  }
   return [
     {
       measure: "A VM task's reset, against a warm reset and its setup",
@@ -46,7 +52,7 @@ export async function benchTasks(gilt: Gilt): Promise<Comparison[]> {
     {
       measure: 'What a checkpoint adds to a step, against a warm reset',
       unit: 'ms',
-      gilt: sampleOf(checkpointed.map((ms, index) => ms - (without[index] as number))),
+      gilt: sampleOf(added),
       baseline: warm,
       limit: 1,
     },
